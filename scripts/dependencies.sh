@@ -1,0 +1,67 @@
+# Sourced by the other scripts. Moves to the checkout's root, and installs what is missing.
+# shellcheck shell=bash
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+venv="$PWD/.deps/venv"
+PATH="$venv/bin:$PATH"
+
+is_installed() {
+  [[ "$(dpkg-query --show --showformat='${db:Status-Status} ' "$1" 2>/dev/null)" =~ (^| )installed ]]
+}
+
+# need_packages NAME...: Debian packages. "a|b" means a where the distribution has it, or else b.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get, so these are taken to be installed: $*" >&2
+    return
+  fi
+  local name missing=() chosen=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  for name in "$@"; do
+    is_installed "${name%|*}" || { ! is_offered "${name%|*}" && is_installed "${name#*|}"; } ||
+      missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing with apt-get: ${missing[*]//|/ or }" >&2
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  "${apt[@]}" update
+  for name in "${missing[@]}"; do
+    if is_offered "${name%|*}"; then chosen+=("${name%|*}"); else chosen+=("${name#*|}"); fi
+  done
+  "${apt[@]}" install --yes --no-install-recommends "${chosen[@]}"
+}
+
+is_offered() {
+  [[ -n "$(apt-cache madison "$1")" ]]
+}
+
+# need_wheels NAME...: Python wheels, at the versions in wheels.txt.
+need_wheels() {
+  if [[ ! -x "$venv/bin/pip" ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv "$venv"
+  fi
+  local pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check
+    --constraint scripts/wheels.txt)
+  "${pip[@]}" --no-index "$@" 2>/dev/null && return
+  echo "Installing into .deps/venv: $*" >&2
+  "${pip[@]}" "$@"
+}
+
+# What the tool needs. Halide_DIR or Halide_ROOT names a Halide 21 to use instead of the wheel.
+need_build_dependencies() {
+  need_packages g++ libcli11-dev libfmt-dev nlohmann-json3-dev libonnx-dev libprotobuf-dev \
+    'llvm-19|llvm'
+  if [[ -n "${Halide_DIR:-}${Halide_ROOT:-}" ]]; then
+    need_wheels cmake ninja
+  else
+    need_wheels cmake ninja halide
+  fi
+}
+
+need_test_dependencies() {
+  need_packages catch2 clang git libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
+    ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind
+  need_wheels numpy
+}
