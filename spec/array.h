@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "spec/dtype.h"
@@ -26,6 +27,14 @@ struct Array {
   [[nodiscard]] Array transposed(const std::vector<int>& order) const;
   [[nodiscard]] Array converted(DType to) const;
 };
+
+// IEEE binary16. Narrowing rounds to nearest, ties to even.
+double half_to_double(std::uint16_t bits);
+std::uint16_t double_to_half(double value);
+
+// Throws InputError, beginning with `what` and naming both sides, unless type and sizes match.
+void check_array(const Array& array, DType dtype, const std::vector<std::int64_t>& sizes,
+                 const std::string& what);
 
 // Throws InputError, naming the file and the cause.
 Array read_npy(const std::filesystem::path& path);

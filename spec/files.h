@@ -1,14 +1,15 @@
 // Reading and replacing whole files, so that a failure never leaves a partial one.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <string>
 #include <string_view>
 
 namespace convc {
 
-// Throws InputError, naming the file and the cause.
-std::string read_file(const std::filesystem::path& path);
+// Stops after `max_bytes`. Throws InputError, naming the file and the cause.
+std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = std::string::npos);
 
 // Writes beside `path`, then renames over it.
 void replace_file(const std::filesystem::path& path, std::string_view contents);

@@ -19,7 +19,14 @@ struct ProcessResult {
   std::string errors;
 };
 
-// A time limit of 0 means none. Throws RunError if the program cannot be started.
+// "exit status 3" or "signal 11 (Segmentation fault)".
+std::string describe_status(int status);
+
+// How many processors this process may use.
+int processor_count();
+
+// The program gets no terminal. A time limit of 0 means none. Throws RunError if the program cannot
+// be started.
 ProcessResult run_process(const Command& command, const std::string& input = {},
                           double time_limit_seconds = 0);
 

@@ -28,6 +28,7 @@ struct Spec {
   std::string name;  // a C identifier
   std::string description;
   std::vector<Kernel> kernels;
+  std::vector<std::filesystem::path> data_files{};  // that constants were read from
 };
 
 // These throw InputError, naming the file, the kernel, the key and the value.
@@ -38,6 +39,7 @@ Spec parse_spec(std::string_view text, const std::filesystem::path& origin);
 void validate(const Problem& problem);
 
 // One line of JSON that parses back to the same Problem, without keys that hold their default.
-std::string to_json_text(const Problem& problem);
+std::string to_json_text(const Problem& problem, const std::string& weights_file = {},
+                         const std::string& bias_file = {});
 
 }  // namespace convc
