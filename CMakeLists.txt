@@ -16,3 +16,4 @@ if(CONVC_BUILD_TESTS)
 endif()
 
 add_subdirectory(spec)
+add_subdirectory(benchmarks/cpu)
