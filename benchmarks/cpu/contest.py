@@ -10,11 +10,11 @@ from .kernels import Build, Network
 from .layers import Layer
 from .peers import Peer
 from .results import LayerResult, Timing
-from .timing import Call, first_run, interleave
+from .timing import Call, interleave, warm_up
 from .workload import TOLERANCE, Workload
 
 LEAST_ROUNDS = 3
-HOPELESS = 2.5  # a variant whose first run is this many times the best is not tried again
+HOPELESS = 2.5  # a variant whose warm-up is this many times the best is not tried again
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Entrant:
 
     @classmethod
     def checked(cls, call: Call, work: Workload) -> "Entrant":
-        estimate = first_run(call)
+        estimate = warm_up(call)
         return cls(call, work, estimate, work.error(call.output()))
 
 
@@ -59,7 +59,7 @@ def call_overhead(peer: Peer, dtype: str) -> float:
     with ExitStack() as cleanup:
         work = Workload(Layer("empty", (1, 1, 1, 16), 16, (1, 1)), dtype)
         calls = list(peer.calls(work, 1, cleanup))
-        samples = interleave(calls, [first_run(call) for call in calls], 0.1, LEAST_ROUNDS)
+        samples = interleave(calls, [warm_up(call) for call in calls], 0.1, LEAST_ROUNDS)
         return min(map(statistics.median, samples))
 
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+import resource
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from .workload import Array
 
 BATCH_SECONDS = 0.001  # long enough to hide the clock and one call from Python
 WARM_SECONDS = 0.01  # a longer call does not notice the state that it finds the caches in
+WARM_CALLS = 4  # megabytes of weights take this many passes to settle in the last-level cache
 MOST_ROUNDS = 41
 
 
@@ -100,11 +102,20 @@ def seconds_per_call(call: Call, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def first_run(call: Call) -> float:
-    """Starts the call's threads and touches its memory. Returns an upper estimate of its time."""
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def warm_up(call: Call) -> float:
+    """Starts the call's threads and touches its memory. Returns an estimate of its time."""
     wait_for_idle_threads()
-    seconds = seconds_per_call(call, 1)
-    return seconds if seconds > WARM_SECONDS else min(seconds, seconds_per_call(call, 2))
+    best = math.inf
+    for _ in range(WARM_CALLS):
+        faults = page_faults()
+        best = min(best, seconds_per_call(call, 1))
+        if best > WARM_SECONDS and page_faults() == faults:  # memory pools settle over a few calls
+            break
+    return best
 
 
 def interleave(
@@ -121,7 +132,6 @@ def interleave(
                 wait_for_idle_threads()
                 expected = min([estimate, *times])
                 count = math.ceil(BATCH_SECONDS / expected)
-                if expected < WARM_SECONDS:
-                    call.repeat(max(count // 2, 1))
+                call.repeat(min(max(count // 2, WARM_CALLS), int(WARM_SECONDS / expected)))
                 times.append(seconds_per_call(call, count))
     return samples

@@ -36,6 +36,8 @@ def model_of(
 def open_session(model: bytes, threads: int, optimized: Path | None = None) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    # Long enough to span the gap between calls, without a long wait before the next library.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
     options.log_severity_level = 3
     if optimized:
         options.optimized_model_filepath = str(optimized)

@@ -45,6 +45,10 @@ class Library:
     def __init__(self, isa: str) -> None:
         wheel = distribution("executorch")
         path = wheel.locate_file("executorch/lib/libexecutorch_backend_xnnpack.so")
+        if isa == "avx2":  # this build reads the table as it loads, from a library of its own
+            hold_to_avx2(
+                ctypes.CDLL(str(wheel.locate_file("executorch/lib/libexecutorch_threadpool.so")))
+            )
         self.builds = {f"ExecuTorch {wheel.version}": ctypes.CDLL(str(path))}
         if system := ctypes.util.find_library("XNNPACK"):
             version = run_tool(
