@@ -10,6 +10,8 @@ include(cmake/find_halide.cmake)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)
 
 if(CONVC_BUILD_TESTS)
   enable_testing()
@@ -17,3 +19,4 @@ endif()
 
 add_subdirectory(spec)
 add_subdirectory(benchmarks/cpu)
+add_subdirectory(importer)

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "importer/layer.h"
 
@@ -87,14 +86,10 @@ std::optional<Activation> clip(const Node& node, ConstantFolder& constants) {
     const std::string tensor = input_of(node, index);
     return tensor.empty() ? float_attribute(node, attribute, fallback) : constants.scalar(tensor);
   };
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  const std::optional<double> low = limit("min", 1, -kLargest);
-  const std::optional<double> high = limit("max", 2, kLargest);
+  const std::optional<double> low = limit("min", 1, -HUGE_VALF);
+  const std::optional<double> high = limit("max", 2, HUGE_VALF);
   if (!low || !high || !(*low < *high)) return {};
-  // Only relu is open at an end: JSON cannot spell infinity.
-  if (*low == 0 && *high >= kLargest) return Activation{Kind::Clamp, 0, HUGE_VALF};
-  return Activation{Kind::Clamp, std::max(static_cast<float>(*low), -kLargest),
-                    std::min(static_cast<float>(*high), kLargest)};
+  return Activation{Kind::Clamp, static_cast<float>(*low), static_cast<float>(*high)};
 }
 
 std::optional<Activation> activation_of(const Node& node, ConstantFolder& constants) {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "spec/error.h"
 
@@ -21,9 +22,10 @@ std::vector<int> weights_sizes_of(const Node& node, const Shapes& shapes) {
   const std::string name = weights_of(node);
   const std::optional<std::vector<Size>> sizes = shapes.of(name).sizes;
   if (!sizes || !std::all_of(sizes->begin(), sizes->end(), std::mem_fn(&Size::is_known))) {
-    throw InputError(fmt::format("the sizes of its weights \"{0}\" are unknown; if they are an "
-                                 "input of the graph, give --constant {0}=FILE",
-                                 name));
+    throw InputError(
+        fmt::format("the sizes of its weights \"{0}\" are unknown; if they are an "
+                    "input of the graph, give --constant {0}=FILE",
+                    name));
   }
   const int dimensions = static_cast<int>(sizes->size()) - 2;
   if (dimensions < 1) {
@@ -41,8 +43,8 @@ std::vector<int> per_axis(const Node& node, const std::string& name, std::size_t
                           int lowest) {
   const std::vector<std::int64_t> given = ints_attribute(node, name);
   if (!given.empty() && given.size() != count) {
-    throw InputError(fmt::format("{} is [{}], but must have {} values", name,
-                                 fmt::join(given, ", "), count));
+    throw InputError(
+        fmt::format("{} is [{}], but must have {} values", name, fmt::join(given, ", "), count));
   }
   std::vector<int> values(count, lowest);
   for (std::size_t i = 0; i < given.size(); ++i) values[i] = checked(given[i], lowest, name);
@@ -82,10 +84,10 @@ void read_channels(const Node& node, const std::vector<int>& weights, const Size
   problem.out_channels = problem.op == Op::Conv ? weights[0] : all_groups;
   if (weights[0] % problem.groups != 0 ||
       (channels.is_known() && channels.value != problem.in_channels)) {
-    throw InputError(fmt::format(
-        "weights of sizes [{}] with group {} do not fit an input of {} channels",
-        fmt::join(weights, ", "), problem.groups,
-        channels.is_known() ? channels.value : std::int64_t{problem.in_channels}));
+    throw InputError(
+        fmt::format("weights of sizes [{}] with group {} do not fit an input of {} channels",
+                    fmt::join(weights, ", "), problem.groups,
+                    channels.is_known() ? channels.value : std::int64_t{problem.in_channels}));
   }
 }
 

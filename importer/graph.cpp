@@ -4,6 +4,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "importer/tensors.h"
 #include "spec/error.h"
@@ -81,7 +82,7 @@ void check_fits(const onnx::TensorProto& tensor, const onnx::TypeProto::Tensor& 
 
 Graph::Graph(std::filesystem::path path,
              const std::map<std::string, std::filesystem::path>& constants)
-    : path_(std::move(path)), files_{path_} {
+    : path_(std::move(path)) {
   parse_model(read_file(path_), model_);
   for (const auto& entry : model_.opset_import()) {
     if (is_standard(entry.domain())) opset_ = static_cast<int>(entry.version());
@@ -102,7 +103,7 @@ void Graph::supply(const std::string& input, const std::filesystem::path& file) 
     tensor.set_name(input);
     // Coming last, it replaces any default value in the index.
     *model_.mutable_graph()->add_initializer() = std::move(tensor);
-    files_.push_back(file);
+    data_files_.push_back(file);
     return;
   }
   throw InputError(
@@ -118,7 +119,8 @@ void Graph::index_constants() {
   for (const auto& [name, tensor] : stored_) {
     if (tensor->data_location() != onnx::TensorProto::EXTERNAL) continue;
     const std::filesystem::path file = external_file(*tensor, path_);
-    if (std::find(files_.begin(), files_.end(), file) == files_.end()) files_.push_back(file);
+    if (std::find(data_files_.begin(), data_files_.end(), file) == data_files_.end())
+      data_files_.push_back(file);
   }
 }
 

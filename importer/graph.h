@@ -20,8 +20,8 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  // The model, its external data and the constants' files.
-  [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
+  // The external data and the constants' files.
+  [[nodiscard]] const std::vector<std::filesystem::path>& data_files() const { return data_files_; }
   [[nodiscard]] const onnx::GraphProto& proto() const { return model_.graph(); }
   [[nodiscard]] int opset() const { return opset_; }
   // Each node follows those that it reads from.
@@ -41,7 +41,7 @@ class Graph {
   void sort_nodes();
 
   std::filesystem::path path_;
-  std::vector<std::filesystem::path> files_;
+  std::vector<std::filesystem::path> data_files_;
   onnx::ModelProto model_;
   int opset_ = 0;
   std::vector<const Node*> nodes_;

@@ -1,6 +1,7 @@
 // Turns the convolutions of an ONNX model into kernels, and says what is left to the app.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>

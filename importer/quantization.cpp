@@ -24,9 +24,10 @@ struct Encoding {
 
 const Array* parameter(const std::string& tensor, Analysis& analysis) {
   if (analysis.graph.is_open_input(tensor)) {
-    throw InputError(fmt::format("its scale or zero point \"{0}\" is an input of the graph, but "
-                                 "must be known at build time; give --constant {0}=FILE",
-                                 tensor));
+    throw InputError(
+        fmt::format("its scale or zero point \"{0}\" is an input of the graph, but "
+                    "must be known at build time; give --constant {0}=FILE",
+                    tensor));
   }
   const Array* value = analysis.constants.find(tensor);
   return value != nullptr && value->count() > 0 ? value : nullptr;

@@ -41,10 +41,11 @@ TensorType declared_type(const onnx::ValueInfoProto& info) {
   });
 }
 
-TensorType stored_type(const onnx::TensorProto& tensor) {
+template <typename Numbers>
+TensorType fixed_type(int element_type, const Numbers& numbers) {
   std::vector<Size> sizes;
-  for (const std::int64_t size : tensor.dims()) sizes.push_back({size, {}});
-  return {tensor.data_type(), sizes};
+  for (const std::int64_t size : numbers) sizes.push_back({size, {}});
+  return {element_type, sizes};
 }
 
 void add_input(onnx::GraphProto& graph, const std::string& name, const TensorType& type) {
@@ -77,6 +78,7 @@ Node without_new_attributes(Node node) {
   const auto is_harmless = [](const onnx::AttributeProto& attribute) {
     const std::string& name = attribute.name();
     return name == "antialias" || name == "saturate" ||
+           ((name == "block_size" || name == "output_dtype") && attribute.i() == 0) ||
            (name == "keep_aspect_ratio_policy" && attribute.s() == "stretch");
   };
   attributes.erase(std::remove_if(attributes.begin(), attributes.end(), is_harmless),
@@ -104,7 +106,7 @@ Size unique_size(const std::string& tensor, std::size_t axis) {
   return {0, fmt::format("{}[{}]", tensor, axis)};
 }
 
-Shapes::Shapes(const Graph& graph, Inputs inputs) : graph_(graph) {
+Shapes::Shapes(const Graph& graph, ConstantFolder& constants, Inputs inputs) : graph_(graph) {
   for (const auto& input : graph.proto().input()) {
     TensorType& type = types_[input.name()] = declared_type(input);
     if (inputs == Inputs::AsDeclared || !type.sizes) continue;
@@ -118,6 +120,9 @@ Shapes::Shapes(const Graph& graph, Inputs inputs) : graph_(graph) {
 
   for (const Node* node : graph.nodes()) {
     if (is_convolution(*node)) {
+      if (const Array* weights = constants.find(weights_of(*node))) {
+        types_[weights_of(*node)] = fixed_type(element_type_of(weights->dtype), weights->sizes);
+      }
       infer_convolution(*node);
     } else if (graph.stored(node->output(0)) == nullptr) {
       infer_with_library(*node);
@@ -127,7 +132,8 @@ Shapes::Shapes(const Graph& graph, Inputs inputs) : graph_(graph) {
 }
 
 TensorType Shapes::of(const std::string& tensor) const {
-  if (const auto* stored = graph_.stored(tensor)) return stored_type(*stored);
+  if (const auto* stored = graph_.stored(tensor))
+    return fixed_type(stored->data_type(), stored->dims());
   const auto found = types_.find(tensor);
   return found == types_.end() ? TensorType() : found->second;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "importer/constants.h"
 #include "importer/graph.h"
 
 namespace convc {
@@ -33,7 +34,7 @@ class Shapes {
  public:
   // Typical gives each symbolic size of the graph's inputs the spec's default.
   enum class Inputs : std::uint8_t { AsDeclared, Typical };
-  Shapes(const Graph& graph, Inputs inputs);
+  Shapes(const Graph& graph, ConstantFolder& constants, Inputs inputs);
 
   [[nodiscard]] TensorType of(const std::string& tensor) const;
 
