@@ -38,7 +38,7 @@ def svg(runs: Sequence[Results]) -> str:
     top, pitch = LINE * (len(runs) + 2), BAR * len(runs) + GAP
     bottom = top + pitch * len(networks)
 
-    heading = "convc's speed-up over the fastest peer on each layer"
+    heading = "Speed-up of each network over the fastest peer on every layer"
     parts = [text(LEFT, LINE, heading, 'font-size="15" font-weight="bold"')]
     for tick in range(ticks + 1):
         x = LEFT + tick * step * scale

@@ -11,8 +11,8 @@ BENCHMARKS = Path(__file__).resolve().parents[1]
 ROOT = BENCHMARKS.parent
 
 # The benchmark chooses types and layouts itself, and times no fused operation but the bias.
-KEYS = {"name", "op", "input", "out_channels", "kernel", "strides", "dilations", "pads"}
-KEYS |= {"output_padding", "groups", "repeat"}
+REQUIRED_KEYS = {"name", "input", "out_channels", "kernel"}
+KEYS = REQUIRED_KEYS | {"op", "strides", "dilations", "pads", "output_padding", "groups", "repeat"}
 
 Pair = tuple[int, int]
 
@@ -77,6 +77,8 @@ class Layer:
 def read_layer(entry: dict[str, Any]) -> Layer:
     if unknown := sorted(entry.keys() - KEYS):
         raise ValueError(f"{entry.get('name')}: the benchmark does not take {', '.join(unknown)}")
+    if missing := sorted(REQUIRED_KEYS - entry.keys()):
+        raise ValueError(f"{entry.get('name')}: {', '.join(missing)} must be given")
     fields = dict(entry)
     lengths = {
         "input": 4,

@@ -62,12 +62,13 @@ def share_of_peak(results: Results, flops: float, seconds: float | None) -> str:
 
 def setting(results: Results) -> str:
     threads = f"{results.threads} thread{'s' if results.threads > 1 else ''}"
-    parts = [results.cpu, results.isa, results.dtype, threads, f"algorithm {results.algorithm}"]
+    parts = [results.isa, results.dtype, threads, f"algorithm {results.algorithm}"]
     return ", ".join([*parts, " ".join(results.flags)] if results.flags else parts)
 
 
 def preamble(results: Results) -> str:
-    lines = [f"{setting(results)}. F32 FMA peak: {results.fma_peak / 1e9:.0f} GFLOP/s a core.", ""]
+    peak = number(results.fma_peak, 1e-9)
+    lines = [f"{results.cpu}, {setting(results)}. F32 FMA peak: {peak} GFLOP/s a core.", ""]
     for name, version in results.peers.items():
         overhead = number(results.overheads[name], 1e6)
         lines.append(f"- {title(name)}: {version}; {overhead} µs of call overhead subtracted.")
