@@ -1,6 +1,7 @@
 // A dense, row-major tensor in host memory, and its NumPy file format.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -27,6 +28,10 @@ struct Array {
   [[nodiscard]] Array transposed(const std::vector<int>& order) const;
   [[nodiscard]] Array converted(DType to) const;
 };
+
+inline std::vector<std::int64_t> as_vector(const std::array<std::int64_t, 4>& sizes) {
+  return {sizes.begin(), sizes.end()};
+}
 
 // IEEE binary16. Narrowing rounds to nearest, ties to even.
 double half_to_double(std::uint16_t bits);

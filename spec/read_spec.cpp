@@ -45,9 +45,9 @@ std::optional<Constants> read_constants(const Field& kernel, const Problem& prob
   if (problem.bias && !bias_file) {
     kernel.at("weights_file").fail("needs bias_file too, unless bias is false");
   }
-  const Sizes sizes = problem.weights_sizes();
-  Constants constants{read("weights_file", problem.weights_dtype, {sizes.begin(), sizes.end()}),
-                      std::nullopt};
+  Constants constants{
+      read("weights_file", problem.weights_dtype, as_vector(problem.weights_sizes())),
+      std::nullopt};
   if (problem.bias) {
     constants.bias = read("bias_file", problem.bias_dtype(), {problem.out_channels});
   }

@@ -1,0 +1,44 @@
+#include "timing.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define LEAST_SAMPLES 5
+#define MOST_SAMPLES 4096
+/* Faster calls are timed in groups, so that reading the clock costs under 1%. */
+#define LEAST_SAMPLE_SECONDS 2e-5
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int ascending(const void* left, const void* right) {
+  const double a = *(const double*)left;
+  const double b = *(const double*)right;
+  return (a > b) - (a < b);
+}
+
+struct runner_timing time_calls(void (*run)(const void*), const void* argument, double seconds) {
+  static double samples[MOST_SAMPLES];
+  const double start = now();
+  double warm_calls = 0;
+  do {
+    run(argument);
+    ++warm_calls;
+  } while (now() - start < seconds / 10);
+  double sample_seconds = seconds / MOST_SAMPLES;
+  if (sample_seconds < LEAST_SAMPLE_SECONDS) sample_seconds = LEAST_SAMPLE_SECONDS;
+  const int64_t group = 1 + (int64_t)(sample_seconds * warm_calls / (now() - start));
+
+  int count = 0;
+  while (count < LEAST_SAMPLES || (count < MOST_SAMPLES && now() - start < seconds)) {
+    const double before = now();
+    for (int64_t i = 0; i < group; ++i) run(argument);
+    samples[count++] = (now() - before) / (double)group;
+  }
+  qsort(samples, (size_t)count, sizeof samples[0], ascending);
+  const struct runner_timing timing = {count * group, samples[count / 2], samples[0]};
+  return timing;
+}
