@@ -18,5 +18,7 @@ if(CONVC_BUILD_TESTS)
 endif()
 
 add_subdirectory(spec)
+add_subdirectory(reference)
+add_subdirectory(harness)
 add_subdirectory(benchmarks/cpu)
 add_subdirectory(importer)
