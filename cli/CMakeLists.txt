@@ -1,0 +1,17 @@
+convc_component(cli
+  SOURCES
+    bench.cpp
+    built_library.cpp
+    cli.cpp
+    compile.cpp
+    diff.cpp
+    run.cpp
+    spec_options.cpp
+    targets.cpp
+    verify.cpp
+  PUBLIC convc_compiler convc_harness
+  PRIVATE CLI11::CLI11)
+set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(convc main.cpp)
+target_link_libraries(convc PRIVATE convc_cli)

@@ -1,0 +1,31 @@
+// From a SPEC argument to planned kernels. Every command that takes a SPEC comes through here.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/subcommand.h"
+#include "compiler/library.h"
+#include "spec/spec.h"
+
+namespace convc {
+
+struct SpecOptions {
+  std::string path;
+  std::string target = "host";
+  std::vector<std::string> kernels;  // empty means all
+  std::vector<std::string> settings;
+  std::string manifest;
+
+  Flags flags();
+
+  // The spec with only the kernels that --kernel names.
+  [[nodiscard]] Spec load() const;
+  [[nodiscard]] Settings fixed_settings() const;
+  [[nodiscard]] Library plan(Spec spec) const;
+
+  // How an error about this kernel begins.
+  [[nodiscard]] std::string place_of(const Problem& problem) const;
+};
+
+}  // namespace convc
