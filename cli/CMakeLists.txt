@@ -5,11 +5,13 @@ convc_component(cli
     cli.cpp
     compile.cpp
     diff.cpp
+    import.cpp
+    model_options.cpp
     run.cpp
     spec_options.cpp
     targets.cpp
     verify.cpp
-  PUBLIC convc_compiler convc_harness
+  PUBLIC convc_compiler convc_harness convc_importer
   PRIVATE CLI11::CLI11)
 set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -3,13 +3,17 @@
 
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "cli/built_library.h"
 #include "cli/spec_options.h"
 #include "spec/error.h"
+#include "spec/names.h"
 
 namespace convc {
 namespace {
+
+namespace fs = std::filesystem;
 
 std::set<std::string> parse_emit(const std::vector<std::string>& lists) {
   const std::set<std::string> legal = {"asm", "opencl", "cpp", "stmt_html"};
@@ -24,6 +28,21 @@ std::set<std::string> parse_emit(const std::vector<std::string>& lists) {
   return kinds;
 }
 
+std::string make_rule(const fs::path& archive, const fs::path& spec,
+                      const std::vector<fs::path>& data_files) {
+  const auto escaped = [](const fs::path& path) {
+    std::string text;
+    for (const char c : fs::absolute(path).string()) {
+      if (c == ' ' || c == '#') text += '\\';
+      text.append(c == '$' ? 2 : 1, c);
+    }
+    return text;
+  };
+  std::string rule = escaped(archive) + ": " + escaped(spec);
+  for (const fs::path& file : data_files) rule += " \\\n  " + escaped(file);
+  return rule + '\n';
+}
+
 class Compile : public Subcommand {
  public:
   Usage usage() override {
@@ -32,6 +51,8 @@ class Compile : public Subcommand {
         {"--emit", &emit_, "KINDS", "Also write these, by commas: asm, opencl, cpp, stmt_html"},
         cc_flag(build_.cc),
         {"--no-embed", &no_embed_, "", "Leave weights that the spec gives out of the archive"},
+        {"--name", &name_, "NAME", "The library's name, in place of the spec's"},
+        {"--depfile", &depfile_, "FILE", "Also write a Make rule that lists the files read"},
     };
     return {"compile", "Write a static library, its C header and its manifest",
             "convc compile upscaler.json --target x86 -o out", joined({spec_.flags(), own})};
@@ -40,20 +61,30 @@ class Compile : public Subcommand {
   void execute() override {
     build_.emit = parse_emit(emit_);
     if (folder_.empty()) throw InputError("-o: expected a folder");
-    Library library = spec_.plan(spec_.load());
+    if (const std::string fault = identifier_fault(name_); !name_.empty() && !fault.empty()) {
+      throw InputError(fmt::format("--name {}: {}", name_, fault));
+    }
+    Model model = spec_.load_model();
+    if (!name_.empty()) model.spec.name = name_;
+    const fs::path archive = fs::path(folder_) / ("lib" + model.spec.name + ".a");
+    const std::string rule = make_rule(archive, spec_.path, model.spec.data_files);
+    Library library = spec_.plan(std::exchange(model.spec, {}));
     if (no_embed_) {
       for (PlannedKernel& planned : library.kernels) planned.kernel.constants.reset();
     }
     write_library(library, folder_, with_progress(build_, library));
-    fmt::print("{}: {} kernel{} for {}\n",
-               (std::filesystem::path(folder_) / ("lib" + library.name + ".a")).string(),
-               library.kernels.size(), library.kernels.size() == 1 ? "" : "s", library.target.name);
+    if (!depfile_.empty()) replace_file(depfile_, rule);
+    fmt::print("{}: {} kernel{} for {}\n", archive.string(), library.kernels.size(),
+               library.kernels.size() == 1 ? "" : "s", library.target.name);
+    print_operators_left(model);
   }
 
  private:
   SpecOptions spec_;
   BuildOptions build_;
   std::string folder_;
+  std::string name_;
+  std::string depfile_;
   std::vector<std::string> emit_;
   bool no_embed_ = false;
 };

@@ -13,9 +13,20 @@
 namespace convc {
 namespace {
 
+// How a file holds a tensor. Those of a model's 1D layer lack the kernel's height axis.
+struct FileShape {
+  std::vector<std::int64_t> kernel;
+  std::vector<std::int64_t> file;
+};
+
+int height_axis_of(const Problem& problem) {
+  return problem.layout == Layout::NHWC ? 1 : 2;
+}
+
 // The problem at the input's own sizes, on the axes that are given at run time.
-Problem sized_for(const Problem& problem, const Array& input, const std::string& what) {
-  if (input.sizes.size() != 4 || !problem.has_dynamic_size()) return problem;
+Problem sized_for(const Problem& problem, const Array& input, std::size_t rank,
+                  const std::string& what) {
+  if (input.sizes.size() != rank || !problem.has_dynamic_size()) return problem;
   const auto size = [&](bool dynamic, int axis, int fixed) {
     if (!dynamic) return fixed;
     if (input.sizes[axis] < 1 || input.sizes[axis] > INT_MAX) {
@@ -24,10 +35,11 @@ Problem sized_for(const Problem& problem, const Array& input, const std::string&
     }
     return static_cast<int>(input.sizes[axis]);
   };
-  const int height_axis = problem.layout == Layout::NHWC ? 1 : 2;
+  const int height_axis = height_axis_of(problem);
+  const int width_axis = rank == 3 ? height_axis : height_axis + 1;
   Problem sized = problem.at_size(size(problem.dynamic_batch, 0, problem.batch),
                                   size(problem.height.dynamic, height_axis, problem.height.size),
-                                  size(problem.width.dynamic, height_axis + 1, problem.width.size));
+                                  size(problem.width.dynamic, width_axis, problem.width.size));
   try {
     Problem fixed = sized;
     fixed.dynamic_batch = fixed.height.dynamic = fixed.width.dynamic = false;
@@ -42,8 +54,7 @@ Problem sized_for(const Problem& problem, const Array& input, const std::string&
 
 // The file that a flag names, or else the kernel's own array.
 std::optional<Array> read_operand(const char* flag, const std::string& path, bool needed,
-                                  const Array* own, DType dtype,
-                                  const std::vector<std::int64_t>& sizes) {
+                                  const Array* own, DType dtype, const FileShape& shape) {
   if (!needed) {
     if (!path.empty())
       throw InputError(fmt::format("--{0} {1}: the kernel has no {0}", flag, path));
@@ -52,10 +63,11 @@ std::optional<Array> read_operand(const char* flag, const std::string& path, boo
   if (path.empty()) {
     if (own != nullptr) return *own;
     throw InputError(fmt::format("needs --{}, a .npy file of {} with shape [{}]", flag,
-                                 name_of(dtype), fmt::join(sizes, ", ")));
+                                 name_of(dtype), fmt::join(shape.file, ", ")));
   }
   Array array = read_npy(path);
-  check_array(array, dtype, sizes, fmt::format("--{} {}", flag, path));
+  check_array(array, dtype, shape.file, fmt::format("--{} {}", flag, path));
+  array.sizes = shape.kernel;
   return array;
 }
 
@@ -75,36 +87,53 @@ class Run : public Subcommand {
   }
 
   void execute() override {
-    Spec spec = spec_.load();
+    auto [spec, steps] = spec_.load_model();
     if (spec.kernels.size() != 1) {
       throw InputError(fmt::format("{}: has {} kernels; choose one, as in --kernel {}", spec_.path,
                                    spec.kernels.size(), spec.kernels[0].problem.name));
     }
     Problem problem = spec.kernels[0].problem;
+    for (Step& step : steps) {
+      if (step.kernel == problem.name) step_ = std::move(step);
+    }
     Operands operands;
     try {
       operands.input = read_npy(input_);
-      problem = sized_for(problem, operands.input, "--input " + input_);
-      check_array(operands.input, problem.dtype, as_vector(problem.input_sizes()),
-                  "--input " + input_);
+      problem = sized_for(problem, operands.input, step_.rank, "--input " + input_);
+      const FileShape shape = file_shape(problem.input_sizes(), height_axis_of(problem));
+      check_array(operands.input, problem.dtype, shape.file, "--input " + input_);
+      operands.input.sizes = shape.kernel;
       read_other_operands(problem, spec.kernels[0].constants, operands);
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", spec_.place_of(problem), error.what()));
     }
-    write_npy(output_, compute(std::move(spec), problem, operands));
+    Array output = compute(std::move(spec), problem, operands);
+    output.sizes = file_shape(problem.output_sizes(), height_axis_of(problem)).file;
+    write_npy(output_, output);
   }
 
  private:
+  [[nodiscard]] FileShape file_shape(const Sizes& sizes, int height_axis) const {
+    FileShape shape = {as_vector(sizes), as_vector(sizes)};
+    if (step_.rank == 3) shape.file.erase(shape.file.begin() + height_axis);
+    return shape;
+  }
+
   void read_other_operands(const Problem& problem, const std::optional<Constants>& own,
                            Operands& operands) const {
-    operands.constants.weights =
-        *read_operand("weights", weights_, true, own ? &own->weights : nullptr,
-                      problem.weights_dtype, as_vector(problem.weights_sizes()));
+    constexpr int kHeightInModelWeights = 2;
+    const auto pointer = [](const std::optional<Array>& array) {
+      return array ? &*array : nullptr;
+    };
+    operands.constants.weights = *read_operand(
+        "weights", weights_, true, own ? &own->weights : pointer(step_.lone_weights),
+        problem.weights_dtype, file_shape(problem.weights_sizes(), kHeightInModelWeights));
     operands.constants.bias =
-        read_operand("bias", bias_, problem.bias, own && own->bias ? &*own->bias : nullptr,
-                     problem.bias_dtype(), {problem.out_channels});
-    operands.residual = read_operand("residual", residual_, problem.residual, nullptr,
-                                     problem.dtype, as_vector(problem.output_sizes()));
+        read_operand("bias", bias_, problem.bias, pointer(own ? own->bias : step_.lone_bias),
+                     problem.bias_dtype(), {{problem.out_channels}, {problem.out_channels}});
+    operands.residual =
+        read_operand("residual", residual_, problem.residual, nullptr, problem.dtype,
+                     file_shape(problem.output_sizes(), height_axis_of(problem)));
   }
 
   [[nodiscard]] Array compute(Spec spec, const Problem& problem, const Operands& operands) const {
@@ -124,6 +153,7 @@ class Run : public Subcommand {
   std::string bias_;
   std::string residual_;
   std::string output_;
+  Step step_;  // the kernel's, if it comes from a model
 };
 
 }  // namespace

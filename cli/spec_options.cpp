@@ -36,19 +36,30 @@ void keep_only(const std::vector<std::string>& wanted, const std::string& path, 
 }  // namespace
 
 Flags SpecOptions::flags() {
-  return {
-      {"SPEC", &path, "FILE", "The spec"},
+  const Flags own = {
+      {"SPEC", &path, "FILE", "The spec, or an .onnx model"},
       {"--target", &target, "TARGET", "The machine to build for; `convc targets` lists them"},
       {"--kernel", &kernels, "NAME", "Only this kernel; may be repeated"},
       {"--set", &settings, "NAME=VALUE", "Pin a setting of every kernel's plan; may be repeated"},
       {"--plan", &manifest, "MANIFEST", "Build the plans that an earlier manifest records"},
   };
+  return joined({own, model.flags()});
 }
 
-Spec SpecOptions::load() const {
-  Spec spec = read_spec(path);
-  keep_only(kernels, path, spec);
-  return spec;
+Model SpecOptions::load_model() const {
+  Model loaded;
+  if (is_model_path(path)) {
+    ImportOptions options = model.parsed();
+    options.wanted = kernels;
+    loaded = import_model(path, options);
+  } else if (model.any_given()) {
+    throw InputError(fmt::format(
+        "{}: --constant, --layout, --dtype and --prefix apply to .onnx models only", path));
+  } else {
+    loaded.spec = read_spec(path);
+  }
+  keep_only(kernels, path, loaded.spec);
+  return loaded;
 }
 
 Settings SpecOptions::fixed_settings() const {

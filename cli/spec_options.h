@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/model_options.h"
 #include "cli/subcommand.h"
 #include "compiler/library.h"
 #include "spec/spec.h"
@@ -16,11 +17,14 @@ struct SpecOptions {
   std::vector<std::string> kernels;  // empty means all
   std::vector<std::string> settings;
   std::string manifest;
+  ModelOptions model;
 
   Flags flags();
 
   // The spec with only the kernels that --kernel names.
-  [[nodiscard]] Spec load() const;
+  [[nodiscard]] Spec load() const { return load_model().spec; }
+  // The same with all of an ONNX model's steps. A spec file has none.
+  [[nodiscard]] Model load_model() const;
   [[nodiscard]] Settings fixed_settings() const;
   [[nodiscard]] Library plan(Spec spec) const;
 

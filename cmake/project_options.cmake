@@ -12,6 +12,11 @@ function(convc_component name)
   add_library(convc_${name} STATIC ${arg_SOURCES})
   target_include_directories(convc_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
   target_link_libraries(convc_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  target_compile_features(convc_${name} PUBLIC cxx_std_17)
+  # The installed package exports it as convc::<name>.
+  add_library(convc::${name} ALIAS convc_${name})
+  set_target_properties(convc_${name} PROPERTIES EXPORT_NAME ${name})
+  set_property(GLOBAL APPEND PROPERTY CONVC_COMPONENTS convc_${name})
 endfunction()
 
 add_compile_options(-Wall -Wextra)

@@ -31,7 +31,7 @@ struct Step {
   // such input or holds it as a constant.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  int rank = 0;  // of a kernel's input in the model: 3 for a 1D layer, else 4
+  int rank = 4;  // of a kernel's input in the model: 3 for a 1D layer, else 4
   // Where only one of the two is a constant, so that the Kernel can hold neither.
   std::optional<Array> lone_weights;
   std::optional<Array> lone_bias;

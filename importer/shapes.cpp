@@ -124,6 +124,10 @@ Shapes::Shapes(const Graph& graph, ConstantFolder& constants, Inputs inputs) : g
         types_[weights_of(*node)] = fixed_type(element_type_of(weights->dtype), weights->sizes);
       }
       infer_convolution(*node);
+    } else if (node->domain() == "com.microsoft" && node->op_type() == "QLinearAdd") {
+      // ONNX Runtime's quantizer puts this between QLinearConv nodes.
+      const TensorType first = of(input_of(*node, 0));
+      if (first.sizes == of(input_of(*node, 3)).sizes) types_[node->output(0)] = first;
     } else if (graph.stored(node->output(0)) == nullptr) {
       infer_with_library(*node);
     }
