@@ -167,7 +167,7 @@ void Shapes::infer_convolution(const Node& node) {
     result.push_back(output_size(problem, problem.width, sizes.back()));
     const auto is_empty = [](const Size& size) { return size.is_known() && size.value < 1; };
     if (std::none_of(result.begin(), result.end(), is_empty)) output.sizes = result;
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const InputError&) {
     // Importing the node reports this.
   }
 }
