@@ -22,3 +22,7 @@ add_subdirectory(reference)
 add_subdirectory(harness)
 add_subdirectory(benchmarks/cpu)
 add_subdirectory(importer)
+
+if(CONVC_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

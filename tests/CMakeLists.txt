@@ -1,0 +1,28 @@
+find_package(Catch2 REQUIRED)
+
+# convc_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...] [TAGS <tag>...])
+#
+# Builds the Catch2 program test_<name>. Cases with one of TAGS form the CTest test <name>.<tag>,
+# labelled with the tag; the rest form the test <name>. The default run leaves out the labels
+# `full` and `large`.
+function(convc_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;TAGS")
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} convc_spec Catch2::Catch2WithMain)
+  target_compile_definitions(test_${name} PRIVATE "CONVC_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+  # The time goes into the code under test, and Catch2's macros are slow to optimise.
+  target_compile_options(test_${name} PRIVATE -O0)
+  set(rest "")
+  foreach(tag IN LISTS arg_TAGS)
+    add_test(NAME ${name}.${tag} COMMAND test_${name} "[${tag}]")
+    set_tests_properties(${name}.${tag} PROPERTIES LABELS "${name};${tag};${arg_LABELS}")
+    string(APPEND rest "~[${tag}]")
+  endforeach()
+  add_test(NAME ${name} COMMAND test_${name} ${rest})
+  set_tests_properties(${name} PROPERTIES LABELS "${name};${arg_LABELS}")
+endfunction()
+
+convc_test(spec SOURCES spec/files_test.cpp spec/spec_test.cpp)
+convc_test(harness
+  SOURCES harness/harness_test.cpp harness/reference_test.cpp
+  LIBRARIES convc_harness)
