@@ -27,7 +27,8 @@ std::vector<std::string> schedules_for(const Problem& problem, const Target& tar
 std::vector<Plan> choose_plans(const Problem& problem, const Target& target,
                                const Settings& fixed = {});
 
-// Throws InputError if a stored plan cannot compute this problem.
-void check_plan(const Problem& problem, const Plan& plan);
+// A stored plan with the knobs that its schedule has today. Throws InputError if it cannot
+// compute this problem.
+Plan restore_plan(const Problem& problem, const Plan& stored);
 
 }  // namespace convc

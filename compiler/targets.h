@@ -10,6 +10,9 @@ namespace convc {
 
 const std::vector<Target>& all_targets();
 
+// For programs that bring a schedule of their own. Call it before any target is looked up.
+void add_target(Target target);
+
 // Resolves "host". Throws InputError, listing the names, for an unknown one.
 const Target& find_target(const std::string& name);
 

@@ -1,0 +1,15 @@
+# convc_use_halide_header(<target> <source>...)
+#
+# Halide.h is most of the build's time. The listed sources, which include it, share one precompiled
+# copy and are not optimised: they only describe pipelines. The target's other sources are untouched.
+function(convc_use_halide_header target)
+  if(TARGET convc_generators AND NOT target STREQUAL "convc_generators")
+    target_precompile_headers(${target} REUSE_FROM convc_generators)
+  else()
+    target_precompile_headers(${target} PRIVATE <Halide.h>)
+  endif()
+  target_compile_options(${target} PRIVATE -O0)
+  get_target_property(others ${target} SOURCES)
+  list(REMOVE_ITEM others ${ARGN})
+  set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O1)
+endfunction()

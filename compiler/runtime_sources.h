@@ -1,0 +1,23 @@
+// The runtime's C sources, which the tool carries and compiles for each library's target.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace convc {
+
+// By path within runtime/.
+const std::map<std::string, std::string_view>& runtime_files();
+
+// `text` with each internal name made particular to this release's runtime.
+std::string runtime_symbol(std::string_view text);
+
+// The named files of runtime/ as one text that includes only system headers.
+std::string amalgamate(std::initializer_list<const char*> paths);
+
+// What a kernel's wrapper needs declared, and the definitions for CPU libraries.
+std::string runtime_declarations();
+std::string cpu_runtime_definitions();
+
+}  // namespace convc

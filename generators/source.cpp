@@ -1,0 +1,87 @@
+// source(c, x, y, n) = input(channel(c), x, y, n) inside the image, and padding outside it.
+//
+// Its channels are ordered for the product. Each group's are padded to the reduction's depth.
+// With Format::across_groups they run over a panel's columns, then the depth, then the panels,
+// so that each lane finds its own group's input beside those of its neighbours.
+#include "generators/convolution.h"
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+
+struct InputChannel {
+  Expr index;
+  Expr exists;
+};
+
+InputChannel input_channel(const Convolution& conv) {
+  const Problem& problem = conv.problem;
+  const int depth = conv.geometry.depth();
+  const Expr c = dim::c;
+  const Expr always = Halide::Internal::const_true();
+  if (conv.format.across_groups) {
+    const int width = conv.format.panel_width();
+    const Expr column = depth == 1 ? c : c / (width * depth) * width + c % width;
+    const Expr k = c / width % depth;
+    const Expr index = column / problem.group_outputs() * problem.group_inputs() + k;
+    Expr exists = problem.out_channels % width == 0 ? always : column < problem.out_channels;
+    if (depth > problem.group_inputs()) exists = exists && k < problem.group_inputs();
+    return {index, exists};
+  }
+  if (depth == problem.group_inputs()) return {c, always};
+  if (problem.groups == 1) return {c, c < problem.in_channels};
+  return {c / depth * problem.group_inputs() + c % depth, c % depth < problem.group_inputs()};
+}
+
+Expr convert(const Convolution& conv, const Expr& stored, Halide::Type type) {
+  if (!is_quantized(conv.problem.dtype)) {
+    if (type == Halide::Float(16)) return reinterpret(type, stored);
+    return to_float(stored, conv.inputs.half);
+  }
+  if (type.bits() > 8) {
+    const Halide::Type wide = Halide::Int(type.bits());
+    return cast(type, cast(wide, stored) - conv.problem.quantization.input_zero_point);
+  }
+  if (stored.type() == type) return stored;
+  return reinterpret(type, Halide::reinterpret<std::uint8_t>(stored) ^ 0x80);
+}
+
+// Only bytes keep their zero point; the packer takes it out through the bias.
+Expr padding(const Problem& problem, Halide::Type type) {
+  if (type.bits() > 8) return Halide::Internal::make_zero(type);
+  return Halide::Internal::make_const(
+      type, problem.quantization.input_zero_point + byte_offset(problem.dtype, type));
+}
+
+}  // namespace
+
+void Convolution::pad_input(Halide::Type type) {
+  using dim::c, dim::x, dim::y, dim::n;
+  // A Winograd tile mixes all its samples, so even those past the last output must be padding.
+  const auto inside = [](const SizedAxis& axis, const Expr& position) {
+    if (!axis.window.reads_padding && axis.points() == 1) return Halide::Internal::const_true();
+    return position >= 0 && position < axis.in_size;
+  };
+  const InputChannel channel = input_channel(*this);
+  const Expr index = Halide::Internal::is_const_one(channel.exists) && !format.across_groups
+                         ? channel.index
+                         : unsafe_promise_clamped(channel.index, 0, problem.in_channels - 1);
+  const Expr stored = inputs.input(index, clamp(x, 0, width.in_size - 1),
+                                   clamp(y, 0, height.in_size - 1), clamp(n, 0, inputs.batch - 1));
+  stages.source = Halide::Func("source");
+  stages.source(c, x, y, n) =
+      select(inside(width, x) && inside(height, y),
+             convert(*this, load_where(channel.exists, stored), type), padding(problem, type));
+}
+
+Expr Convolution::source_channel() const {
+  const Expr panel = real_panel();
+  if (!format.across_groups) return panel / geometry.group_panels() * geometry.depth() + dim::c;
+  const int phase_panels = geometry.phase_pitch / format.panel_width();
+  const Expr in_phase = geometry.phases == 1 ? panel : panel % phase_panels;
+  return in_phase * (format.panel_width() * geometry.depth()) + dim::c;
+}
+
+}  // namespace convc

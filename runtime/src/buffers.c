@@ -1,0 +1,49 @@
+/* Describes memory to Halide's pipelines. */
+#include <string.h>
+
+#include "layer.h"
+
+/* Halide's type code, bits and lanes, as the bytes of a little-endian word. */
+CONVC_RT_SHARED uint32_t convc_rt_halide_type(convc_dtype dtype) {
+  uint32_t code = dtype == CONVC_F16 || dtype == CONVC_U8;
+  if (dtype == CONVC_F32) code = 2;
+  return code | (uint32_t)convc_dtype_size(dtype) * 8 << 8 | 1U << 16;
+}
+
+CONVC_RT_SHARED void convc_rt_begin_buffer(convc_rt_buffer* buffer, const void* data,
+                                           uint32_t halide_type) {
+  struct halide_buffer_t* halide = &buffer->halide;
+  memset((void*)halide, 0, sizeof *halide);
+  memcpy((void*)&halide->type, &halide_type, sizeof halide_type);
+  halide->host = (uint8_t*)data;
+  halide->dim = buffer->dimensions;
+}
+
+CONVC_RT_SHARED void convc_rt_add_dimension(convc_rt_buffer* buffer, int64_t extent,
+                                            int64_t stride) {
+  struct halide_dimension_t* dimension = &buffer->dimensions[buffer->halide.dimensions++];
+  dimension->min = 0;
+  dimension->extent = (int32_t)extent;
+  dimension->stride = (int32_t)stride;
+  dimension->flags = 0;
+}
+
+CONVC_RT_SHARED void convc_rt_tensor_buffer(convc_rt_buffer* buffer, const convc_rt_layer* layer,
+                                            const convc_tensor* tensor) {
+  convc_rt_begin_buffer(buffer, tensor->data, convc_rt_halide_type(tensor->dtype));
+  for (int i = 0; i < 4; ++i) {
+    const int axis = layer->order[i];
+    const int64_t size = tensor->shape.sizes[axis];
+    convc_rt_add_dimension(buffer, size, size == 1 ? 1 : tensor->strides[axis]);
+  }
+}
+
+CONVC_RT_SHARED void convc_rt_section_buffer(convc_rt_buffer* buffer, const void* packed,
+                                             const convc_rt_section* section) {
+  convc_rt_begin_buffer(buffer, (const uint8_t*)packed + section->offset, section->halide_type);
+  int64_t stride = 1;
+  for (int i = 0; i < 4 && section->extents[i] > 0; ++i) {
+    convc_rt_add_dimension(buffer, section->extents[i], stride);
+    stride *= section->extents[i];
+  }
+}

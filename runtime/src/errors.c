@@ -1,0 +1,31 @@
+/* The message behind each failed status. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "layer.h"
+
+/* These two keep their names and sizes in every release, since all libraries share them. */
+enum { CONVC_RT_MESSAGE_SIZE = 4096 };
+__attribute__((weak)) __thread char convc_error_message[CONVC_RT_MESSAGE_SIZE];
+
+__attribute__((weak)) const char* convc_last_error(void) {
+  return convc_error_message;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status,
+                                           const char* format, ...) {
+  const int prefix = snprintf(convc_error_message, CONVC_RT_MESSAGE_SIZE,
+                              "%.256s: ", layer ? layer->kernel->name : "convc");
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(convc_error_message + prefix, (size_t)(CONVC_RT_MESSAGE_SIZE - prefix), format,
+            arguments);
+  va_end(arguments);
+  return status;
+}
+
+/* Only builds with assertions call this. */
+CONVC_RT_SHARED int convc_rt_failed_check(const char* check) {
+  return (int)convc_rt_fail(NULL, CONVC_ERROR_ARGUMENT, "the schedule failed Halide's check %s",
+                            check);
+}

@@ -1,0 +1,131 @@
+/* Runs a kernel on the CPU. */
+#include "cpu_features.h"
+#include "layer.h"
+
+/* cpuid takes tens of microseconds in a virtual machine. */
+static uint32_t cpu_features(void) {
+  static uint32_t known;
+  uint32_t features = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (!features) {
+    features = convc_rt_detect_cpu() | 1U << 31;
+    __atomic_store_n(&known, features, __ATOMIC_RELAXED);
+  }
+  return features;
+}
+
+CONVC_RT_SHARED int convc_rt_plan_index(const convc_rt_layer* layer) {
+  for (int i = 0; i < layer->plan_count; ++i) {
+    if (convc_rt_has_all(cpu_features(), layer->plans[i].cpu_features)) return i;
+  }
+  return -1;
+}
+
+/* The workspace holds the shared scratch, then a cache line and one task's scratch per thread. */
+static size_t thread_bytes(const convc_rt_plan* plan) {
+  return CONVC_RT_ALIGNMENT + plan->task_scratch;
+}
+
+CONVC_RT_SHARED size_t convc_rt_workspace_size(const convc_rt_layer* layer, int threads) {
+  size_t largest = 0;
+  for (int i = 0; i < layer->plan_count; ++i) {
+    const convc_rt_plan* plan = &layer->plans[i];
+    const size_t size =
+        plan->shared_scratch + (size_t)(threads > 1 ? threads : 1) * thread_bytes(plan);
+    if (size > largest) largest = size;
+  }
+  return largest + CONVC_RT_ALIGNMENT;
+}
+
+static convc_status check_context(const convc_rt_layer* layer, const convc_context* context) {
+  if (!context || !context->workspace) {
+    return convc_rt_fail(layer, CONVC_ERROR_NULL_POINTER, "%s is null",
+                         context ? "workspace" : "context");
+  }
+  if (context->threads < 0) {
+    return convc_rt_fail(layer, CONVC_ERROR_ARGUMENT, "the context has %d threads",
+                         context->threads);
+  }
+  const size_t needed = convc_rt_workspace_size(layer, context->threads);
+  if (context->workspace_size >= needed) return CONVC_OK;
+  return convc_rt_fail(layer, CONVC_ERROR_BUFFER_TOO_SMALL,
+                       "workspace has %zu bytes, but the kernel needs %zu for %d threads",
+                       context->workspace_size, needed, context->threads);
+}
+
+enum { INPUT_IMAGE, RESIDUAL_IMAGE, OUTPUT_IMAGE, IMAGE_COUNT };
+
+/* Moves rows, then batch items, into the columns where every image's strides allow it. */
+static void merge_pixels(convc_rt_buffer* images) {
+  for (int outer = 2; outer < 4; ++outer) {
+    for (int i = 0; i < IMAGE_COUNT; ++i) {
+      const struct halide_dimension_t* d = images[i].dimensions;
+      if ((int64_t)d[1].extent * d[outer].extent > INT32_MAX / 2) return;
+      if (d[1].extent > 1 && d[outer].extent > 1 &&
+          d[outer].stride != (int64_t)d[1].extent * d[1].stride) {
+        return;
+      }
+    }
+    for (int i = 0; i < IMAGE_COUNT; ++i) {
+      struct halide_dimension_t* d = images[i].dimensions;
+      if (d[1].extent == 1) d[1].stride = d[outer].stride;
+      d[1].extent *= d[outer].extent;
+      d[outer].extent = 1;
+    }
+  }
+}
+
+/* Pipelines index with 32 bits, so a large batch runs as several. */
+static int64_t items_per_call(const convc_tensor* const* tensors) {
+  int64_t items = tensors[INPUT_IMAGE]->shape.sizes[0];
+  for (int i = 0; i < IMAGE_COUNT && items > 1; ++i) {
+    const int64_t stride = tensors[i]->strides[0];
+    if (stride == 0) continue;
+    const int64_t room = (INT32_MAX - convc_rt_span(tensors[i], 0)) / stride;
+    const int64_t fitting = 1 + (room < 0 ? -room : room);
+    if (fitting < items) items = fitting;
+  }
+  return items;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_run(const convc_rt_layer* layer, const convc_context* context,
+                                          const convc_tensor* input, const void* packed,
+                                          const convc_tensor* residual, convc_tensor* output) {
+  convc_status status = convc_rt_check_tensors(layer, input, residual, output);
+  if (status == CONVC_OK) status = convc_rt_check_packed(layer, packed, layer->header.size);
+  if (status == CONVC_OK) status = check_context(layer, context);
+  if (status != CONVC_OK) return status;
+  const int index = convc_rt_plan_index(layer);
+  if (index < 0) {
+    return convc_rt_fail(layer, CONVC_ERROR_UNSUPPORTED_CPU,
+                         "this CPU lacks the instructions of %s",
+                         layer->plans[layer->plan_count - 1].schedule);
+  }
+  const convc_rt_plan* plan = &layer->plans[index];
+
+  uint8_t* scratch =
+      (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
+  convc_rt_worker worker = {scratch, context, thread_bytes(plan), scratch + plan->shared_scratch};
+  const int threads = context->parallel_for && context->threads > 1 ? context->threads : 1;
+  convc_rt_buffer weights, terms, images[IMAGE_COUNT];
+  convc_rt_section_buffer(&weights, packed, &plan->weights);
+  convc_rt_section_buffer(&terms, packed, &plan->terms);
+
+  const convc_tensor* const tensors[IMAGE_COUNT] = {input, residual ? residual : output, output};
+  const int64_t batch = input->shape.sizes[0];
+  const int64_t items = items_per_call(tensors);
+  for (int64_t first = 0; first < batch; first += items) {
+    for (int i = 0; i < IMAGE_COUNT; ++i) {
+      convc_tensor part = *tensors[i];
+      part.data =
+          (uint8_t*)part.data + first * part.strides[0] * (int64_t)convc_dtype_size(part.dtype);
+      part.shape.sizes[0] = batch - first < items ? batch - first : items;
+      convc_rt_tensor_buffer(&images[i], layer, &part);
+    }
+    if (plan->merges_pixels) merge_pixels(images);
+    const int failure =
+        plan->run(&worker, threads, &images[INPUT_IMAGE].halide, &images[RESIDUAL_IMAGE].halide,
+                  &weights.halide, &terms.halide, &images[OUTPUT_IMAGE].halide);
+    if (failure) return CONVC_ERROR_ARGUMENT;
+  }
+  return CONVC_OK;
+}

@@ -1,0 +1,45 @@
+// What the shared CPU schedule needs to know about an instruction set. A target's own file fills
+// in only what differs from these defaults.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "schedules/schedule.h"
+
+namespace convc {
+
+struct Cpu {
+  std::string name;
+  Platform platform;
+  int vector_bytes = 16;
+  int registers = 16;
+
+  // Multiplies by one lane of a register, so one load serves several steps of the reduction.
+  bool multiplies_by_lane = false;
+  bool has_masks = false;  // partial vectors load and store about as fast as whole ones
+  bool has_half_arithmetic = false;
+  bool has_prefetch = true;
+  int int16_dot = 1;                   // 16-bit products that one instruction sums into a lane
+  bool accumulates_int16 = true;       // and adds to the running sum
+  std::optional<Arithmetic> byte_dot;  // the signedness of its four-byte dot product
+  bool only_for_8_bit = false;
+
+  // For the cost model, from a typical core.
+  double gigahertz = 3.0;
+  double loads_per_cycle = 2;
+  double level1_bytes = 32 << 10;
+  double level2_bytes = 1 << 20;
+  double level3_bytes = 24 << 20;
+
+  [[nodiscard]] int float_lanes() const { return vector_bytes / 4; }
+};
+
+Cpu x86_avx2();
+Cpu x86_avx512();
+Cpu x86_avx512_vnni();
+Cpu arm_neon();
+Cpu arm_neon_f16();
+Cpu portable_cpu();
+
+}  // namespace convc

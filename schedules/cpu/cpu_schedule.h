@@ -1,0 +1,26 @@
+// The schedule that all CPU targets share; tiling.h describes its loop nest.
+#pragma once
+
+#include "schedules/cpu/cpu.h"
+
+namespace convc {
+
+class CpuSchedule : public Schedule {
+ public:
+  explicit CpuSchedule(Cpu cpu);
+
+  [[nodiscard]] std::string name() const override { return cpu_.name; }
+  [[nodiscard]] Platform platform() const override { return cpu_.platform; }
+  [[nodiscard]] bool applies(const Problem& problem) const override;
+  [[nodiscard]] Offer offer(const Problem& problem) const override;
+  [[nodiscard]] bool supports(const Format& format) const override;
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& problem,
+                                        const Format& format) const override;
+  [[nodiscard]] CostModel cost_model(const Problem& problem, const Format& format) const override;
+  void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const override;
+
+ private:
+  Cpu cpu_;
+};
+
+}  // namespace convc

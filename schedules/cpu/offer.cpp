@@ -1,0 +1,121 @@
+// The Formats that a CPU offers.
+#include <algorithm>
+
+#include "generators/geometry.h"
+#include "generators/winograd_matrices.h"
+#include "schedules/cpu/cpu_schedule.h"
+#include "schedules/formats.h"
+
+namespace convc {
+namespace {
+
+// A panel's weights for one step must leave most registers to the sums.
+constexpr int kMaxVectors = 4;
+// With 64 terms, moving sums to F32 costs about a tenth of the time, and errors stay near 1e-3.
+constexpr int kHalfInterval = 64;
+
+// One vector of each arithmetic that suits the problem.
+std::vector<Format> base_formats(const Cpu& cpu, const Problem& problem) {
+  Format format;
+  format.lanes = cpu.float_lanes();
+  if (cpu.has_half_arithmetic && problem.dtype == DType::F16 &&
+      problem.precision == Precision::Fast) {
+    format.arithmetic = Arithmetic::F16;
+    format.lanes *= 2;
+    format.sum_interval = kHalfInterval;
+  }
+  if (!is_quantized(problem.dtype)) return {format};
+
+  // F32 holds 8-bit products exactly, and is quickest where there are no pairs of them to sum.
+  std::vector<Format> formats;
+  if (problem.group_inputs() == 1 || problem.groups > 1) formats.push_back(format);
+  format.arithmetic = Arithmetic::S16;
+  format.dot = cpu.int16_dot;
+  formats.push_back(format);
+  if (cpu.multiplies_by_lane) formats.back().lanes *= 2;  // a whole register of 16-bit weights
+  if (cpu.byte_dot && weights_fit_bytes(problem)) {
+    format.arithmetic = *cpu.byte_dot;
+    format.dot = 4;
+    formats.push_back(format);
+  }
+  return formats;
+}
+
+// Each panel width that wastes few columns.
+void add_panel_widths(const Problem& problem, Format format, std::vector<Format>& formats) {
+  format.vectors = 1;
+  if (!format_fault(problem, format).empty()) return;
+  const int needed = Geometry(problem, format).panels;
+  const int widest = format.parts > 1 ? 2 * kMaxVectors - 1 : kMaxVectors;
+  for (; format.vectors <= std::min(widest, needed); ++format.vectors) {
+    const Geometry g(problem, format);
+    if (g.fits() && g.panels * format.vectors <= needed * 1.15) formats.push_back(format);
+  }
+}
+
+void add_direct_formats(const Problem& problem, const Format& base, std::vector<Format>& formats) {
+  const AxisMap rows = map_axis(problem, problem.height, false);
+  const int phases = rows.phases * map_axis(problem, problem.width, false).phases;
+  const bool fills_lanes = problem.group_outputs() % base.lanes == 0;
+  std::vector<Format> kinds;
+  if (problem.groups > 1 && !fills_lanes) {
+    Format format = base;
+    format.across_groups = true;
+    if (base.dot == 1) kinds.push_back(format);
+  }
+  for (Format format = base; format.lanes >= 1; format.lanes /= 2, format.parts *= 2) {
+    if (format.parts > 1 && (fills_lanes || format.parts * base.dot > problem.group_inputs()))
+      break;
+    kinds.push_back(format);
+    if (phases > 1 && (!fills_lanes || rows.taps == 1 || format.parts == 1)) {
+      kinds.push_back(format);
+      kinds.back().fold_phases = true;
+    }
+  }
+  for (Format& format : kinds) {
+    add_panel_widths(problem, format, formats);
+    format.skip_padding = true;
+    if (rows.reads_padding && rows.taps > 1 && !format.across_groups) {
+      add_panel_widths(problem, format, formats);
+    }
+  }
+}
+
+}  // namespace
+
+CpuSchedule::CpuSchedule(Cpu cpu) : cpu_(std::move(cpu)) {
+  cpu_.platform.merges_pixels = true;
+}
+
+bool CpuSchedule::applies(const Problem& problem) const {
+  return !cpu_.only_for_8_bit || is_quantized(problem.dtype);
+}
+
+bool CpuSchedule::supports(const Format& format) const {
+  return !format.flat_pixels &&
+         (format.arithmetic != Arithmetic::F16 || cpu_.has_half_arithmetic) &&
+         format.lanes * format.parts <= 64 && format.vectors <= 16 && format.dot <= 4;
+}
+
+Offer CpuSchedule::offer(const Problem& problem) const {
+  Offer offer{{}, why_not_winograd(problem)};
+  std::vector<Format> winograd;
+  for (const Format& base : base_formats(cpu_, problem)) {
+    add_direct_formats(problem, base, offer.formats);
+    if (!offer.no_winograd.empty()) continue;
+    // A transform's inputs and outputs should fit the registers together.
+    const int max_points = cpu_.registers < 32 ? 10 : kMaxWinogradPoints;
+    for (const Format& format : winograd_formats(problem, base, max_points)) {
+      add_panel_widths(problem, format, winograd);
+    }
+  }
+  if (winograd.empty() && offer.no_winograd.empty()) {
+    offer.no_winograd = is_quantized(problem.dtype)
+                            ? "its integer sums could overflow int32"
+                            : "no transform stays within the error bound and the size limit";
+  }
+  offer.formats.insert(offer.formats.end(), winograd.begin(), winograd.end());
+  return offer;
+}
+
+}  // namespace convc

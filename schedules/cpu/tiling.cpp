@@ -1,0 +1,137 @@
+#include "schedules/cpu/tiling.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "schedules/cpu/cpu_schedule.h"
+
+namespace convc {
+namespace {
+
+constexpr int kMaxRegisterRows = 28;
+constexpr int kMaxBlock = 4096;
+// Keeps a block's copy of the input within 32-bit indices.
+constexpr double kMaxStagedElements = 1 << 29;
+
+// Equal blocks of at most about `limit`, each a whole number of register tiles.
+int balanced_block(int extent, int tile, int limit, bool dynamic) {
+  const int tiles = divide_up(extent, tile);
+  const int most = divide_up(limit, tile);
+  if (dynamic && tiles == 1) return tile;
+  return tile * divide_up(tiles, divide_up(tiles, most));
+}
+
+int largest_divisor(int value, int limit) {
+  while (value % limit != 0) --limit;
+  return limit;
+}
+
+int winograd_rows(const Problem& problem, const Geometry& g) {
+  const double tiles = 1.0 * g.width.winograd.tiles * g.height.winograd.tiles * problem.batch;
+  return static_cast<int>(std::min<double>(tiles, INT_MAX / 2));
+}
+
+std::vector<int> up_to(std::vector<int> values, int limit) {
+  for (int& value : values) value = std::min(value, limit);
+  std::vector<int> distinct;
+  for (const int value : values) {
+    if (std::find(distinct.begin(), distinct.end(), value) == distinct.end())
+      distinct.push_back(value);
+  }
+  return distinct;
+}
+
+}  // namespace
+
+bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& g) {
+  if (format.algorithm == Algorithm::Winograd) return false;
+  if (format.across_groups)
+    return problem.layout == Layout::NHWC && problem.groups == problem.out_channels &&
+           problem.group_inputs() == 1;
+  const bool same_type = size_of(problem.dtype) == operand_bytes(format.arithmetic) &&
+                         (format.arithmetic != Arithmetic::U8S8 || problem.dtype == DType::U8) &&
+                         (format.arithmetic != Arithmetic::S8S8 || problem.dtype == DType::S8);
+  return same_type && g.depth() == problem.group_inputs() &&
+         (problem.layout == Layout::NHWC || g.step == 1) &&
+         (format.parts > 1 || (!g.width.window.reads_padding && !g.height.window.reads_padding));
+}
+
+Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
+               const Knobs& knobs) {
+  const bool winograd = format.algorithm == Algorithm::Winograd;
+  rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
+  register_width = knobs.at("register_width");
+  block_width =
+      balanced_block(rows_x, register_width, knobs.at("block_width"), problem.width.dynamic);
+  unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
+  prefetch = cpu.has_prefetch ? knobs.at("prefetch") : 0;
+  if (!winograd) {
+    rows_y = g.height.window.steps;
+    // Rows that skip different taps cannot share a tile.
+    if (!format.skip_padding) {
+      register_height =
+          std::min(knobs.at("register_height"), 2 * kMaxRegisterRows / register_width);
+    }
+    block_height =
+        balanced_block(rows_y, register_height, knobs.at("block_height"), problem.height.dynamic);
+    unroll_pieces = knobs.at("unroll_taps");
+    if (g.run_width * g.run_height * unroll_steps > 64) unroll_pieces = std::min(unroll_pieces, 1);
+    if (g.run_width * unroll_steps > 64) unroll_pieces = 0;
+    staged = knobs.at("copy_input") != 0 || !can_read_in_place(problem, format, g);
+    panels_inside = knobs.at("panels_inside") != 0;
+  }
+
+  panels_per_source = format.across_groups ? 1 : g.group_panels();
+  staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
+  if (panels_inside) staged_channels = g.source_channels;
+  // Pixels a large power of two apart would compete for a few sets of the cache.
+  const int line = 64 / operand_bytes(format.arithmetic);
+  channel_pitch = staged_channels + (staged_channels % (4 * line) == 0 ? line : 0);
+  const auto staged_elements = [&] {
+    if (winograd) return 1.0 * channel_pitch * block_width * g.points() * g.pieces();
+    return 1.0 * channel_pitch * g.width.window.footprint(block_width) *
+           g.height.window.footprint(block_height);
+  };
+  if (staged_elements() > kMaxStagedElements) {
+    block_width = register_width;
+    block_height = register_height;
+  }
+}
+
+std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& format) const {
+  const Geometry g(problem, format);
+  const bool winograd = format.algorithm == Algorithm::Winograd;
+  const int rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
+  const int rows_y = g.height.window.steps;
+  const int fitting = std::clamp((cpu_.registers - 1) / format.vectors, 1, kMaxRegisterRows);
+  const int lane_steps = cpu_.vector_bytes / operand_bytes(format.arithmetic) / g.step;
+
+  std::vector<Knob> knobs = {
+      {"register_width",
+       winograd ? "tiles summed at once in registers" : "columns summed at once in registers", 1,
+       kMaxRegisterRows,
+       up_to({6, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16, 20}, std::min(fitting, rows_x))},
+      {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
+       kMaxBlock,
+       up_to(winograd ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
+                      : std::vector{128, 16, 32, 64, 256, 512, 1024},
+             rows_x)},
+      {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
+       cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
+                               : up_to({4, 1, 2}, g.run_steps)},
+      {"prefetch", "1 fetches the next weights while these are used", 0, 1, {0, 1}}};
+  if (winograd) return knobs;
+  knobs.push_back({"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,
+                   up_to({1, 2, 3, 4, 6, 8}, format.skip_padding ? 1 : std::min(fitting, rows_y))});
+  knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
+                   up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
+  knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
+                   g.pieces() > 1 ? std::vector{0, 1, 2} : std::vector{0}});
+  knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
+                   can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});
+  knobs.push_back({"panels_inside", "1 finishes all channels of a register tile before the next", 0,
+                   1, g.panels > 1 ? std::vector{0, 1} : std::vector{0}});
+  return knobs;
+}
+
+}  // namespace convc

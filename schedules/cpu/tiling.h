@@ -1,0 +1,41 @@
+// The CPU loop nest, and the sizes that its knobs come to.
+//
+//   in parallel, for each block of rows and each share of the panels:
+//     copy the block's input with its padding, or for Winograd transform it
+//     for each panel:
+//       for each register tile of the block (Winograd: and each point):
+//         for each piece and step: sums += one input, broadcast * the panel's vectors
+//         apply the epilogue and store (Winograd: store the sums)
+//       Winograd: transform the sums back, apply the epilogue and store
+#pragma once
+
+#include "generators/geometry.h"
+#include "schedules/cpu/cpu.h"
+
+namespace convc {
+
+struct Tiling {
+  Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& geometry,
+         const Knobs& knobs);
+
+  // In the product's rows: steps along x and y, or Winograd's tiles along x alone.
+  int rows_x = 1, rows_y = 1;
+  int register_width = 1, register_height = 1;
+  int block_width = 1, block_height = 1;  // multiples of the register tile
+
+  int unroll_steps = 1;
+  int unroll_pieces = 0;  // how many of the two axes
+  bool staged = true;     // the product reads a copy of the input
+  bool panels_inside = false;
+  int prefetch = 0;
+
+  // Panels that read the same source channels, and the channels of one block's copy.
+  int panels_per_source = 1;
+  int staged_channels = 1;
+  int channel_pitch = 1;  // between pixels of the copy
+};
+
+// Whether the product could read the input where it is.
+bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& geometry);
+
+}  // namespace convc

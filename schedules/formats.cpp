@@ -1,0 +1,161 @@
+#include "schedules/formats.h"
+
+#include <algorithm>
+#include <climits>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "generators/geometry.h"
+#include "generators/requantization.h"
+#include "generators/winograd_matrices.h"
+
+namespace convc {
+namespace {
+
+// About two thirds of each bound, which leaves room for the scatter of small outputs.
+constexpr double kF32ErrorBudget = 1.1e-5;
+constexpr double kF16ErrorBudget = 3.4e-3;
+constexpr int kMaxHalfInterval = 128;
+constexpr int kMaxVectorSize = 1024;
+
+using Transform = std::pair<int, int>;  // F(tile, taps)
+
+// Taps that lie one input sample apart once the stride and dilation are taken out.
+int dense_taps(const Problem& problem, const Axis& axis) {
+  const AxisMap window = map_axis(problem, axis, true);
+  return divide_up(window.taps, window.stride / std::gcd(window.stride, window.spacing));
+}
+
+std::set<Transform> transforms(const Problem& problem, const Axis& axis, int max_points) {
+  std::set<Transform> result{{1, 1}};
+  const int length = dense_taps(problem, axis);
+  const int steps = map_axis(problem, axis, true).steps;
+  // From the fewest pieces that could fit, since more of them save fewer multiplications.
+  const int fewest = divide_up(length, max_points - 1);
+  for (int pieces = fewest; pieces <= 2 * fewest + 1; ++pieces) {
+    const int taps = divide_up(length, pieces);
+    for (int tile = 2; taps > 1 && tile + taps - 1 <= max_points; ++tile) {
+      if (tile == 2 || axis.dynamic || tile <= steps) result.insert({tile, taps});
+    }
+  }
+  return result;
+}
+
+bool integer_sums_fit(const Problem& problem, const Format& format) {
+  const Geometry g(problem, format);
+  double largest = largest_product(problem) * problem.group_inputs() * g.pieces();
+  for (const WinogradAxis* axis : {&g.height.winograd, &g.width.winograd}) {
+    if (axis->points() > kMaxIntegerPoints) return false;
+    // Bounds both a transformed product and the scaled result.
+    largest *= axis->taps * winograd_matrices(axis->tile, axis->taps, format.arithmetic).scale;
+  }
+  return largest <= INT_MAX;
+}
+
+std::string winograd_fault(const Problem& problem, const Format& format) {
+  if (format.across_groups || format.parts > 1 || format.flat_pixels || format.skip_padding) {
+    return "Winograd takes no across_groups, parts, flat_pixels or skip_padding";
+  }
+  if (problem.op == Op::ConvTranspose && !format.fold_phases) return "Winograd needs fold_phases";
+  if (std::max(format.tile_height + format.taps_height, format.tile_width + format.taps_width) >
+      kMaxWinogradPoints + 1) {
+    return "its transform has too many points";
+  }
+  if (is_quantized(problem.dtype)) {
+    const bool exact = format.arithmetic == Arithmetic::S16 && integer_sums_fit(problem, format);
+    return exact ? "" : "its integer sums could overflow";
+  }
+  const double budget = format.arithmetic == Arithmetic::F16 ? kF16ErrorBudget : kF32ErrorBudget;
+  if (expected_winograd_error(problem, format) <= budget) return "";
+  return "its rounding error could exceed the bound";
+}
+
+std::string arithmetic_fault(const Problem& problem, const Format& format) {
+  if (format.arithmetic == Arithmetic::F16) {
+    if (problem.dtype != DType::F16 || problem.precision != Precision::Fast) {
+      return "f16 arithmetic needs dtype f16 and precision fast";
+    }
+    const bool bounded = format.sum_interval > 0 && format.sum_interval <= kMaxHalfInterval;
+    return bounded && format.dot == 1 ? "" : "its f16 partial sums are too long";
+  }
+  if (!is_quantized(problem.dtype)) {
+    return format.arithmetic == Arithmetic::F32 ? "" : "integer arithmetic needs an 8-bit dtype";
+  }
+  if (format.arithmetic == Arithmetic::F32) {
+    const Geometry g(problem, format);
+    const double terms = 1.0 * g.run_steps * g.run_width * g.run_height * format.dot;
+    return terms <= exact_float_terms(problem) ? "" : "its f32 partial sums would not be exact";
+  }
+  if (!multiplies_bytes(format.arithmetic)) return "";
+  if (format.skip_padding) return "byte arithmetic cannot skip padding";
+  return weights_fit_bytes(problem) ? "" : "byte arithmetic needs symmetric weights";
+}
+
+}  // namespace
+
+std::string format_fault(const Problem& problem, const Format& format) {
+  for (const int size : {format.lanes, format.vectors, format.parts, format.dot, format.tile_height,
+                         format.tile_width, format.taps_height, format.taps_width}) {
+    if (size < 1 || size > kMaxVectorSize) return "one of its sizes is out of range";
+  }
+  if (format.sum_interval < 0) return "its sum_interval is negative";
+  if (format.across_groups && (format.parts > 1 || format.fold_phases)) {
+    return "across_groups takes no parts or fold_phases";
+  }
+  if (format.algorithm == Algorithm::Auto) return "it names no algorithm";
+  std::string fault = arithmetic_fault(problem, format);
+  if (fault.empty() && format.algorithm == Algorithm::Winograd) {
+    fault = winograd_fault(problem, format);
+  } else if (std::max({format.tile_height, format.tile_width, format.taps_height,
+                       format.taps_width}) > 1 &&
+             fault.empty()) {
+    fault = "only Winograd has tiles";
+  }
+  if (fault.empty() && !Geometry(problem, format).fits()) {
+    fault = "its packed weights would be over the limit of 2^31 - 1 elements";
+  }
+  return fault;
+}
+
+std::string why_not_winograd(const Problem& problem) {
+  if (dense_taps(problem, problem.height) > 1 || dense_taps(problem, problem.width) > 1) return "";
+  return "no two outputs share an input along either axis, so Winograd has nothing to save";
+}
+
+std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points) {
+  base.algorithm = Algorithm::Winograd;
+  base.fold_phases = problem.op == Op::ConvTranspose;
+  std::vector<int> intervals = {0, 256, 128, 64};
+  if (base.arithmetic == Arithmetic::F16) intervals = {64, 32};
+  if (is_quantized(problem.dtype)) max_points = std::min(max_points, kMaxIntegerPoints);
+
+  std::vector<Format> formats;
+  const std::set<Transform> across = transforms(problem, problem.width, max_points);
+  for (const Transform& down : transforms(problem, problem.height, max_points)) {
+    std::tie(base.tile_height, base.taps_height) = down;
+    for (const Transform& transform : across) {
+      std::tie(base.tile_width, base.taps_width) = transform;
+      if (base.tile_height * base.tile_width == 1) continue;
+      for (const int interval : intervals) {
+        base.sum_interval = interval;
+        if (!format_fault(problem, base).empty()) continue;
+        formats.push_back(base);
+        break;
+      }
+    }
+  }
+  return formats;
+}
+
+bool weights_fit_bytes(const Problem& problem) {
+  const std::vector<int>& zero_points = problem.quantization.weight_zero_points;
+  const int middle = lowest_of(problem.weights_dtype) + 128;
+  return std::all_of(zero_points.begin(), zero_points.end(), [&](int z) { return z == middle; });
+}
+
+int exact_float_terms(const Problem& problem) {
+  return static_cast<int>((1 << 24) / largest_product(problem));
+}
+
+}  // namespace convc

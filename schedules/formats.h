@@ -1,0 +1,28 @@
+// What every schedule needs to know about Formats: which are valid, and which Winograd
+// transforms stay within the error bounds.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "spec/plan.h"
+
+namespace convc {
+
+// Why the algorithms cannot compute the problem rightly in this Format; empty if they can.
+std::string format_fault(const Problem& problem, const Format& format);
+
+// Why no Winograd Format can apply to the problem; empty if one may.
+std::string why_not_winograd(const Problem& problem);
+
+// `base` with each transform worth trying, of at most `max_points` points per axis, and with the
+// longest sum_interval that keeps it within the error bound.
+std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points);
+
+// Whether the weights, less their zero points, always fit a signed byte.
+bool weights_fit_bytes(const Problem& problem);
+
+// The most 8-bit products that F32 sums exactly.
+int exact_float_terms(const Problem& problem);
+
+}  // namespace convc

@@ -1,0 +1,23 @@
+// What Schedule::apply works on.
+#pragma once
+
+#include "generators/stages.h"
+
+namespace convc {
+
+struct Lowering {
+  Stages stages;
+  Halide::Expr threads;  // how many will share the parallel loops; known at run time
+
+  // Rewrites of the lowered statement, for what Halide's directives cannot say. They run in order
+  // and may change only speed.
+  using Pass = std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt&)>;
+  std::vector<Pass> passes;
+};
+
+// The names of the pipeline's buffers in the lowered statement.
+inline const std::string kInputBuffer = "input_image";
+inline const std::string kResidualBuffer = "residual_image";
+inline const std::string kWeightsBuffer = "weights_section";
+
+}  // namespace convc

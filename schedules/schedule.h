@@ -1,0 +1,72 @@
+// A Schedule decides how the algorithms run on one instruction set. It offers Formats, declares
+// knobs, estimates what a plan costs, and arranges the stages' loops. It adds no arithmetic.
+//
+// This header leaves out Halide, so that planning code builds quickly; see lowering.h.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "spec/plan.h"
+
+namespace convc {
+
+struct Lowering;
+
+struct Knob {
+  std::string name;
+  std::string meaning;
+  int lowest = 0;  // every value from lowest to highest is legal, whatever the other knobs are
+  int highest = 0;
+  std::vector<int> candidates;  // worth a search; the first is where it starts
+};
+
+struct Offer {
+  std::vector<Format> formats;
+  std::string no_winograd;  // the reason, where none of them is a Winograd Format
+};
+
+// Estimated seconds on one thread, for the Problem and Format that it was made for.
+using CostModel = std::function<double(const Knobs&)>;
+
+// What the generated code runs on.
+struct Platform {
+  std::string halide_target;
+  std::uint32_t cpu_features = 0;  // of runtime/src/cpu_features.h
+  bool converts_half = false;      // has instructions for F16 conversion that Halide can use
+  bool merges_pixels = false;      // a pointwise layer gets all its pixels as one row
+};
+
+class Schedule {
+ public:
+  virtual ~Schedule() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual Platform platform() const = 0;
+  // False where the target's next schedule would build the same code.
+  [[nodiscard]] virtual bool applies(const Problem& /*problem*/) const { return true; }
+
+  [[nodiscard]] virtual Offer offer(const Problem& problem) const = 0;
+  // Whether it can build a stored Format, which it may no longer offer.
+  [[nodiscard]] virtual bool supports(const Format& /*format*/) const { return true; }
+  [[nodiscard]] virtual std::vector<Knob> knobs(const Problem& problem,
+                                                const Format& format) const = 0;
+  [[nodiscard]] virtual CostModel cost_model(const Problem& problem,
+                                             const Format& format) const = 0;
+
+  virtual void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const = 0;
+};
+
+// Throws InputError for an unknown name.
+const Schedule& find_schedule(const std::string& name);
+void add_schedule(std::unique_ptr<Schedule> schedule);
+
+bool merges_pixels(const Problem& problem, const Schedule& schedule);
+
+// The Problem that the schedule is given: the user's, or its pixels as one row of run-time size.
+Problem problem_as_built(const Problem& problem, const Schedule& schedule);
+
+}  // namespace convc

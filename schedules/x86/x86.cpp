@@ -1,0 +1,45 @@
+#include "runtime/src/cpu_features.h"
+#include "schedules/cpu/cpu.h"
+
+namespace convc {
+
+Cpu x86_avx2() {
+  Cpu cpu;
+  cpu.name = "x86-avx2";
+  cpu.platform.halide_target = "x86-64-linux-sse41-avx-avx2-fma-f16c";
+  cpu.platform.cpu_features = CONVC_RT_AVX2;
+  cpu.platform.converts_half = true;
+  cpu.vector_bytes = 32;
+  // pmaddwd and an addition. pmaddubsw would be quicker, but it saturates.
+  cpu.int16_dot = 2;
+  cpu.accumulates_int16 = false;
+  cpu.gigahertz = 3.6;
+  cpu.level1_bytes = 48 << 10;
+  return cpu;
+}
+
+Cpu x86_avx512() {
+  Cpu cpu = x86_avx2();
+  cpu.name = "x86-avx512";
+  cpu.platform.halide_target += "-avx512-avx512_skylake";
+  cpu.platform.cpu_features |= CONVC_RT_AVX512;
+  cpu.vector_bytes = 64;
+  cpu.registers = 32;
+  cpu.has_masks = true;
+  return cpu;
+}
+
+// Halide reaches VNNI only through a whole processor's feature set. The compiler therefore reads
+// the generated code and adds whatever else it turns out to need.
+Cpu x86_avx512_vnni() {
+  Cpu cpu = x86_avx512();
+  cpu.name = "x86-avx512-vnni";
+  cpu.platform.halide_target += "-avx512_cannonlake-avx512_zen4";
+  cpu.platform.cpu_features |= CONVC_RT_VNNI;
+  cpu.accumulates_int16 = true;
+  cpu.byte_dot = Arithmetic::U8S8;
+  cpu.only_for_8_bit = true;
+  return cpu;
+}
+
+}  // namespace convc
