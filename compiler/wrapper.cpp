@@ -13,9 +13,9 @@ namespace {
 using fmt::arg;
 
 constexpr const char* kPipelineDeclarations = R"(
-int {pack}(void*, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+int {pack}(const void*, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
     struct halide_buffer_t*, struct halide_buffer_t*);
-int {run}(void*, int32_t, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+int {run}(const void*, int32_t, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
     struct halide_buffer_t*, struct halide_buffer_t*);
 )";
 

@@ -76,7 +76,8 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
 
   // With byte arithmetic the two may wrap, and only their sum is known to fit.
   const Expr biased =
-      cast<int>(cast<std::uint32_t>(sum) + cast<std::uint32_t>(conv.term(kBiasRow)));
+      Halide::reinterpret<int>(Halide::reinterpret<std::uint32_t>(sum) +
+                               Halide::reinterpret<std::uint32_t>(conv.term(kBiasRow)));
   const int zero_point = problem.quantization.output_zero_point;
   const auto [low, high] = output_range(problem);
   Expr scaled;

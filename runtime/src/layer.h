@@ -60,10 +60,10 @@ typedef struct convc_rt_plan {
   int merges_pixels;     /* it runs best with all pixels in one row */
   convc_rt_section weights, terms;
   size_t shared_scratch, task_scratch; /* bytes; each thread needs one task's */
-  int (*pack)(void* worker, struct halide_buffer_t* weights, struct halide_buffer_t* bias,
+  int (*pack)(const void* worker, struct halide_buffer_t* weights, struct halide_buffer_t* bias,
               struct halide_buffer_t* packed_weights, struct halide_buffer_t* terms,
               struct halide_buffer_t* overflowing_channel);
-  int (*run)(void* worker, int32_t threads, struct halide_buffer_t* input,
+  int (*run)(const void* worker, int32_t threads, struct halide_buffer_t* input,
              struct halide_buffer_t* residual, struct halide_buffer_t* weights,
              struct halide_buffer_t* terms, struct halide_buffer_t* output);
 } convc_rt_plan;
