@@ -1,0 +1,142 @@
+// Known layers: those that other libraries have got wrong, and those of real networks.
+#include <algorithm>
+#include <numeric>
+
+#include "tests/kernels/support.h"
+
+namespace convc {
+namespace {
+
+constexpr int kVariants = 5;
+
+Problem variant_of(const Problem& problem, int variant) {
+  constexpr DType kTypes[kVariants] = {DType::F32, DType::F16, DType::U8, DType::F16, DType::S8};
+  variant %= kVariants;
+  return with_dtype(problem, kTypes[variant], variant == 3 ? Precision::Fast : Precision::Accurate);
+}
+
+std::vector<Problem> problems_in(const std::filesystem::path& path) {
+  std::vector<Problem> problems;
+  for (const Kernel& kernel : read_spec(path).kernels) problems.push_back(kernel.problem);
+  return problems;
+}
+
+// Keeps the taps, the padding and the length of the reduction, and shrinks the rest.
+Problem cut_down(Problem problem, double operations) {
+  while (problem.operations() > operations) {
+    const Problem smaller = problem.at_size(problem.batch, problem.height.size * 2 / 3 + 1,
+                                            problem.width.size * 2 / 3 + 1);
+    if (smaller.out_height() >= 3 && smaller.out_width() >= 3 &&
+        smaller.operations() < problem.operations() * 0.9) {
+      problem = smaller;
+    } else if (problem.groups == 1 && problem.out_channels > 4) {
+      problem.out_channels = problem.out_channels / 2 + 1;
+    } else {
+      break;
+    }
+  }
+  return problem;
+}
+
+TEST_CASE("awkward layers verify, with the types shared out among the targets", "[awkward]") {
+  for_each_target(Which::Distinct, [](const Target& target, int index) {
+    std::vector<Problem> problems;
+    for (const Problem& problem : problems_in(source_path("tests/cases/awkward.json"))) {
+      problems.push_back(variant_of(cut_down(problem, is_foreign(target) ? 4e6 : 1e8), index++));
+    }
+    check_library(library_of(target, problems));
+  });
+}
+
+TEST_CASE("awkward layers verify in every type", "[full]") {
+  for_each_target(Which::Distinct, [](const Target& target, int) {
+    std::vector<Problem> problems;
+    for (const Problem& problem : problems_in(source_path("tests/cases/awkward.json"))) {
+      for (int variant = 0; variant < kVariants; ++variant) {
+        problems.push_back(
+            variant_of(is_foreign(target) ? cut_down(problem, 5e7) : problem, variant));
+      }
+    }
+    check_library(library_of(target, problems));
+  });
+}
+
+TEST_CASE("every layer of every network verifies", "[full]") {
+  for_each_target(Which::Native, [](const Target& target, int) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(source_path("benchmarks/networks"))) {
+      check_library(library_of(target, problems_in(file.path())));
+    }
+  });
+}
+
+TEST_CASE("ones_transposed gives its exact table in F32 and F16") {
+  const std::vector<Problem> awkward = problems_in(source_path("tests/cases/awkward.json"));
+  const Problem ones = *std::find_if(awkward.begin(), awkward.end(), [](const Problem& problem) {
+    return problem.name == "ones_transposed";
+  });
+  std::vector<double> input(25);
+  std::iota(input.begin(), input.end(), 0);
+  const std::vector<double> table = {0,  1,  3,   6,   9,   7,   4,   //
+                                     5,  12, 21,  27,  33,  24,  13,  //
+                                     15, 33, 54,  63,  72,  51,  27,  //
+                                     30, 63, 99,  108, 117, 81,  42,  //
+                                     45, 93, 144, 153, 162, 111, 57,  //
+                                     35, 72, 111, 117, 123, 84,  43,  //
+                                     20, 41, 63,  66,  69,  47,  24};
+  for_each_target(Which::Distinct, [&](const Target& target, int) {
+    const Library library =
+        library_of(target, {ones, with_dtype(ones, DType::F16, Precision::Fast)});
+    const BuiltLibrary built = build(library);
+    for (const PlannedKernel& planned : library.kernels) {
+      const Problem& problem = planned.kernel.problem;
+      CHECK(values_of(built.runner().run(problem, operands_of(problem, input, {1})).output) ==
+            table);
+    }
+  });
+}
+
+TEST_CASE("run-time sizes work with each algorithm, in both layouts", "[sizes]") {
+  const std::vector<std::string> layers = {
+      R"("out_channels": 10, "kernel": [3, 4], "strides": [2, 3], "pads": "same")",
+      R"("out_channels": 9, "kernel": 3, "pads": 1, "algorithm": "winograd", "residual": true)",
+      R"("out_channels": 3, "kernel": 4, "strides": 2, "pads": 1, "op": "conv_transpose")",
+      R"("out_channels": 12, "kernel": 3, "groups": 6, "pads": 1)",
+      R"("out_channels": 17, "kernel": 1)"};
+  for_each_target(Which::Distinct, [&](const Target& target, int index) {
+    std::vector<Problem> problems;
+    for (const std::string& layer : layers) {
+      Problem problem =
+          problem_from(R"("input": ["?", "?", "?", 6], "typical": [1, 20, 24, 6], )" + layer);
+      problem.layout = (index + problems.size()) % 2 == 0 ? Layout::NHWC : Layout::NCHW;
+      problems.push_back(problem.residual ? problem : variant_of(problem, index + problems.size()));
+    }
+    check_library(library_of(target, problems));
+  });
+}
+
+TEST_CASE("a combined target runs the best plan that the processor has") {
+  const Problem layer = problem_from(R"("input": [1, 6, 7, 9], "out_channels": 5, "kernel": 2)");
+  for_each_target(Which::Combined, [&](const Target& target, int) {
+    const bool arm = target.processor == Processor::Arm;
+    const Problem problem = with_dtype(layer, arm ? DType::F16 : DType::U8, Precision::Fast);
+    const Library library = library_of(target, {problem});
+    const PlannedKernel& planned = library.kernels[0];
+    const Trial trial{planned.kernel.problem, data_kinds(problem.dtype)[0]};
+    check_library(library);
+
+    ExecutionOptions older;
+    older.runner = arm ? "qemu-aarch64 -cpu cortex-a72" : "qemu-x86_64 -cpu Haswell";
+    const TrialResult result =
+        run_trial(BuiltLibrary(library, older).runner(), planned.plans, trial);
+    CHECK(result.fault == "");
+    CHECK(result.outcome.plan_index + 1 == static_cast<int>(planned.plans.size()));
+
+    const Library newer = library_of(find_target(arm ? "arm-neon-f16" : "x86-avx512"), {problem});
+    check_mentions(run_trial(BuiltLibrary(newer, older).runner(), planned.plans, trial).fault,
+                   {"CPU lacks", "status 9"});
+  });
+}
+
+}  // namespace
+}  // namespace convc

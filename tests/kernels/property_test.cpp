@@ -1,0 +1,129 @@
+// Random layers across every option, under random plans. CONVC_TEST_SEED draws other layers.
+#include <cmath>
+#include <cstdlib>
+
+#include "tests/kernels/support.h"
+
+namespace convc {
+namespace {
+
+template <typename T>
+T pick(Random& random, const std::vector<T>& choices) {
+  return choices[random.integer(0, static_cast<int>(choices.size()) - 1)];
+}
+
+bool one_in(Random& random, int count) {
+  return random.integer(1, count) == 1;
+}
+
+Axis random_axis(Random& random, Op op, bool suits_winograd) {
+  Axis axis;
+  axis.size = random.integer(1, 19);
+  axis.dynamic = one_in(random, 5);
+  axis.kernel = suits_winograd ? 3 : pick<int>(random, {1, 1, 2, 3, 3, 4, 5, 7});
+  axis.stride = suits_winograd ? 1 : pick<int>(random, {1, 1, 2, 2, 3, 4});
+  axis.dilation = suits_winograd ? 1 : pick<int>(random, {1, 1, 1, 2, 3});
+  axis.pad_begin = random.integer(0, axis.kernel);
+  axis.pad_end = random.integer(0, axis.kernel);
+  if (op == Op::ConvTranspose) axis.output_padding = random.integer(0, axis.stride - 1);
+  return axis;
+}
+
+void draw_geometry(Random& random, Problem& problem) {
+  const bool suits_winograd = one_in(random, 4);
+  problem.op = !suits_winograd && one_in(random, 2) ? Op::ConvTranspose : Op::Conv;
+  problem.batch = pick<int>(random, {1, 1, 2, 3});
+  problem.dynamic_batch = one_in(random, 5);
+  const auto padding = pick<Padding>(
+      random,
+      {Padding::Explicit, Padding::Explicit, Padding::Explicit, Padding::Same, Padding::SameLower});
+  for (Axis* axis : {&problem.height, &problem.width}) {
+    do {
+      *axis = random_axis(random, problem.op, suits_winograd);
+      if (padding != Padding::Explicit) apply_same_padding(problem.op, padding, *axis);
+    } while (problem.output_size(*axis) < 1);
+  }
+  const std::vector<int> channels = {1, 2, 3, 4, 7, 8, 16, 19, 33};
+  const bool depthwise = !suits_winograd && one_in(random, 4);
+  problem.groups = depthwise ? pick(random, channels) : pick<int>(random, {1, 1, 1, 2, 3});
+  problem.in_channels = problem.groups * (depthwise ? 1 : pick(random, channels));
+  problem.out_channels =
+      problem.groups * (depthwise ? random.integer(1, 3) : pick(random, channels));
+}
+
+Quantization random_quantization(Random& random, const Problem& problem) {
+  const auto zero_point = [&](DType dtype) {
+    return lowest_of(dtype) + pick<int>(random, {0, 128, 255, random.integer(0, 255)});
+  };
+  Quantization q;
+  q.input_scale = random.real(0.01, 0.1);
+  q.output_scale = random.real(0.01, 0.1);
+  q.input_zero_point = zero_point(problem.dtype);
+  q.output_zero_point = lowest_of(problem.dtype) + random.integer(64, 192);
+  q.weight_scales.resize(one_in(random, 2) ? problem.out_channels : 1);
+  for (float& scale : q.weight_scales) scale = std::exp2(random.real(-14, -5));
+  q.weight_zero_points.resize(one_in(random, 3) ? problem.out_channels : 1);
+  for (int& point : q.weight_zero_points) point = zero_point(problem.weights_dtype);
+  q.rounding = one_in(random, 2) ? Rounding::FixedPoint : Rounding::NearestEven;
+  return q;
+}
+
+Problem random_problem(Random& random) {
+  using Kind = Activation::Kind;
+  Problem problem;
+  problem.name = "random";
+  draw_geometry(random, problem);
+  problem.layout = one_in(random, 3) ? Layout::NCHW : Layout::NHWC;
+  problem.weights_layout = static_cast<WeightsLayout>(random.integer(0, 3));
+  problem.bias = !one_in(random, 3);
+  problem.dtype = problem.weights_dtype =
+      pick<DType>(random, {DType::F32, DType::F32, DType::F16, DType::F16, DType::U8, DType::S8});
+  std::vector<Activation> activations = {
+      {}, {}, {Kind::Clamp, 0, HUGE_VALF}, {Kind::Clamp, 0, 6}, {Kind::Clamp, -0.75, 1.5}};
+  if (is_quantized(problem.dtype)) {
+    problem.weights_dtype = one_in(random, 2) ? DType::U8 : DType::S8;
+    problem.quantization = random_quantization(random, problem);
+  } else {
+    problem.residual = one_in(random, 3);
+    if (problem.dtype == DType::F16 && one_in(random, 2)) problem.precision = Precision::Fast;
+    activations.insert(
+        activations.end(),
+        {{Kind::LeakyRelu, 0, 0, 0.1F}, {Kind::Silu}, {Kind::Hardswish}, {Kind::Tanh}});
+  }
+  problem.activation = pick(random, activations);
+  validate(problem);
+  return problem;
+}
+
+void check_random_layers(std::uint64_t seed, int count) {
+  if (const char* chosen = std::getenv("CONVC_TEST_SEED")) seed = std::stoull(chosen);
+  for_each_target(Which::Distinct, [&](const Target& target, int index) {
+    INFO("CONVC_TEST_SEED=" << seed);
+    Random random(seed * 100 + index);
+    for (const bool assertions : {false, true}) {
+      std::vector<Problem> problems(count / 2);
+      for (Problem& problem : problems) problem = random_problem(random);
+      Library library = library_of(target, problems);
+      for (PlannedKernel& planned : library.kernels) {
+        // The last schedule is one that this machine can run, though it might prefer another.
+        if (one_in(random, 2)) planned.plans = {planned.plans.back()};
+        if (one_in(random, 3)) continue;
+        for (Plan& plan : planned.plans) {
+          plan = pick(random, rank_plans(planned.kernel.problem, plan.schedule)).plan;
+        }
+      }
+      check_library(library, assertions);
+    }
+  });
+}
+
+TEST_CASE("random layers verify", "[property]") {
+  check_random_layers(1, 12);
+}
+
+TEST_CASE("many more random layers verify", "[full]") {
+  check_random_layers(2, 100);
+}
+
+}  // namespace
+}  // namespace convc

@@ -1,0 +1,115 @@
+#include "tests/kernels/support.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+namespace convc {
+
+bool is_combined(const Target& target) {
+  const auto has = [&](const std::string& schedule) {
+    return std::count(target.schedules.begin(), target.schedules.end(), schedule) > 0;
+  };
+  return std::any_of(all_targets().begin(), all_targets().end(), [&](const Target& other) {
+    return other.schedules.size() < target.schedules.size() &&
+           std::all_of(other.schedules.begin(), other.schedules.end(), has);
+  });
+}
+
+void for_each_target(Which which, const std::function<void(const Target&, int)>& test) {
+  int index = 0;
+  for (const Target& target : all_targets()) {
+    if (is_combined(target) != (which == Which::Combined)) continue;
+    if (which == Which::Native && (is_foreign(target) || target.uses_opencl)) continue;
+    DYNAMIC_SECTION(target.name) {
+      if (is_foreign(target) && target.uses_opencl) {
+        WARN("not run: the emulator has no OpenCL driver");
+      } else if (!is_foreign(target) && !runs_natively(target)) {
+        WARN("not run: this machine cannot run the target");
+      } else {
+        test(target, index);
+      }
+    }
+    ++index;
+  }
+}
+
+Library library_of(const Target& target, const std::vector<Problem>& problems) {
+  Library library{"tested", target, {}};
+  for (Problem problem : problems) {
+    problem.name += "_" + std::to_string(library.kernels.size());
+    INFO(to_json_text(problem));
+    REQUIRE_NOTHROW(library.kernels.push_back({{problem, {}}, choose_plans(problem, target)}));
+  }
+  return library;
+}
+
+BuiltLibrary build(const Library& library, bool assertions) {
+  ExecutionOptions execution;
+  execution.threads = 7;
+  execution.time_limit_seconds = 3600;
+  BuildOptions options;
+  options.assertions = assertions;
+  return {library, execution, options};
+}
+
+void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {
+  const TrialResult result = run_trial(runner, planned.plans, trial);
+  const Plan& plan = planned.plans.at(result.outcome.plan_index);
+  INFO(to_json_text(planned.kernel.problem));
+  INFO(plan.schedule << ": " << to_text(to_settings(plan)));
+  INFO(result.description << ", seed " << trial.seed);
+  CHECK(result.fault == "");
+}
+
+void check_library(const Library& library, bool assertions) {
+  const BuiltLibrary built = build(library, assertions);
+  std::size_t kernel = 0;
+  for (const PlannedKernel& planned : library.kernels) {
+    std::size_t turn = kernel++;
+    for (Trial& trial : verification_trials(planned.kernel)) {
+      trial.conditions.threads = std::array{1, 2, 7}[turn++ % 3];
+      check_trial(built.runner(), planned, trial);
+    }
+  }
+}
+
+Problem with_dtype(Problem problem, DType dtype, Precision precision) {
+  problem.dtype = problem.weights_dtype = dtype;
+  problem.precision = precision;
+  if (is_quantized(dtype)) {
+    const int middle = lowest_of(dtype) + 128;
+    problem.quantization = {0.02F, middle - 31, {0.01F}, {middle + 3}, 0.3F, middle + 11};
+  }
+  return problem;
+}
+
+Operands operands_of(const Problem& problem, const std::vector<double>& input,
+                     const std::vector<double>& weights) {
+  Operands operands;
+  operands.input = array_of(problem.dtype, as_vector(problem.input_sizes()), input);
+  operands.constants.weights =
+      array_of(problem.weights_dtype, as_vector(problem.weights_sizes()), weights);
+  if (problem.bias) {
+    operands.constants.bias = Array::zeros(problem.bias_dtype(), {problem.out_channels});
+  }
+  return operands;
+}
+
+LoadedLibrary::LoadedLibrary(const Library& library) {
+  write_library(library, folder_.path());
+  const std::string shared = folder_.path() / "library.so";
+  run_checked({"c++", "-shared", "-o", shared, "-Wl,--whole-archive",
+               folder_.path() / ("lib" + library.name + ".a"), "-Wl,--no-whole-archive"});
+  void* handle = dlopen(shared.c_str(), RTLD_NOW);
+  if (handle == nullptr) throw RunError(dlerror());
+  handle_.reset(handle, dlclose);
+}
+
+void* LoadedLibrary::symbol(const std::string& name) const {
+  void* address = dlsym(handle_.get(), name.c_str());
+  if (address == nullptr) throw RunError("the library has no symbol " + name);
+  return address;
+}
+
+}  // namespace convc

@@ -1,0 +1,55 @@
+// Building kernels for tests, on every target that can run here.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/built_library.h"
+#include "compiler/planner.h"
+#include "compiler/targets.h"
+#include "harness/verification.h"
+#include "tests/test.h"
+
+namespace convc {
+
+// Whether the target only chooses at run time between the code of other targets.
+bool is_combined(const Target& target);
+
+enum class Which : std::uint8_t { Distinct, Combined, Native };
+
+// Each in a section named after the target, which `-c NAME` selects. `index` differs between
+// targets, so that they can share out cases. Warns of a target that cannot run here.
+void for_each_target(Which which, const std::function<void(const Target&, int index)>& test);
+
+// With the default plans. Kernels are renamed NAME_INDEX.
+Library library_of(const Target& target, const std::vector<Problem>& problems);
+
+// Ready for any number of threads.
+BuiltLibrary build(const Library& library, bool assertions = false);
+
+void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
+// Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn.
+void check_library(const Library& library, bool assertions = false);
+
+// Gives an 8-bit problem ordinary scales and zero points.
+Problem with_dtype(Problem problem, DType dtype, Precision precision = Precision::Accurate);
+
+// Operands that repeat the given values. The bias, if any, is zero.
+Operands operands_of(const Problem& problem, const std::vector<double>& input,
+                     const std::vector<double>& weights);
+
+// A library inside this process, for calling the C API directly.
+class LoadedLibrary {
+ public:
+  explicit LoadedLibrary(const Library& library);
+
+  [[nodiscard]] void* symbol(const std::string& name) const;
+
+ private:
+  TemporaryFolder folder_;
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace convc
