@@ -5,7 +5,23 @@
 #include <algorithm>
 
 namespace convc {
+namespace {
 
+ExecutionOptions on_any_threads() {
+  ExecutionOptions execution;
+  execution.threads = 7;
+  execution.time_limit_seconds = 3600;
+  return execution;
+}
+
+// A spec's line and the argument of --set, which together reproduce the kernel.
+std::string describe(const PlannedKernel& planned, int plan_index) {
+  const Plan& plan = planned.plans.at(plan_index);
+  return to_json_text(planned.kernel.problem) + "\n" + plan.schedule + ": " +
+         to_text(to_settings(plan));
+}
+
+// Whether the target only chooses at run time between the code of other targets.
 bool is_combined(const Target& target) {
   const auto has = [&](const std::string& schedule) {
     return std::count(target.schedules.begin(), target.schedules.end(), schedule) > 0;
@@ -15,6 +31,8 @@ bool is_combined(const Target& target) {
            std::all_of(other.schedules.begin(), other.schedules.end(), has);
   });
 }
+
+}  // namespace
 
 void for_each_target(Which which, const std::function<void(const Target&, int)>& test) {
   int index = 0;
@@ -44,32 +62,41 @@ Library library_of(const Target& target, const std::vector<Problem>& problems) {
   return library;
 }
 
-BuiltLibrary build(const Library& library, bool assertions) {
-  ExecutionOptions execution;
-  execution.threads = 7;
-  execution.time_limit_seconds = 3600;
-  BuildOptions options;
-  options.assertions = assertions;
-  return {library, execution, options};
+BuiltLibrary build(const Library& library) {
+  return {library, on_any_threads()};
 }
 
 void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {
   const TrialResult result = run_trial(runner, planned.plans, trial);
-  const Plan& plan = planned.plans.at(result.outcome.plan_index);
-  INFO(to_json_text(planned.kernel.problem));
-  INFO(plan.schedule << ": " << to_text(to_settings(plan)));
+  INFO(describe(planned, result.outcome.plan_index));
   INFO(result.description << ", seed " << trial.seed);
   CHECK(result.fault == "");
 }
 
 void check_library(const Library& library, bool assertions) {
-  const BuiltLibrary built = build(library, assertions);
+  BuildOptions options;
+  options.assertions = assertions;
+  std::optional<BuiltLibrary> built;
+  try {
+    built.emplace(library, on_any_threads(), options);
+  } catch (const RunError& error) {
+    // One kernel that cannot be built must not hide the others.
+    const std::vector<PlannedKernel>& all = library.kernels;
+    if (all.size() == 1) {
+      FAIL_CHECK(describe(all[0], 0) << "\n" << error.what());
+      return;
+    }
+    for (const PlannedKernel& one : all)
+      check_library({library.name, library.target, {one}}, assertions);
+    FAIL_CHECK("the library was not built: " << error.what());
+    return;
+  }
   std::size_t kernel = 0;
   for (const PlannedKernel& planned : library.kernels) {
     std::size_t turn = kernel++;
     for (Trial& trial : verification_trials(planned.kernel)) {
       trial.conditions.threads = std::array{1, 2, 7}[turn++ % 3];
-      check_trial(built.runner(), planned, trial);
+      check_trial(built->runner(), planned, trial);
     }
   }
 }

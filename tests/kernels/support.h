@@ -14,9 +14,7 @@
 
 namespace convc {
 
-// Whether the target only chooses at run time between the code of other targets.
-bool is_combined(const Target& target);
-
+// A combined target only chooses at run time between the code of distinct ones.
 enum class Which : std::uint8_t { Distinct, Combined, Native };
 
 // Each in a section named after the target, which `-c NAME` selects. `index` differs between
@@ -27,7 +25,7 @@ void for_each_target(Which which, const std::function<void(const Target&, int in
 Library library_of(const Target& target, const std::vector<Problem>& problems);
 
 // Ready for any number of threads.
-BuiltLibrary build(const Library& library, bool assertions = false);
+BuiltLibrary build(const Library& library);
 
 void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
 // Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn.
