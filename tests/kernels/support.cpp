@@ -66,11 +66,12 @@ BuiltLibrary build(const Library& library) {
   return {library, on_any_threads()};
 }
 
-void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {
+bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {
   const TrialResult result = run_trial(runner, planned.plans, trial);
   INFO(describe(planned, result.outcome.plan_index));
   INFO(result.description << ", seed " << trial.seed);
   CHECK(result.fault == "");
+  return result.fault.empty();
 }
 
 void check_library(const Library& library, bool assertions) {
@@ -96,7 +97,7 @@ void check_library(const Library& library, bool assertions) {
     std::size_t turn = kernel++;
     for (Trial& trial : verification_trials(planned.kernel)) {
       trial.conditions.threads = std::array{1, 2, 7}[turn++ % 3];
-      check_trial(built->runner(), planned, trial);
+      if (!check_trial(built->runner(), planned, trial)) break;
     }
   }
 }

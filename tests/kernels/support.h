@@ -27,7 +27,7 @@ Library library_of(const Target& target, const std::vector<Problem>& problems);
 // Ready for any number of threads.
 BuiltLibrary build(const Library& library);
 
-void check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
+bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
 // Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn.
 void check_library(const Library& library, bool assertions = false);
 
