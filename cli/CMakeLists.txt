@@ -5,13 +5,14 @@ convc_component(cli
     cli.cpp
     compile.cpp
     diff.cpp
+    explain.cpp
     import.cpp
     model_options.cpp
     run.cpp
     spec_options.cpp
     targets.cpp
     verify.cpp
-  PUBLIC convc_compiler convc_harness convc_importer
+  PUBLIC convc_analysis convc_compiler convc_harness convc_importer
   PRIVATE CLI11::CLI11)
 set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -23,6 +23,7 @@ constexpr std::unique_ptr<Subcommand> (*kSubcommands[])() = {
     run_command,      //
     verify_command,   //
     bench_command,    //
+    explain_command,  //
     import_command,   //
     diff_command,     //
     targets_command,  //

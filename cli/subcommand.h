@@ -55,6 +55,7 @@ class Subcommand {
 std::unique_ptr<Subcommand> bench_command();
 std::unique_ptr<Subcommand> compile_command();
 std::unique_ptr<Subcommand> diff_command();
+std::unique_ptr<Subcommand> explain_command();
 std::unique_ptr<Subcommand> import_command();
 std::unique_ptr<Subcommand> run_command();
 std::unique_ptr<Subcommand> targets_command();

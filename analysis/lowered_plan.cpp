@@ -1,0 +1,84 @@
+#include "analysis/lowered_plan.h"
+
+#include <fmt/format.h>
+
+#include "compiler/pipelines.h"
+#include "spec/error.h"
+#include "spec/files.h"
+
+namespace convc {
+namespace {
+
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+// Unrolled and vectorized loops are gone by now, and show as the count and width of the stores.
+class Outline : public IRVisitor {
+ public:
+  explicit Outline(LoweredPlan& plan) : plan_(plan) {}
+
+  void flush_stores() {
+    for (const auto& [store, count] : stores_) {
+      add_line(fmt::format("{} x {} to {}", count, store.second, store.first));
+    }
+    stores_.clear();
+  }
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const For* loop) override {
+    flush_stores();
+    const auto extent = as_const_int(loop->extent);
+    if (extent) plan_.trips[loop->name] = static_cast<int>(*extent);
+    const char* kind = loop->is_parallel() ? "parallel" : "for";
+    add_line(fmt::format("{} {}{}", kind, short_name(loop->name),
+                         extent ? fmt::format(" < {}", *extent) : ""));
+    ++depth_;
+    loop->body.accept(this);
+    flush_stores();
+    --depth_;
+  }
+
+  void visit(const Store* store) override {
+    std::ostringstream type;
+    type << store->value.type();
+    ++stores_[{store->name, type.str()}];
+  }
+
+  // The stage and the last split: output.s1.o$z.tile_x.block_x gives output.block_x.
+  static std::string short_name(const std::string& name) {
+    std::vector<std::string> parts = split_string(name, ".");
+    if (parts.back() == "rebased") parts.pop_back();
+    return parts.front() + "." + parts.back();
+  }
+
+  void add_line(const std::string& text) {
+    plan_.loop_nest.push_back(std::string(2 * depth_, ' ') + text);
+  }
+
+  LoweredPlan& plan_;
+  std::size_t depth_ = 0;
+  std::map<std::pair<std::string, std::string>, int> stores_;  // by buffer and type
+};
+
+}  // namespace
+
+LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assembly) try {
+  const RunPipeline run = lower_run(problem, plan, problem.name, false);
+  LoweredPlan lowered;
+  lowered.shared_workspace = run.scratch.shared;
+  lowered.workspace_per_thread = run.scratch.task;
+  Outline outline(lowered);
+  run.module.get_conceptual_stmt().accept(&outline);
+  outline.flush_stores();
+  if (with_assembly) {
+    const TemporaryFolder folder;
+    run.module.compile({{Halide::OutputFileType::assembly, folder.path() / "run.s"}});
+    lowered.assembly = read_file(folder.path() / "run.s");
+  }
+  return lowered;
+} catch (const Halide::Error& error) {
+  throw RunError(error.what());
+}
+
+}  // namespace convc
