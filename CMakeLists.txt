@@ -1,22 +1,27 @@
 cmake_minimum_required(VERSION 3.28)
-project(convc VERSION 1.0.0 LANGUAGES C CXX)
+project(convc VERSION 1.0.0 LANGUAGES NONE)
 
 option(CONVC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CONVC_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+set(CONVC_EXECUTABLE "" CACHE FILEPATH "In a subproject, a convc to use instead of building one")
 
+include(cmake/convc_add_library.cmake)
+if(NOT PROJECT_IS_TOP_LEVEL AND (CONVC_EXECUTABLE OR CMAKE_CROSSCOMPILING))
+  include(cmake/host_tool.cmake)
+  return()
+endif()
+
+enable_language(C CXX)
 include(cmake/project_options.cmake)
 include(cmake/embed_files.cmake)
 include(cmake/halide_header.cmake)
 
 include(cmake/find_halide.cmake)
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(ONNX REQUIRED)
-
-if(CONVC_BUILD_TESTS)
-  enable_testing()
-endif()
+# ONNX's package uses protobuf's targets without looking for them.
+set(CONVC_DEPENDENCIES CLI11 fmt nlohmann_json Protobuf ONNX)
+foreach(dependency IN LISTS CONVC_DEPENDENCIES)
+  find_package(${dependency} REQUIRED)
+endforeach()
 
 add_subdirectory(spec)
 add_subdirectory(reference)
@@ -26,10 +31,19 @@ add_subdirectory(schedules)
 add_subdirectory(compiler)
 add_subdirectory(harness)
 add_subdirectory(analysis)
-add_subdirectory(benchmarks/cpu)
 add_subdirectory(importer)
 add_subdirectory(cli)
+add_executable(convc::convc ALIAS convc)
+
+if(CONVC_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(CONVC_BUILD_TESTS)
+  enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(benchmarks/cpu)
 endif()

@@ -45,7 +45,7 @@ need_wheels() {
   local pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check
     --constraint scripts/wheels.txt)
   "${pip[@]}" --no-index "$@" 2>/dev/null && return
-  echo "Installing into .deps/venv: $*" >&2
+  echo "Installing into ${venv#"$PWD/"}: $*" >&2
   "${pip[@]}" "$@"
 }
 
@@ -61,7 +61,7 @@ need_build_dependencies() {
 }
 
 need_test_dependencies() {
-  need_packages catch2 clang git libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
+  need_packages catch2 clang git make libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
     ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind
   need_wheels numpy
 }

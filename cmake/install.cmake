@@ -1,0 +1,73 @@
+# The installed package and its CPack archive. Every path in it is relative, so it can be moved.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/convc")
+set(private_libdir "${CMAKE_INSTALL_LIBDIR}/convc")
+# The tool's headers are included as "spec/plan.h", so they stay out of the system's search path.
+set(private_includedir "${CMAKE_INSTALL_INCLUDEDIR}/convc-tool")
+
+# The tool, with every shared library that a bare Linux system lacks. Unlike a RUNPATH, an RPATH
+# also serves those libraries' own dependencies.
+file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${private_libdir}")
+set_target_properties(convc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS convc EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
+install(RUNTIME_DEPENDENCY_SET carried
+  DESTINATION "${private_libdir}"
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
+install(EXPORT convc-targets NAMESPACE convc:: DESTINATION "${package_dir}")
+
+get_property(components GLOBAL PROPERTY CONVC_COMPONENTS)
+foreach(component IN LISTS components)
+  get_target_property(folder ${component} SOURCE_DIR)
+  file(RELATIVE_PATH relative_folder "${PROJECT_SOURCE_DIR}" "${folder}")
+  if(relative_folder MATCHES "^(tests|benchmarks)")
+    continue()
+  endif()
+  install(TARGETS ${component} EXPORT convc-schedules-targets
+    ARCHIVE DESTINATION "${private_libdir}"
+    INCLUDES DESTINATION "${private_includedir}" "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(DIRECTORY "${folder}/" DESTINATION "${private_includedir}/${relative_folder}"
+          FILES_MATCHING PATTERN "*.h")
+endforeach()
+install(EXPORT convc-schedules-targets NAMESPACE convc:: DESTINATION "${package_dir}")
+install(DIRECTORY runtime/include/ TYPE INCLUDE)
+
+get_target_property(halide_library Halide::Halide LOCATION)
+get_target_property(halide_definitions Halide::Halide INTERFACE_COMPILE_DEFINITIONS)
+get_target_property(halide_header Halide::Halide HEADER_SET)
+list(FILTER halide_header INCLUDE REGEX "/Halide\\.h$")
+cmake_path(GET halide_library FILENAME halide_library_name)
+cmake_path(GET halide_header PARENT_PATH halide_includedir)
+install(DIRECTORY "${halide_includedir}/" DESTINATION "${private_includedir}/halide"
+        FILES_MATCHING PATTERN "Halide*.h")
+
+install(FILES LICENSE README.md TYPE DOC OPTIONAL)
+install(DIRECTORY docs examples TYPE DOC)
+install(FILES "${halide_includedir}/../share/doc/Halide/LICENSE.txt"
+        DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses" RENAME halide.txt OPTIONAL)
+foreach(library IN ITEMS fmt onnx protobuf)
+  file(REAL_PATH "/usr/share/doc/lib${library}-dev/copyright" copyright)
+  install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses"
+          RENAME ${library}.txt OPTIONAL)
+endforeach()
+
+configure_package_config_file(cmake/convc-config.cmake.in package/convc-config.cmake
+  INSTALL_DESTINATION "${package_dir}" PATH_VARS private_libdir private_includedir)
+# A cross build runs the host's tool, whatever its own pointer size.
+write_basic_package_version_file(package/convc-config-version.cmake
+  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+install(
+  FILES "${PROJECT_BINARY_DIR}/package/convc-config.cmake"
+        "${PROJECT_BINARY_DIR}/package/convc-config-version.cmake"
+        cmake/aarch64-linux-gnu.cmake cmake/convc_add_library.cmake cmake/convc_generate.cmake
+  DESTINATION "${package_dir}")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME "convc-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()

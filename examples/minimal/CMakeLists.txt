@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.20)
+project(minimal C)
+
+find_package(convc REQUIRED)
+convc_add_library(blur SPEC blur.json)
+
+add_executable(minimal main.c)
+target_link_libraries(minimal PRIVATE blur)
