@@ -34,3 +34,12 @@ convc_test(kernels
 convc_test(cli SOURCES cli/cli_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_cli convc)
+
+add_subdirectory(importer)
+if(CONVC_INSTALL)
+  add_subdirectory(package)
+endif()
+option(CONVC_SANITIZED_TESTS "Run tests again under ASan and UBSan" ON)
+if(CONVC_SANITIZED_TESTS)
+  add_subdirectory(sanitized)
+endif()

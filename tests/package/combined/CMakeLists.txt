@@ -1,0 +1,18 @@
+# Two convc archives, one library of C++ source, and a Halide pipeline with its own runtime.
+cmake_minimum_required(VERSION 3.28)
+project(combined C CXX)
+
+find_package(Halide REQUIRED COMPONENTS Halide)
+find_package(convc 1.0 REQUIRED)
+
+convc_add_library(first SPEC edges.onnx TARGET host OPTIONS --kernel strength)
+convc_add_library(second SPEC edges.onnx OPTIONS --prefix my_ --kernel my_strength --name other)
+convc_add_library(third SPEC edges.onnx TARGET cpp
+                  OPTIONS --prefix portable_ --kernel portable_strength --name third)
+
+add_executable(increment_generator increment_generator.cpp)
+target_link_libraries(increment_generator PRIVATE Halide::Generator)
+add_halide_library(increment FROM increment_generator)
+
+add_executable(app app.c)
+target_link_libraries(app PRIVATE first second third increment)

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Builds and runs the examples as they are installed.
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+
+for example in minimal onnx_model upscaler; do
+  build_project "$prefix/share/doc/convc/examples/$example" "$example"
+done
+
+expect_equal "$(minimal/minimal)" "$box_sums"
+expect_equal "$(onnx_model/find_edges)" "\
+................
+..############..
+..############..
+..##........##..
+..##........##..
+..############..
+..############..
+................"
+"$build/bin/upscaler_check" upscaler/upscale
+if upscaler/upscale "$checkout/LICENSE" out.png 2>error; then fail "text was read as a PNG"; fi
+grep "LICENSE: Not a PNG file" error
+[[ ! -e out.png ]] || fail "a failure left an output"

@@ -1,0 +1,21 @@
+# Tests that run again with the hand-written code under ASan and UBSan.
+
+include("${PROJECT_SOURCE_DIR}/cmake/sanitizers.cmake")
+
+function(add_sanitized_test name)
+  convc_add_sanitized_twin(test_${name} spec ${ARGN})
+  add_test(NAME ${name}.sanitized COMMAND test_${name}_sanitized)
+  set_tests_properties(${name}.sanitized PROPERTIES LABELS sanitized)
+endfunction()
+
+add_sanitized_test(spec)
+add_sanitized_test(harness reference harness)
+add_sanitized_test(importer importer)
+
+# The C runtime and the runner are built for each library, so --cc instruments them.
+convc_add_sanitized_twin(convc spec reference harness importer runtime)
+list(JOIN CONVC_SANITIZER_FLAGS " " flags)
+add_test(NAME verify.sanitized
+  COMMAND convc_sanitized verify "${CMAKE_CURRENT_SOURCE_DIR}/layers.json" --threads 2
+          --cc "${CMAKE_C_COMPILER} ${flags}")
+set_tests_properties(verify.sanitized PROPERTIES LABELS sanitized)
