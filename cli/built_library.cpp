@@ -11,11 +11,8 @@ namespace {
 
 Runner build_runner(const Library& library, const std::filesystem::path& folder,
                     const ExecutionOptions& execution, BuildOptions build) {
-  RunnerOptions options;
-  options.cc = build.cc = execution.cc.empty() ? default_cc(library.target) : execution.cc;
-  if (!execution.runner.empty()) options.command = split_command(execution.runner);
-  options.threaded = execution.threads > 1;
-  options.time_limit_seconds = execution.time_limit_seconds;
+  const RunnerOptions options = execution.runner_options(library.target);
+  build.cc = options.cc;
   write_library(library, folder, build);
 
   std::vector<std::string> names;
@@ -48,6 +45,15 @@ Flags ExecutionOptions::flags() {
       Flag{"--time-limit", &time_limit_seconds, "SECONDS", "Fail a run that takes longer"}.within(
           1e-3, 1e6),
   };
+}
+
+RunnerOptions ExecutionOptions::runner_options(const Target& target) const {
+  RunnerOptions options;
+  options.cc = cc.empty() ? default_cc(target) : cc;
+  if (!runner.empty()) options.command = split_command(runner);
+  options.threaded = threads > 1;
+  options.time_limit_seconds = time_limit_seconds;
+  return options;
 }
 
 BuiltLibrary::BuiltLibrary(const Library& library, const ExecutionOptions& execution,

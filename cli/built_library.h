@@ -23,6 +23,7 @@ struct ExecutionOptions {
   double time_limit_seconds = 0;
 
   Flags flags();
+  [[nodiscard]] RunnerOptions runner_options(const Target& target) const;
 };
 
 // The archive that `compile` would write, in a temporary folder, ready to run.

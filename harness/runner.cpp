@@ -42,17 +42,7 @@ void append(std::string& stream, const Array& array) {
 
 void append_request(std::string& stream, std::int64_t kernel, const Problem& problem,
                     const Operands& operands, const Conditions& conditions) {
-  runner_request request{};
-  request.magic = RUNNER_MAGIC;
-  request.kernel = kernel;
-  request.use_embedded = conditions.use_embedded ? 1 : 0;
-  std::copy_n(problem.input_sizes().begin(), 4, request.input_sizes);
-  request.out_channels = problem.out_channels;
-  request.placement = static_cast<int>(conditions.placement);
-  std::copy_n(conditions.gaps.begin(), 3, request.gaps);
-  request.threads = conditions.threads;
-  request.timing_seconds = conditions.timing_seconds;
-  stream.append(reinterpret_cast<const char*>(&request), sizeof request);
+  stream += Runner::request_header(kernel, problem, conditions);
   if (!conditions.use_embedded) {
     append(stream, operands.constants.weights);
     if (operands.constants.bias) append(stream, *operands.constants.bias);
@@ -106,8 +96,7 @@ Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, c
   const std::string headers = library.parent_path();
   Command link = split_command(options_.cc);
   // A library named like a system header must not hide that header.
-  link.insert(link.end(),
-              {"-iquote", headers, "-idirafter", headers, "-o", folder_.path() / "convc-runner"});
+  link.insert(link.end(), {"-iquote", headers, "-idirafter", headers, "-o", program()});
   const auto add_source = [&](const std::string& name, std::string_view text) {
     replace_file(folder_.path() / name, text);
     if (fs::path(name).extension() == ".c") link.push_back(folder_.path() / name);
@@ -123,6 +112,21 @@ Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, c
   run_checked(link);
 }
 
+std::string Runner::request_header(std::int64_t kernel, const Problem& problem,
+                                   const Conditions& conditions) {
+  runner_request request{};
+  request.magic = RUNNER_MAGIC;
+  request.kernel = kernel;
+  request.use_embedded = conditions.use_embedded ? 1 : 0;
+  std::copy_n(problem.input_sizes().begin(), 4, request.input_sizes);
+  request.out_channels = problem.out_channels;
+  request.placement = static_cast<int>(conditions.placement);
+  std::copy_n(conditions.gaps.begin(), 3, request.gaps);
+  request.threads = conditions.threads;
+  request.timing_seconds = conditions.timing_seconds;
+  return {reinterpret_cast<const char*>(&request), sizeof request};
+}
+
 bool Runner::is_emulated() const {
   return !options_.command.empty() &&
          fs::path(options_.command[0]).filename().string().rfind("qemu", 0) == 0;
@@ -130,7 +134,7 @@ bool Runner::is_emulated() const {
 
 std::string Runner::exchange(const std::string& requests) const {
   Command command = options_.command;
-  command.push_back(folder_.path() / "convc-runner");
+  command.push_back(program());
   ProcessResult result;
   try {
     result = run_process(command, requests, options_.time_limit_seconds);

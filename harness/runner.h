@@ -64,6 +64,11 @@ class Runner {
                                               const std::vector<const Operands*>& operands,
                                               const Conditions& conditions = {}) const;
 
+  // For running jobs elsewhere: the program, and the runner_request that begins a job.
+  [[nodiscard]] std::filesystem::path program() const { return folder_.path() / "convc-runner"; }
+  static std::string request_header(std::int64_t kernel, const Problem& problem,
+                                    const Conditions& conditions);
+
   // Times from an emulator say nothing about hardware.
   [[nodiscard]] bool is_emulated() const;
 
