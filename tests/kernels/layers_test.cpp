@@ -96,6 +96,26 @@ TEST_CASE("ones_transposed gives its exact table in F32 and F16") {
   });
 }
 
+TEST_CASE("F32 keeps its bounds over 20,000 terms, and direct is exact on integers") {
+  const std::string layer =
+      R"("input": [1, 12, 12, 2222], "out_channels": 16, "kernel": 3, "pads": 1, "algorithm": )";
+  const Problem direct = problem_from(layer + R"("direct")");
+  // Σ|x·w| is below 2^24.
+  const Operands integers = operands_of(direct, {29, 3, 27, -1, 28}, {28, 27, -5, 25, 26, 1, 23});
+  const Array exact = Reference(direct, integers).output();
+  for_each_target(Which::Native, [&](const Target& target, int) {
+    const Library library = library_of(target, {direct, problem_from(layer + R"("winograd")")});
+    const BuiltLibrary built = build(library);
+    for (const PlannedKernel& planned : library.kernels) {
+      for (const Trial& trial : verification_trials(planned.kernel)) {
+        check_trial(built.runner(), planned, trial);
+      }
+    }
+    CHECK((built.runner().run(library.kernels[0].kernel.problem, integers).output.bytes ==
+           exact.bytes));
+  });
+}
+
 TEST_CASE("run-time sizes work with each algorithm, in both layouts", "[sizes]") {
   const std::vector<std::string> layers = {
       R"("out_channels": 10, "kernel": [3, 4], "strides": [2, 3], "pads": "same")",
