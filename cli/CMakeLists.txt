@@ -11,8 +11,9 @@ convc_component(cli
     run.cpp
     spec_options.cpp
     targets.cpp
+    tune.cpp
     verify.cpp
-  PUBLIC convc_analysis convc_compiler convc_harness convc_importer
+  PUBLIC convc_analysis convc_compiler convc_harness convc_importer convc_tuner
   PRIVATE CLI11::CLI11)
 set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")
 

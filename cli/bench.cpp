@@ -42,7 +42,7 @@ class Bench : public Subcommand {
   }
 
   void execute() override {
-    const Library library = spec_.plan(spec_.load());
+    const Library library = spec_.plan(spec_.load(), execution_.threads);
     const BuiltLibrary built(library, execution_, with_progress({}, library));
     const bool emulated = built.runner().is_emulated();
     if (emulated)

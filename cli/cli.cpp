@@ -24,6 +24,7 @@ constexpr std::unique_ptr<Subcommand> (*kSubcommands[])() = {
     verify_command,   //
     bench_command,    //
     explain_command,  //
+    tune_command,     //
     import_command,   //
     diff_command,     //
     targets_command,  //

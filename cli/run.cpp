@@ -142,7 +142,7 @@ class Run : public Subcommand {
     conditions.threads = execution_.threads;
     conditions.use_embedded = weights_.empty() && bias_.empty() && spec.kernels[0].constants;
     if (!conditions.use_embedded) spec.kernels[0].constants.reset();
-    const BuiltLibrary built(spec_.plan(std::move(spec)), execution_);
+    const BuiltLibrary built(spec_.plan(std::move(spec), execution_.threads), execution_);
     return built.runner().run(problem, operands, conditions).output;
   }
 

@@ -4,12 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <sstream>
+#include <optional>
 #include <utility>
 
 #include "compiler/planner.h"
 #include "compiler/targets.h"
 #include "spec/error.h"
+#include "tuner/tuned_plans.h"
 
 namespace convc {
 namespace {
@@ -42,6 +43,10 @@ Flags SpecOptions::flags() {
       {"--kernel", &kernels, "NAME", "Only this kernel; may be repeated"},
       {"--set", &settings, "NAME=VALUE", "Pin a setting of every kernel's plan; may be repeated"},
       {"--plan", &manifest, "MANIFEST", "Build the plans that an earlier manifest records"},
+      {"--tuning", &tuning, "FILE", "Build the plans that `convc tune` found"},
+      {"--tuning-device", &tuning_device, "NAME", "The device's name in the tuning file"},
+      Flag{"--tuning-threads", &tuning_threads, "N", "Prefer plans tuned for this many threads"}
+          .within(1, 1024),
   };
   return joined({own, model.flags()});
 }
@@ -64,32 +69,41 @@ Model SpecOptions::load_model() const {
 
 Settings SpecOptions::fixed_settings() const {
   // A whole plan, as convc prints it, can be given as one argument.
-  std::istringstream words(fmt::format("{}", fmt::join(settings, " ")));
-  Settings fixed;
-  for (std::string word; words >> word;) {
-    const std::size_t equals = word.find('=');
-    if (equals == 0 || equals == std::string::npos) {
-      throw InputError(fmt::format("--set {}: expected NAME=VALUE", word));
-    }
-    fixed[word.substr(0, equals)] = word.substr(equals + 1);
+  try {
+    return parse_settings(fmt::format("{}", fmt::join(settings, " ")));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--set {}", error.what()));
   }
-  return fixed;
 }
 
-Library SpecOptions::plan(Spec spec) const {
+Library SpecOptions::plan(Spec spec, int threads) const {
   if (target == "reference") throw InputError("the target reference is for `convc run` only");
   const Settings fixed = fixed_settings();
-  if (!manifest.empty() && !fixed.empty()) {
-    throw InputError("--plan fixes every setting, so --set cannot be used with it");
+  if (!manifest.empty() && (!fixed.empty() || !tuning.empty())) {
+    throw InputError("--plan fixes every setting, so --set and --tuning cannot be used with it");
+  }
+  std::optional<TunedPlans> tuned;
+  if (!tuning.empty()) {
+    tuned.emplace(tuning, tuning_device, tuning_threads > 0 ? tuning_threads : threads);
   }
   Library library{spec.name, find_target(target), {}};
   for (Kernel& kernel : spec.kernels) {
     std::vector<Plan> plans;
+    std::vector<std::string> notes;
     try {
-      plans = manifest.empty() ? choose_plans(kernel.problem, library.target, fixed)
-                               : plans_from_manifest(manifest, kernel.problem, library.target);
+      if (!manifest.empty()) {
+        plans = plans_from_manifest(manifest, kernel.problem, library.target);
+      } else if (tuned) {
+        plans = tuned->choose(kernel.problem, library.target, fixed, notes);
+      } else {
+        plans = choose_plans(kernel.problem, library.target, fixed);
+      }
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: {}", place_of(kernel.problem), error.what()));
+    }
+    for (const std::string& note : notes) {
+      fmt::print(stderr, "convc: warning: {}: kernel \"{}\": {}\n", tuning, kernel.problem.name,
+                 note);
     }
     library.kernels.push_back({std::move(kernel), std::move(plans)});
   }

@@ -17,6 +17,9 @@ struct SpecOptions {
   std::vector<std::string> kernels;  // empty means all
   std::vector<std::string> settings;
   std::string manifest;
+  std::string tuning;
+  std::string tuning_device;
+  int tuning_threads = 0;
   ModelOptions model;
 
   Flags flags();
@@ -26,7 +29,8 @@ struct SpecOptions {
   // The same with all of an ONNX model's steps. A spec file has none.
   [[nodiscard]] Model load_model() const;
   [[nodiscard]] Settings fixed_settings() const;
-  [[nodiscard]] Library plan(Spec spec) const;
+  // `threads` chooses among a tuning file's plans.
+  [[nodiscard]] Library plan(Spec spec, int threads = 1) const;
 
   // How an error about this kernel begins.
   [[nodiscard]] std::string place_of(const Problem& problem) const;

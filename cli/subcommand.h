@@ -59,6 +59,7 @@ std::unique_ptr<Subcommand> explain_command();
 std::unique_ptr<Subcommand> import_command();
 std::unique_ptr<Subcommand> run_command();
 std::unique_ptr<Subcommand> targets_command();
+std::unique_ptr<Subcommand> tune_command();
 std::unique_ptr<Subcommand> verify_command();
 
 }  // namespace convc

@@ -55,7 +55,7 @@ class Verify : public Subcommand {
   }
 
   void execute() override {
-    const Library library = spec_.plan(spec_.load());
+    const Library library = spec_.plan(spec_.load(), execution_.threads);
     const BuiltLibrary built(library, execution_, with_progress({}, library));
     const VerifyOptions options{execution_.threads, static_cast<std::uint64_t>(seed_), full_};
     const std::size_t width = name_column_width(library);
