@@ -30,7 +30,10 @@ InputChannel input_channel(const Convolution& conv) {
     if (depth > problem.group_inputs()) exists = exists && k < problem.group_inputs();
     return {index, exists};
   }
-  if (depth == problem.group_inputs()) return {c, always};
+  // A schedule may transform a whole vector of channels even if there are fewer.
+  const bool narrow = conv.format.algorithm == Algorithm::Winograd && problem.groups == 1 &&
+                      depth < conv.format.lanes;
+  if (depth == problem.group_inputs() && !narrow) return {c, always};
   if (problem.groups == 1) return {c, c < problem.in_channels};
   return {c / depth * problem.group_inputs() + c % depth, c % depth < problem.group_inputs()};
 }

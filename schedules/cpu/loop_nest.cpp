@@ -1,6 +1,7 @@
 // Arranges the stages into the loop nest of tiling.h.
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
+#include "schedules/cpu/prefetch.h"
 #include "schedules/cpu/tiling.h"
 
 namespace convc {
@@ -36,6 +37,8 @@ class LoopNest {
     } else {
       arrange_direct();
     }
+    // Lanes without a column are computed anyway, since whole vectors are the quickest.
+    for (Func stage : whole_vectors_) stage.bound(lane, 0, format_.lanes);
     // Every guard is a cheap, predictable branch; peeling them would multiply the code.
     store_.never_partition_all();
     lowering_.passes.emplace_back(unmask_padded_loads);
@@ -92,6 +95,7 @@ class LoopNest {
     Func sums = format_.parts > 1 ? s_.total : s_.outer_reduction().sum;
     sums.bound_extent(x, t_.register_width).bound_extent(y, t_.register_height);
     if (format_.parts > 1) {
+      whole_vectors_.push_back(s_.total);
       unroll_tile(
           s_.total.compute_at(register_tile).store_in(MemoryType::Register).vectorize(lane));
       Stage add_parts = s_.total.update();
@@ -111,10 +115,8 @@ class LoopNest {
       vectorize_channels(s_.source, std::max(block, 1),
                          cpu_.vector_bytes / s_.source.type().bytes());
     }
-    if (!t_.panels_inside) {
-      prefetch({".tile_x", ".tile_y"},
-               t_.block_width / t_.register_width * t_.block_height / t_.register_height);
-    }
+    prefetch({".tile_x", ".tile_y"},
+             t_.block_width / t_.register_width * t_.block_height / t_.register_height);
   }
 
   void arrange_winograd(WinogradStages& w) {
@@ -131,6 +133,7 @@ class LoopNest {
         .unroll(unrolled)
         .fuse(block, share_, task_)
         .parallel(task_);
+    whole_vectors_ = {s_.result, s_.total};
     s_.result.compute_at(s_.output, looped)
         .store_in(MemoryType::Register)
         .vectorize(lane)
@@ -162,7 +165,11 @@ class LoopNest {
         .bound_storage(tile, t_.block_width | 1)
         .reorder(c, piece_x, piece_y, tile, u, v);
     const int lanes = cpu_.vector_bytes / w.input_columns.type().bytes();
-    vectorize_channels(input, g_.depth(), lanes);
+    if (g_.source_channels < format_.lanes && problem_.groups == 1 && cpu_.has_masks) {
+      input.split(c, c, channel_lane_, format_.lanes, TailStrategy::RoundUp).vectorize(channel_lane_);
+    } else {
+      vectorize_channels(input, g_.depth(), lanes);
+    }
     input.reorder(channel_lane_, u, v, c, piece_x, piece_y, tile)
         .unroll(across ? u : v)
         .never_partition_all();
@@ -190,6 +197,7 @@ class LoopNest {
   // A register tile's sums stay in registers from the first step to the last.
   void sum_in_registers(const LoopLevel& register_tile) {
     Reduction& r = s_.products;
+    whole_vectors_.push_back(s_.outer_reduction().sum);
     LoopLevel level = register_tile;
     if (s_.runs) {
       Reduction& runs = *s_.runs;
@@ -238,11 +246,27 @@ class LoopNest {
   }
 
   void prefetch(const std::vector<std::string>& tile_loops, int tiles) {
-    if (t_.prefetch == 0) return;
-    const int per_step = format_.panel_width() * g_.step;
-    lowering_.passes.push_back(
-        prefetch_weights({"." + steps_.name(), tile_loops, per_step * g_.steps() * g_.pieces(),
-                          tiles, per_step * t_.unroll_steps}));
+    Prefetch plan;
+    if (t_.prefetch_weights && !t_.panels_inside) {
+      plan.tile_loops = tile_loops;
+      plan.tiles = tiles;
+      plan.weights_span = format_.panel_width() * g_.step * g_.steps() * g_.pieces();
+    }
+    if (t_.prefetch_images) {
+      plan.task_loop = "." + task_.name();
+      plan.output = s_.output.name();
+      plan.element_bytes = size_of(problem_.dtype);
+      // The next row of blocks begins to read where this one ends.
+      const int across = s_.winograd ? g_.width.winograd.tiles : t_.rows_x;
+      const bool one_row = problem_.height.size == 1;
+      plan.blocks_ahead = one_row ? 1 : divide_up(across, t_.block_width);
+      const double bytes = 1.0 * size_of(problem_.dtype) * problem_.batch / t_.blocks;
+      plan.input_bytes = bytes * problem_.in_channels * problem_.height.size * problem_.width.size;
+      plan.output_bytes = bytes * problem_.out_channels * problem_.out_height() * problem_.out_width();
+      plan.products = 1.0 * g_.panels * tiles * g_.points() * g_.steps() * g_.pieces();
+    }
+    plan.weights_per_step = format_.panel_width() * g_.step;
+    lowering_.passes.push_back(prefetch_ahead(plan));
   }
 
   const Cpu& cpu_;
@@ -254,6 +278,7 @@ class LoopNest {
   Stages& s_;
   const OutputLoops& o_;
   Stage store_;
+  std::vector<Func> whole_vectors_;
   const RVar task_{"task"}, share_{"share"}, source_{"group"}, panel_{"group_panel"},
       steps_{"steps"};
   const Var channel_lane_{"channel_lane"};

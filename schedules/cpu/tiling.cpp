@@ -64,7 +64,9 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
   block_width =
       balanced_block(rows_x, register_width, knobs.at("block_width"), problem.width.dynamic);
   unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
-  prefetch = cpu.has_prefetch ? knobs.at("prefetch") : 0;
+  prefetch_weights = cpu.has_prefetch && knobs.at("prefetch_weights") != 0;
+  prefetch_images =
+      cpu.has_prefetch && knobs.at("prefetch_images") != 0 && problem.layout == Layout::NHWC;
   if (!winograd) {
     rows_y = g.height.window.steps;
     // Rows that skip different taps cannot share a tile.
@@ -87,6 +89,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
   // Pixels a large power of two apart would compete for a few sets of the cache.
   const int line = 64 / operand_bytes(format.arithmetic);
   channel_pitch = staged_channels + (staged_channels % (4 * line) == 0 ? line : 0);
+  if (winograd) channel_pitch = std::max(channel_pitch, format.lanes);
   const auto staged_elements = [&] {
     if (winograd) return 1.0 * channel_pitch * block_width * g.points() * g.pieces();
     return 1.0 * channel_pitch * g.width.window.footprint(block_width) *
@@ -96,6 +99,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     block_width = register_width;
     block_height = register_height;
   }
+  blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) * (winograd ? 1 : problem.batch);
 }
 
 std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& format) const {
@@ -119,7 +123,8 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
                                : up_to({4, 1, 2}, g.run_steps)},
-      {"prefetch", "1 fetches the next weights while these are used", 0, 1, {0, 1}}};
+      {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
+{"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
   if (winograd) return knobs;
   knobs.push_back({"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,
                    up_to({1, 2, 3, 4, 6, 8}, format.skip_padding ? 1 : std::min(fitting, rows_y))});

@@ -22,12 +22,14 @@ struct Tiling {
   int rows_x = 1, rows_y = 1;
   int register_width = 1, register_height = 1;
   int block_width = 1, block_height = 1;  // multiples of the register tile
+  double blocks = 1;
 
   int unroll_steps = 1;
   int unroll_pieces = 0;  // how many of the two axes
   bool staged = true;     // the product reads a copy of the input
   bool panels_inside = false;
-  int prefetch = 0;
+  bool prefetch_weights = false;
+  bool prefetch_images = false;
 
   // Panels that read the same source channels, and the channels of one block's copy.
   int panels_per_source = 1;

@@ -1,0 +1,150 @@
+#include "schedules/cpu/prefetch.h"
+
+#include <cmath>
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+constexpr int kCacheLine = 64;
+constexpr int kMaxLinesPerIteration = 16;
+
+// The loads of packed weights in a statement, unless it holds a loop of its own.
+class WeightLoads : public IRVisitor {
+ public:
+  explicit WeightLoads(const Stmt& body) { body.accept(this); }
+
+  Expr first_index;  // with the lets around it put back
+  int element_bytes = 1;
+  std::set<Expr, IRDeepCompare> indices;
+  int elements = 0;
+  bool has_loop = false;
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const For* /*loop*/) override { has_loop = true; }
+  void visit(const Load* load) override {
+    IRVisitor::visit(load);
+    if (load->name != kWeightsBuffer || !indices.insert(load->index).second) return;
+    if (!first_index.defined()) first_index = load->index;
+    element_bytes = load->type.bytes();
+    elements += load->type.lanes();
+  }
+  template <typename LetType>
+  void visit_let(const LetType* let) {
+    let->value.accept(this);
+    const bool found_earlier = first_index.defined();
+    let->body.accept(this);
+    if (first_index.defined() && !found_earlier) {
+      first_index = substitute(let->name, let->value, first_index);
+    }
+  }
+  void visit(const Let* let) override { visit_let(let); }
+  void visit(const LetStmt* let) override { visit_let(let); }
+};
+
+Expr wide(const Expr& value) {
+  return cast<std::int64_t>(value);
+}
+
+Expr address_of(const std::string& buffer) {
+  return Halide::reinterpret<std::int64_t>(Variable::make(Halide::Handle(), buffer));
+}
+
+// Halide's own prefetch is non-temporal, which would keep the line out of the second-level cache.
+Stmt fetch(const Expr& address) {
+  const Expr pointer = reinterpret(Halide::Handle(), address);
+  return Evaluate::make(Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
+}
+
+Expr image_span(const std::string& name) {
+  const Expr buffer = Variable::make(Halide::type_of<halide_buffer_t*>(), name + ".buffer");
+  Expr elements = wide(1);
+  for (int axis = 0; axis < 4; ++axis) {
+    const auto field = [&](const char* getter) {
+      return wide(Call::make(Halide::Int(32), getter, {buffer, axis}, Call::Extern));
+    };
+    elements += (field(Call::buffer_get_extent) - 1) * field(Call::buffer_get_stride);
+  }
+  return elements;
+}
+
+class AddPrefetches : public IRMutator {
+ public:
+  explicit AddPrefetches(const Prefetch& prefetch) : p_(prefetch) {}
+
+ private:
+  using IRMutator::visit;
+
+  static Stmt with_body(const For* loop, const Stmt& body) {
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
+                     loop->device_api, body);
+  }
+
+  Stmt visit(const For* loop) override {
+    const Expr index = Variable::make(Halide::Int(32), loop->name) - loop->min;
+    const auto is_named = [&](const std::string& suffix) { return ends_with(loop->name, suffix); };
+    if (!p_.task_loop.empty() && is_named(p_.task_loop)) return visit_task(loop, index);
+
+    const bool counts_tiles = std::any_of(p_.tile_loops.begin(), p_.tile_loops.end(), is_named);
+    const ScopedValue<Expr> tile(tile_, counts_tiles ? tile_ * loop->extent + index : tile_);
+    const ScopedValue<Expr> iteration(iteration_, iteration_ * wide(loop->extent) + wide(index));
+    const WeightLoads loads(loop->body);
+    if (loads.has_loop || loads.elements == 0) return IRMutator::visit(loop);
+
+    std::vector<Stmt> body;
+    if (p_.weights_span > 0) fetch_weights(loads, body);
+    if (in_task_) {
+      const double iterations = p_.products * p_.weights_per_step / loads.elements;
+      fetch_slice("next_input", p_.input_bytes / iterations, body);
+      fetch_slice("next_output", p_.output_bytes / iterations, body);
+    }
+    body.push_back(loop->body);
+    return with_body(loop, Block::make(body));
+  }
+
+  Stmt visit_task(const For* loop, const Expr& index) {
+    const ScopedValue<bool> in_task(in_task_, true);
+    const auto slice = [&](const std::string& buffer) {
+      return address_of(buffer) + image_span(buffer) * p_.element_bytes / wide(loop->extent) *
+                                      wide(index + p_.blocks_ahead);
+    };
+    Stmt body = LetStmt::make("next_input", slice(kInputBuffer), mutate(loop->body));
+    return with_body(loop, LetStmt::make("next_output", slice(p_.output), body));
+  }
+
+  void fetch_weights(const WeightLoads& loads, std::vector<Stmt>& body) const {
+    const Expr next = wide(simplify(extract_lane(loads.first_index, 0))) + p_.weights_span;
+    const int lines = divide_up(loads.elements * loads.element_bytes, kCacheLine);
+    const int share = divide_up(lines, p_.tiles);
+    for (int i = 0; i < std::min(share, kMaxLinesPerIteration); ++i) {
+      body.push_back(fetch(address_of(kWeightsBuffer) + next * loads.element_bytes +
+                           wide(tile_) * (share * kCacheLine) + i * kCacheLine));
+    }
+  }
+
+  void fetch_slice(const std::string& start, double bytes_per_iteration, std::vector<Stmt>& body) const {
+    const int stride = static_cast<int>(std::ceil(bytes_per_iteration));
+    const Expr first = Variable::make(Halide::Int(64), start) + iteration_ * stride;
+    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {
+      body.push_back(fetch(first + i * kCacheLine));
+    }
+  }
+
+  const Prefetch& p_;
+  bool in_task_ = false;
+  Expr tile_ = 0;
+  Expr iteration_ = wide(0);
+};
+
+}  // namespace
+
+Lowering::Pass prefetch_ahead(const Prefetch& prefetch) {
+  return [prefetch](const Stmt& body) { return AddPrefetches(prefetch).mutate(body); };
+}
+
+}  // namespace convc

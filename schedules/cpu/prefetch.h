@@ -1,0 +1,33 @@
+// Software prefetch, spread evenly over the product's innermost loop.
+//
+// Copies, transforms and stores touch memory in bursts and the product hardly at all, so without
+// this, time spent waiting for memory adds to the arithmetic instead of hiding behind it.
+#pragma once
+
+#include "schedules/lowering.h"
+
+namespace convc {
+
+struct Prefetch {
+  int weights_per_step = 0;
+
+  // `tiles` register tiles in turn read the same span of weights, and each fetches its share of
+  // the next span. A span of 0 turns this off.
+  int weights_span = 0;
+  int tiles = 1;
+  std::vector<std::string> tile_loops;  // suffixes of loop names
+
+  // Blocks advance through the images roughly in memory order, so each task fetches an equal
+  // slice of them, some way ahead. An empty name turns this off.
+  std::string task_loop;
+  std::string output;  // the buffer's name
+  int element_bytes = 1;
+  int blocks_ahead = 1;
+  double input_bytes = 0;  // per block
+  double output_bytes = 0;
+  double products = 1;  // steps of a register tile, per block
+};
+
+Lowering::Pass prefetch_ahead(const Prefetch& prefetch);
+
+}  // namespace convc
