@@ -77,6 +77,7 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
       platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic()};
   Lowering lowering{define_convolution(problem, plan.format, inputs), threads, {}};
   constrain_image(lowering.stages.output.output_buffer(), problem, problem.out_channels);
+  lowering.pixel_stride = input.dim(1).stride();
   schedule.apply(problem, plan, lowering);
 
   ScratchSizes scratch;

@@ -64,7 +64,9 @@ Convolution::Convolution(const Problem& problem, const Format& format, const Inp
       inputs(inputs),
       geometry(problem, format),
       height(problem, problem.height, geometry.height, inputs.height),
-      width(problem, problem.width, geometry.width, inputs.width) {}
+      width(problem, problem.width, geometry.width, inputs.width) {
+  stages.inputs = inputs;
+}
 
 Expr Convolution::real_panel() const {
   return clamp(dim::panel, 0, geometry.panels - 1);
@@ -81,9 +83,13 @@ Column Convolution::first_column() const {
 Expr load_where(const Expr& condition, const Expr& load) {
   using Halide::Internal::Call;
   if (Halide::Internal::is_const_one(Halide::Internal::simplify(condition))) return load;
-  const Expr masked =
-      Call::make(load.type(), Call::if_then_else, {condition, load}, Call::PureIntrinsic);
-  return select(condition, masked, Halide::cast(load.type(), 0));
+  return Call::make(load.type(), Call::if_then_else, {condition, load}, Call::PureIntrinsic);
+}
+
+Expr known_within(const Expr& index, const Expr& size) {
+  using Halide::Internal::Call;
+  // Halide's own promise is impure, which would stop it from masking vector stores.
+  return Call::make(index.type(), Call::unsafe_promise_clamped, {index, 0, size - 1}, Call::PureIntrinsic);
 }
 
 Stages define_convolution(const Problem& problem, const Format& format, const Inputs& inputs) {

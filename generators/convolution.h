@@ -73,8 +73,11 @@ void define_winograd(Convolution& conv);
 Halide::Expr epilogue(const Convolution& conv, const Halide::Expr& sum,
                       const Halide::Expr& residual);
 
-// `load`, but read only in the vector lanes where `condition` holds; zero in the others.
+// `load`, but read only in the vector lanes where `condition` holds; the others are undefined.
 Halide::Expr load_where(const Halide::Expr& condition, const Halide::Expr& load);
+
+// Tells bounds inference that `index` is in [0, size) wherever it is used.
+Halide::Expr known_within(const Halide::Expr& index, const Halide::Expr& size);
 
 // States what Halide cannot prove: that the update writes no element twice, so that its loops may
 // run in any order.

@@ -28,7 +28,7 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   const Column column = column_at(format, geometry, lane, vector, panel);
   const Coordinate out_x = output_coordinate(width, position.step_x, column.phase_x);
   const Coordinate out_y = output_coordinate(height, position.step_y, column.phase_y);
-  const Expr channel = unsafe_promise_clamped(column.channel, 0, problem.out_channels - 1);
+  const Expr channel = known_within(column.channel, problem.out_channels);
 
   Expr residual;
   if (problem.residual) {
@@ -52,9 +52,9 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   stages.output = Halide::Func("output");
   stages.output(dim::c, x, y, n) = Halide::undef(stored_type(problem.dtype));
   stages.output(in_loops(channel),
-                unsafe_promise_clamped(in_loops(out_x.value), 0, width.out_size - 1),
-                unsafe_promise_clamped(in_loops(out_y.value), 0, height.out_size - 1),
-                unsafe_promise_clamped(in_loops(position.item), 0, inputs.batch - 1)) =
+                known_within(in_loops(out_x.value), width.out_size),
+                known_within(in_loops(out_y.value), height.out_size),
+                known_within(in_loops(position.item), inputs.batch)) =
       stages.result(o[0], o[1], o[2], o[3], o[4], o[5]);
   stages.loops = {o[0], o[1], o[2], o[3], o[4], o[5]};
   declare_distinct_writes(stages.output);

@@ -70,13 +70,22 @@ void Convolution::pad_input(Halide::Type type) {
   const InputChannel channel = input_channel(*this);
   const Expr index = Halide::Internal::is_const_one(channel.exists) && !format.across_groups
                          ? channel.index
-                         : unsafe_promise_clamped(channel.index, 0, problem.in_channels - 1);
-  const Expr stored = inputs.input(index, clamp(x, 0, width.in_size - 1),
-                                   clamp(y, 0, height.in_size - 1), clamp(n, 0, inputs.batch - 1));
+                         : known_within(channel.index, problem.in_channels);
+  const auto read = [&](const Expr& column, const Expr& row) {
+    const Expr stored = inputs.input(index, column, row, clamp(n, 0, inputs.batch - 1));
+    Expr value = convert(*this, load_where(channel.exists, stored), type);
+    // Padded channels meet zero weights, so they only have to be finite.
+    if (geometry.depth() == problem.group_inputs()) return value;
+    return select(channel.exists, value, Halide::Internal::make_zero(type));
+  };
   stages.source = Halide::Func("source");
   stages.source(c, x, y, n) =
       select(inside(width, x) && inside(height, y),
-             convert(*this, load_where(channel.exists, stored), type), padding(problem, type));
+             read(clamp(x, 0, width.in_size - 1), clamp(y, 0, height.in_size - 1)),
+             padding(problem, type));
+  stages.unpadded = Halide::Func("unpadded");
+  stages.unpadded(c, x, y, n) = read(known_within(x, width.in_size),
+                                     known_within(y, height.in_size));
 }
 
 Expr Convolution::source_channel() const {

@@ -55,8 +55,10 @@ struct OutputLoops {
 };
 
 struct Stages {
+  Inputs inputs;
   // (c, x, y, n): the padded input, converted for the product or the Winograd transform.
   Halide::Func source;
+  Halide::Func unpadded;  // the same, but only for pixels inside the image; no stage calls it
   // (c, piece_x, piece_y, x, y, n, panel): the product's left side. c runs over the reduction's
   // channels, or with Format::across_groups over the panel's columns for each of them.
   Halide::Func operand;

@@ -13,6 +13,8 @@ struct Lowering {
   // and may change only speed.
   using Pass = std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt&)>;
   std::vector<Pass> passes;
+
+  Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
 };
 
 // The names of the pipeline's buffers in the lowered statement.

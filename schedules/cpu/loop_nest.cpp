@@ -1,5 +1,6 @@
 // Arranges the stages into the loop nest of tiling.h.
 #include "schedules/cpu/cpu_schedule.h"
+#include "schedules/cpu/interior.h"
 #include "schedules/cpu/passes.h"
 #include "schedules/cpu/prefetch.h"
 #include "schedules/cpu/tiling.h"
@@ -17,6 +18,12 @@ using Halide::RVar;
 using Halide::Stage;
 using Halide::TailStrategy;
 using Halide::Var;
+using Halide::Internal::Interval;
+
+// The aligned run of `size` values that holds `var`.
+Interval run_around(const Var& var, int size) {
+  return {var / size * size, var / size * size + (size - 1)};
+}
 
 class LoopNest {
  public:
@@ -95,12 +102,7 @@ class LoopNest {
     Func sums = format_.parts > 1 ? s_.total : s_.outer_reduction().sum;
     sums.bound_extent(x, t_.register_width).bound_extent(y, t_.register_height);
     if (format_.parts > 1) {
-      whole_vectors_.push_back(s_.total);
-      unroll_tile(
-          s_.total.compute_at(register_tile).store_in(MemoryType::Register).vectorize(lane));
-      Stage add_parts = s_.total.update();
-      add_parts.reorder(s_.parts, lane, vector, x, y).atomic().vectorize(s_.parts).vectorize(lane);
-      unroll_tile(add_parts);
+      add_parts(register_tile);
     }
     if (t_.staged) {
       const int block = t_.panels_inside && g_.panels > 1
@@ -114,6 +116,13 @@ class LoopNest {
           .never_partition_all();
       vectorize_channels(s_.source, std::max(block, 1),
                          cpu_.vector_bytes / s_.source.type().bytes());
+    } else if (t_.has_interior) {
+      add_interior_version(problem_, s_.operand,
+                           {{x.name(), run_around(x, t_.register_width)},
+                            {y.name(), run_around(y, t_.register_height)},
+                            {piece_x.name(), {0, g_.width.pieces() - 1}},
+                            {piece_y.name(), {0, g_.height.pieces() - 1}}},
+                           lowering_);
     }
     prefetch({".tile_x", ".tile_y"},
              t_.block_width / t_.register_width * t_.block_height / t_.register_height);
@@ -159,6 +168,9 @@ class LoopNest {
     sum_in_registers(LoopLevel(s_.total, tile_x));
     prefetch({".tile_x"}, t_.block_width / t_.register_width);
 
+    if (t_.has_interior) {
+      add_interior_version(problem_, w.input_columns, {{i.name(), {0, g_.width.points() - 1}}}, lowering_);
+    }
     Func input = w.transformed_input;
     input.compute_at(s_.output, source_)
         .bound_storage(c, t_.channel_pitch)
@@ -181,6 +193,15 @@ class LoopNest {
           .unroll(v)
           .never_partition_all();
     }
+  }
+
+  // Adding the parts of a whole row at once takes far fewer shuffles than one vector at a time.
+  void add_parts(const LoopLevel& register_tile) {
+    whole_vectors_.push_back(s_.total);
+    Func finished = s_.outer_reduction().sum;
+    unroll_tile(finished.in(s_.total).compute_at(register_tile).store_in(MemoryType::Stack).vectorize(part).vectorize(lane));
+    s_.total.compute_at(register_tile).store_in(MemoryType::Register).vectorize(lane).vectorize(vector).vectorize(x).unroll(y);
+    s_.total.update().reorder(s_.parts, lane, vector, x, y).atomic().vectorize(s_.parts).vectorize(lane).vectorize(vector).vectorize(x).unroll(y);
   }
 
   // The last vector overlaps the one before it, so nothing is masked or read out of bounds.

@@ -52,8 +52,7 @@ bool can_read_in_place(const Problem& problem, const Format& format, const Geome
                          (format.arithmetic != Arithmetic::U8S8 || problem.dtype == DType::U8) &&
                          (format.arithmetic != Arithmetic::S8S8 || problem.dtype == DType::S8);
   return same_type && g.depth() == problem.group_inputs() &&
-         (problem.layout == Layout::NHWC || g.step == 1) &&
-         (format.parts > 1 || (!g.width.window.reads_padding && !g.height.window.reads_padding));
+         (problem.layout == Layout::NHWC || g.step == 1);
 }
 
 Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
@@ -82,6 +81,14 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     staged = knobs.at("copy_input") != 0 || !can_read_in_place(problem, format, g);
     panels_inside = knobs.at("panels_inside") != 0;
   }
+
+  const auto can_be_inside = [&](const Axis& axis, const AxisGeometry& a, int rows) {
+    if (axis.dynamic) return true;
+    if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
+    return a.window.steps > 2 * rows || !a.window.reads_padding;
+  };
+  has_interior = (winograd || !staged) && can_be_inside(problem.width, g.width, register_width) &&
+                 can_be_inside(problem.height, g.height, register_height);
 
   panels_per_source = format.across_groups ? 1 : g.group_panels();
   staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
@@ -131,7 +138,7 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
                    up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
   knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
-                   g.pieces() > 1 ? std::vector{0, 1, 2} : std::vector{0}});
+                   g.pieces() > 1 && (format.across_groups || format.parts > 1) ? std::vector{1, 0, 2} : std::vector{0}});
   knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
                    can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});
   knobs.push_back({"panels_inside", "1 finishes all channels of a register tile before the next", 0,

@@ -27,6 +27,7 @@ struct Tiling {
   int unroll_steps = 1;
   int unroll_pieces = 0;  // how many of the two axes
   bool staged = true;     // the product reads a copy of the input
+  bool has_interior = false;  // tiles inside the image have code of their own
   bool panels_inside = false;
   bool prefetch_weights = false;
   bool prefetch_images = false;
