@@ -74,7 +74,8 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
       size(1, problem.width.dynamic, problem.width.size),
       size(2, problem.height.dynamic, problem.height.size),
       size(3, problem.dynamic_batch || problem.batch > 1, 1),
-      platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic()};
+      platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic(),
+      assertions};
   Lowering lowering{define_convolution(problem, plan.format, inputs), threads, {}};
   constrain_image(lowering.stages.output.output_buffer(), problem, problem.out_channels);
   lowering.pixel_stride = input.dim(1).stride();

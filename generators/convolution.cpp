@@ -29,9 +29,10 @@ Column column_at(const Format& format, const Geometry& g, const Expr& lane, cons
   }
 
   Expr exists = Halide::Internal::const_true();
-  if (g.phases > 1 && g.group_pitch > g.phases * g.phase_pitch) exists = phase < g.phases;
+  if (g.phases > 1 && g.group_pitch > g.phases * g.phase_pitch) exists = is_below(phase, g.phases);
   if (g.channels < (g.phases > 1 ? g.phase_pitch : g.group_pitch)) {
-    exists = exists && (g.channels % format.lanes == 0 ? first : first + offset) < g.channels;
+    exists =
+        exists && is_below(g.channels % format.lanes == 0 ? first : first + offset, g.channels);
   }
   const int phases_x = g.width.window.phases;
   return {group * g.channels + first + offset, phase % phases_x, phase / phases_x, exists};
@@ -87,9 +88,7 @@ Expr load_where(const Expr& condition, const Expr& load) {
 }
 
 Expr known_within(const Expr& index, const Expr& size) {
-  using Halide::Internal::Call;
-  // Halide's own promise is impure, which would stop it from masking vector stores.
-  return Call::make(index.type(), Call::unsafe_promise_clamped, {index, 0, size - 1}, Call::PureIntrinsic);
+  return unsafe_promise_clamped(index, 0, size - 1);
 }
 
 Stages define_convolution(const Problem& problem, const Format& format, const Inputs& inputs) {

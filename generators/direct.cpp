@@ -7,17 +7,8 @@
 #include "generators/convolution.h"
 
 namespace convc {
-namespace {
 
 using Halide::Expr;
-
-Expr phase_has_tap(const AxisMap& window, const Expr& phase, const Expr& tap) {
-  std::vector<int> counts(window.phases);
-  for (int p = 0; p < window.phases; ++p) counts[p] = window.taps_of(p);
-  return tap < look_up(counts, phase);
-}
-
-}  // namespace
 
 void define_sliding_window(Convolution& conv) {
   using dim::c, dim::piece_x, dim::piece_y, dim::x, dim::y, dim::n, dim::panel;
@@ -44,18 +35,17 @@ void define_sliding_window(Convolution& conv) {
   conv.stages.operand(c, piece_x, piece_y, x, y, n, panel) =
       conv.stages.source(conv.source_channel(), tap_x(piece_x), tap_y(piece_y), position.item);
 
-  const auto needs = [&](const SizedAxis& axis, const Expr& phase, const Expr& tap) {
-    if (format.fold_phases || axis.window.phases == 1) return Halide::Internal::const_true();
-    return phase_has_tap(axis.window, phase, tap);
+  const auto taps_of = [&](const SizedAxis& axis, const Expr& phase) {
+    std::vector<int> counts(axis.window.phases, axis.window.taps);
+    for (int p = 0; p < axis.window.phases && !format.fold_phases; ++p)
+      counts[p] = axis.window.taps_of(p);
+    const bool all =
+        std::count(counts.begin(), counts.end(), axis.window.taps) == axis.window.phases;
+    return [=](const Expr& tap) {
+      return all ? Halide::Internal::const_true() : tap < look_up(counts, phase);
+    };
   };
-
-  const bool skips_rows = format.skip_padding && height.window.reads_padding;
-  conv.multiply(
-      0, 0, [&](const Expr& tap) { return needs(width, column.phase_x, tap); },
-      [&](const Expr& tap) {
-        const Expr needed = needs(height, column.phase_y, tap);
-        return skips_rows ? needed && tap_y(tap) >= 0 && tap_y(tap) < height.in_size : needed;
-      });
+  conv.multiply(0, 0, taps_of(width, column.phase_x), taps_of(height, column.phase_y));
 
   conv.write_output(conv.stages.total(dim::lane, dim::vector, x, y, n, panel), position, rows);
 }

@@ -90,6 +90,10 @@ int byte_offset(DType stored, Halide::Type operand) {
   return (operand.is_int() ? -128 : 0) - lowest_of(stored);
 }
 
+Expr is_below(const Expr& index, const Expr& size) {
+  return reinterpret<std::uint32_t>(index) < reinterpret<std::uint32_t>(size);
+}
+
 Expr look_up(const std::vector<int>& table, const Expr& index) {
   // Most tables are a line, or have few steps.
   const auto [low, high] = std::minmax_element(table.begin(), table.end());

@@ -32,6 +32,10 @@ Halide::Expr to_float(const Halide::Expr& stored, const HalfCodec& half);
 // What byte arithmetic adds to a stored 8-bit value to give it the signedness that it needs.
 int byte_offset(DType stored, Halide::Type operand);
 
+// 0 <= index < size, in a form that bounds inference does not follow. Under a guard that it does
+// follow, Halide shrinks the tiles at the edge, and their sums can no longer stay in registers.
+Halide::Expr is_below(const Halide::Expr& index, const Halide::Expr& size);
+
 // table[index], for a short table.
 Halide::Expr look_up(const std::vector<int>& table, const Halide::Expr& index);
 

@@ -17,7 +17,7 @@ Coordinate output_coordinate(const SizedAxis& axis, const Expr& step, const Expr
   if (window.phases == 1 && axis.winograd.tile == 1 && axis.winograd.interleave == 1) {
     return {value, Halide::Internal::const_true()};
   }
-  return {value, window.shift > 0 ? value >= 0 && value < axis.out_size : value < axis.out_size};
+  return {value, is_below(value, axis.out_size)};
 }
 
 }  // namespace
@@ -25,10 +25,13 @@ Coordinate output_coordinate(const SizedAxis& axis, const Expr& step, const Expr
 void Convolution::write_output(const Expr& sum, const Position& position,
                                const Halide::Region& rows) {
   using dim::lane, dim::vector, dim::x, dim::y, dim::n, dim::panel;
+  const auto within = [&](const Expr& index, const Expr& size) {
+    return inputs.checkable ? known_within(index, size) : index;
+  };
   const Column column = column_at(format, geometry, lane, vector, panel);
   const Coordinate out_x = output_coordinate(width, position.step_x, column.phase_x);
   const Coordinate out_y = output_coordinate(height, position.step_y, column.phase_y);
-  const Expr channel = known_within(column.channel, problem.out_channels);
+  const Expr channel = within(column.channel, problem.out_channels);
 
   Expr residual;
   if (problem.residual) {
@@ -51,10 +54,9 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   o.where(in_loops(out_x.exists && out_y.exists && column.exists));
   stages.output = Halide::Func("output");
   stages.output(dim::c, x, y, n) = Halide::undef(stored_type(problem.dtype));
-  stages.output(in_loops(channel),
-                known_within(in_loops(out_x.value), width.out_size),
-                known_within(in_loops(out_y.value), height.out_size),
-                known_within(in_loops(position.item), inputs.batch)) =
+  stages.output(in_loops(channel), within(in_loops(out_x.value), width.out_size),
+                within(in_loops(out_y.value), height.out_size),
+                within(in_loops(position.item), inputs.batch)) =
       stages.result(o[0], o[1], o[2], o[3], o[4], o[5]);
   stages.loops = {o[0], o[1], o[2], o[3], o[4], o[5]};
   declare_distinct_writes(stages.output);

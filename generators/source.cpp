@@ -84,8 +84,8 @@ void Convolution::pad_input(Halide::Type type) {
              read(clamp(x, 0, width.in_size - 1), clamp(y, 0, height.in_size - 1)),
              padding(problem, type));
   stages.unpadded = Halide::Func("unpadded");
-  stages.unpadded(c, x, y, n) = read(known_within(x, width.in_size),
-                                     known_within(y, height.in_size));
+  stages.unpadded(c, x, y, n) =
+      read(known_within(x, width.in_size), known_within(y, height.in_size));
 }
 
 Expr Convolution::source_channel() const {

@@ -34,6 +34,8 @@ struct Inputs {
   // Of the input; constants unless they are given at run time.
   Halide::Expr width, height, batch;
   HalfCodec half;
+  // Lets Halide check the output's bounds, at the price of masked stores that go lane by lane.
+  bool checkable = true;
 };
 
 // The loops of one sum of products.

@@ -54,8 +54,8 @@ bool integer_sums_fit(const Problem& problem, const Format& format) {
 }
 
 std::string winograd_fault(const Problem& problem, const Format& format) {
-  if (format.across_groups || format.parts > 1 || format.flat_pixels || format.skip_padding) {
-    return "Winograd takes no across_groups, parts, flat_pixels or skip_padding";
+  if (format.across_groups || format.parts > 1 || format.flat_pixels) {
+    return "Winograd takes no across_groups, parts or flat_pixels";
   }
   if (problem.op == Op::ConvTranspose && !format.fold_phases) return "Winograd needs fold_phases";
   if (std::max(format.tile_height + format.taps_height, format.tile_width + format.taps_width) >
@@ -88,7 +88,6 @@ std::string arithmetic_fault(const Problem& problem, const Format& format) {
     return terms <= exact_float_terms(problem) ? "" : "its f32 partial sums would not be exact";
   }
   if (!multiplies_bytes(format.arithmetic)) return "";
-  if (format.skip_padding) return "byte arithmetic cannot skip padding";
   return weights_fit_bytes(problem) ? "" : "byte arithmetic needs symmetric weights";
 }
 

@@ -25,7 +25,6 @@ void for_each_field(FormatType& format, Visitor visit) {
   visit("across_groups", format.across_groups);
   visit("fold_phases", format.fold_phases);
   visit("flat_pixels", format.flat_pixels);
-  visit("skip_padding", format.skip_padding);
   visit("tile_height", format.tile_height);
   visit("tile_width", format.tile_width);
   visit("taps_height", format.taps_height);

@@ -34,7 +34,6 @@ struct Format {
   bool across_groups = false;  // lanes come from different groups, as in depthwise layers
   bool fold_phases = false;    // a transposed layer's phases share panels and one input window
   bool flat_pixels = false;    // direct: one index runs over every pixel of the batch
-  bool skip_padding = false;   // direct: rows of taps that lie in the padding are left out
   // Winograd's F(tile, taps) per axis. Longer kernels are split into pieces of `taps`.
   int tile_height = 1;
   int tile_width = 1;

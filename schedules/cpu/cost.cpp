@@ -1,6 +1,7 @@
 // A plan's cost is a sum over kinds of work: how much of each it does, times that kind's price.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/prices.h"
@@ -9,14 +10,15 @@
 namespace convc {
 namespace {
 
+constexpr int kWayBytes = 4096;
+
 // The share of a working set that misses a cache. Conflicts begin well before the cache is full.
 double miss_rate(double bytes, double capacity) {
   return std::clamp(bytes / capacity - 0.5, 0.0, 1.0);
 }
 
 // Pieces that one sum visits along an axis, on average.
-double visited_pieces(const Format& format, const Axis& axis, const AxisGeometry& g, bool skips) {
-  const AxisMap& window = g.window;
+double visited_pieces(const Format& format, const AxisGeometry& g) {
   double visits = 0;
   if (format.algorithm == Algorithm::Winograd) {
     for (int piece = 0; piece < g.pieces(); ++piece) {
@@ -24,15 +26,33 @@ double visited_pieces(const Format& format, const Axis& axis, const AxisGeometry
     }
     return visits;
   }
-  for (int phase = 0; phase < window.phases; ++phase) {
-    for (int tap = 0; tap < (format.fold_phases ? window.taps : window.taps_of(phase)); ++tap) {
-      const double first = window.origin[phase] + tap * window.spacing;
-      const double begin = std::max(std::ceil(-first / window.stride), 0.0);
-      const double end = std::min<double>(std::ceil((axis.size - first) / window.stride), window.steps);
-      visits += skips ? std::max(end - begin, 0.0) / window.steps : 1;
-    }
+  if (format.fold_phases) return g.pieces();
+  for (int phase = 0; phase < g.window.phases; ++phase) visits += g.window.taps_of(phase);
+  return visits / g.window.phases;
+}
+
+// Of all pairs of a tile and a tap along an axis, the shares that meet the image and that lie
+// wholly in it.
+struct Coverage {
+  double meets = 1;
+  double inside = 1;
+};
+
+Coverage tap_coverage(const Axis& axis, const AxisMap& window, int tile) {
+  if (!window.reads_padding) return {};
+  const double tiles = divide_up(window.steps, tile);
+  const int sampled = std::min(window.taps, 16);
+  Coverage sum{1e-3, 0};
+  for (int i = 0; i < sampled; ++i) {
+    // The steps at which this tap is in the image.
+    const double first = window.origin[0] + 1.0 * window.spacing * window.taps * i / sampled;
+    const double begin = std::max(std::ceil(-first / window.stride), 0.0);
+    const double end = std::min(std::ceil((axis.size - first) / window.stride), tiles * tile);
+    if (end <= begin) continue;
+    sum.meets += std::ceil(end / tile) - std::floor(begin / tile);
+    sum.inside += std::max(std::floor(end / tile) - std::ceil(begin / tile), 0.0);
   }
-  return std::max(visits / window.phases, 1e-3);
+  return {sum.meets / (tiles * sampled), sum.inside / (tiles * sampled)};
 }
 
 // The share of an axis's tiles that touch no padding.
@@ -40,11 +60,13 @@ double interior_share(const Axis& axis, const AxisGeometry& g, int tile) {
   if (!g.window.reads_padding) return 1;
   const double reach = (g.window.footprint(1) - 1.0) / 2 / g.window.stride;
   const double tiles = divide_up(g.window.steps, tile);
-  const double border = std::max(2 * std::ceil(reach / tile), tiles * (1 - 1.0 * axis.size / g.window.stride / g.window.steps));
+  const double border = std::max(2 * std::ceil(reach / tile),
+                                 tiles * (1 - 1.0 * axis.size / g.window.stride / g.window.steps));
   return std::max(1 - border / tiles, 0.0);
 }
 
-// Vector operations in a transform from `inputs` values to `outputs`, whose rows share work in pairs.
+// Vector operations in a transform from `inputs` values to `outputs`, whose rows share work in
+// pairs.
 double transform_operations(int inputs, int outputs) {
   return inputs == 1 ? 0 : inputs * (outputs / 2.0 + 0.5);
 }
@@ -55,8 +77,7 @@ struct Model {
         problem(problem),
         format(format),
         g(problem, format),
-        pieces(visited_pieces(format, problem.height, g.height, format.skip_padding) *
-               visited_pieces(format, problem.width, g.width, false)) {}
+        pieces(visited_pieces(format, g.height) * visited_pieces(format, g.width)) {}
 
   Cpu cpu;
   Problem problem;
@@ -76,14 +97,13 @@ class Estimate {
         winograd_(format_.algorithm == Algorithm::Winograd),
         rows_(t_.register_width * t_.register_height),
         operand_bytes_(operand_bytes(format_.arithmetic)),
-        tiles_(1.0 * divide_up(t_.rows_x, t_.register_width) * divide_up(t_.rows_y, t_.register_height) *
+        tiles_(1.0 * divide_up(t_.rows_x, t_.register_width) *
+               divide_up(t_.rows_y, t_.register_height) *
                (winograd_ ? g_.points() : model.problem.batch) * g_.panels),
-        steps_(tiles_ * g_.steps() * model.pieces),
         block_tiles_(1.0 * t_.block_width * t_.block_height / rows_) {
     const Problem& p = model.problem;
-    const int tile_x = winograd_ ? format_.tile_width * g_.width.winograd.interleave : t_.register_width;
-    const int tile_y = winograd_ ? format_.tile_height * g_.height.winograd.interleave : t_.register_height;
-    border_ = t_.has_interior ? 1 - interior_share(p.width, g_.width, tile_x) * interior_share(p.height, g_.height, tile_y) : 1;
+    count_borders();
+    steps_ = tiles_ * g_.steps() * pieces_;
     const double element = size_of(p.dtype) * p.batch;
     image_bytes_ = element * p.in_channels * p.height.size * p.width.size +
                    element * p.out_channels * p.out_height() * p.out_width();
@@ -108,9 +128,29 @@ class Estimate {
   }
 
  private:
+  void count_borders() {
+    pieces_ = m_.pieces;
+    double interior = 1;
+    const auto count_axis = [&](const Axis& axis, const AxisGeometry& g, int rows, bool by_tap) {
+      if (winograd_ || !by_tap) {
+        interior *=
+            interior_share(axis, g, winograd_ ? g.winograd.tile * g.winograd.interleave : rows);
+        return;
+      }
+      const Coverage taps = tap_coverage(axis, g.window, rows);
+      const double visited = t_.skips_padding ? taps.meets : 1;
+      pieces_ *= visited;
+      interior *= taps.inside / visited;
+    };
+    count_axis(m_.problem.width, g_.width, t_.register_width, t_.unroll_pieces < 1);
+    count_axis(m_.problem.height, g_.height, t_.register_height, t_.unroll_pieces < 2);
+    border_ = t_.has_interior ? 1 - interior : 1;
+  }
+
   void count_product() {
     const int sum_bytes = format_.arithmetic == Arithmetic::F16 ? 2 : 4;
-    const double vectors = format_.vectors * std::ceil(1.0 * format_.lanes * format_.parts * sum_bytes / cpu_.vector_bytes);
+    const double vectors = format_.vectors * std::ceil(1.0 * format_.lanes * format_.parts *
+                                                       sum_bytes / cpu_.vector_bytes);
     const double sums = rows_ * vectors;
     const bool adds_apart = format_.arithmetic == Arithmetic::S16 && !cpu_.accumulates_int16;
     const bool by_lane = cpu_.multiplies_by_lane && !format_.across_groups && format_.parts == 1;
@@ -125,47 +165,66 @@ class Estimate {
     if (format_.across_groups) input_loads *= format_.vectors;
     const double loads = input_loads + format_.vectors;
     double live = sums + format_.vectors + (by_lane ? rows_ : 1) + (adds_apart ? 1 : 0);
-    if (t_.unroll_pieces > 0) live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
+    if (t_.unroll_pieces > 0)
+      live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
 
     // Two multiplications start each cycle, and each sum takes four to come back.
-    work_.multiply_cycles = steps_ * std::max({sums * (adds_apart ? 0.6 : 0.5), loads / cpu_.loads_per_cycle, adds_apart ? 2.0 : 4.0});
+    work_.multiply_cycles =
+        steps_ * std::max({sums * (adds_apart ? 0.6 : 0.5), loads / cpu_.loads_per_cycle,
+                           adds_apart ? 2.0 : 4.0});
     work_.near_latency = steps_ * std::max(12 - sums, 0.0);
     work_.spills = steps_ * std::max(live - cpu_.registers, 0.0);
-    (format_.across_groups || format_.parts > 1 ? work_.vector_loads : work_.broadcast_loads) = steps_ * input_loads;
+    (format_.across_groups || format_.parts > 1 ? work_.vector_loads : work_.broadcast_loads) =
+        steps_ * input_loads;
     work_.weight_loads = steps_ * format_.vectors;
-    const double unrolled = (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
+    const double unrolled =
+        (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
     work_.iterations = steps_ / t_.unroll_steps / unrolled;
-    work_.inner_loops = tiles_ * m_.pieces / unrolled * g_.runs;
+    work_.inner_loops = tiles_ * pieces_ / unrolled * g_.runs;
     work_.tiles = tiles_;
-    if (g_.has_partial_sums) work_.partial_sums = sums * steps_ / (g_.run_steps * g_.run_width * g_.run_height);
+    if (g_.has_partial_sums)
+      work_.partial_sums = sums * steps_ / (g_.run_steps * g_.run_width * g_.run_height);
     if (format_.parts > 1) work_.part_additions = tiles_ * sums;
     if (t_.staged || winograd_) return;
+    // Rows that lie a multiple of the cache's way size apart compete for one set.
+    const int pitch = m_.problem.in_channels * size_of(m_.problem.dtype) * g_.width.window.stride;
+    const double per_set = rows_ * std::gcd(pitch, kWayBytes) / double{kWayBytes};
+    work_.set_conflicts =
+        steps_ * rows_ * std::clamp(per_set / (cpu_.level1_bytes / kWayBytes) * 3 - 1.4, 0.0, 2.0);
     const double converts = size_of(m_.problem.dtype) != operand_bytes_ ? 1 : 0;
     work_.conversions = steps_ * input_loads * converts;
-    (format_.across_groups || format_.parts > 1 ? work_.border_vectors : work_.border_broadcasts) = steps_ * input_loads * border_;
+    (format_.across_groups || format_.parts > 1 ? work_.border_vectors : work_.border_broadcasts) =
+        steps_ * input_loads * border_;
     work_.border_rows = work_.inner_loops * rows_ * border_ * std::sqrt(unrolled);
   }
 
   void count_stores(double vectors) {
     const bool scattered = g_.phase_pitch % format_.lanes != 0;
     work_.stores = vectors;
-    if (scattered) work_.scattered_stores = vectors * std::min(format_.lanes, g_.phases * g_.channels);
+    if (scattered)
+      work_.scattered_stores = vectors * std::min(format_.lanes, g_.phases * g_.channels);
     if (!scattered && g_.channels % format_.lanes != 0) {
-      (cpu_.has_masks ? work_.masked_stores : work_.slow_masked_stores) = vectors / divide_up(g_.channels, format_.lanes);
+      (cpu_.has_masks ? work_.masked_stores : work_.slow_masked_stores) =
+          vectors / divide_up(g_.channels, format_.lanes);
     }
   }
 
   void count_direct() {
     count_stores(tiles_ * rows_ * format_.vectors);
     work_.stored_rows = tiles_ * rows_;
-    const double pixels = 1.0 * g_.width.window.footprint(t_.block_width) * g_.height.window.footprint(t_.block_height);
-    const double stride_gaps = t_.staged ? 1 : std::min(1.0 * g_.pieces() * t_.block_width * t_.block_height / pixels, 1.0);
+    const double pixels = 1.0 * g_.width.window.footprint(t_.block_width) *
+                          g_.height.window.footprint(t_.block_height);
+    const double stride_gaps =
+        t_.staged ? 1
+                  : std::min(1.0 * g_.pieces() * t_.block_width * t_.block_height / pixels, 1.0);
     block_bytes_ = pixels * stride_gaps * t_.staged_channels * operand_bytes_;
     if (!t_.staged) return;
     const double copies = t_.blocks * pixels * g_.source_channels / t_.staged_channels;
-    const bool gathers = format_.across_groups && m_.problem.group_inputs() * m_.problem.group_outputs() > 1;
+    const bool gathers =
+        format_.across_groups && m_.problem.group_inputs() * m_.problem.group_outputs() > 1;
     work_.copied_pixels = copies;
-    work_.copied_vectors = copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
+    work_.copied_vectors =
+        copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
     if (gathers) work_.gathered_elements = copies * t_.staged_channels;
     work_.copies_beyond_level1 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level1_bytes);
     work_.copies_beyond_level2 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level2_bytes);
@@ -175,34 +234,42 @@ class Estimate {
     const int across = g_.width.points();
     const int down = g_.height.points();
     const int transform_bytes = format_.arithmetic == Arithmetic::S16 ? 2 : 4;
-    const double inputs = 1.0 * t_.rows_x * g_.pieces() * m_.problem.groups * divide_up(g_.depth() * transform_bytes, cpu_.vector_bytes);
-    const double outputs = 1.0 * t_.rows_x * g_.panels * format_.vectors * divide_up(format_.lanes * 4, cpu_.vector_bytes);
+    const double inputs = 1.0 * t_.rows_x * g_.pieces() * m_.problem.groups *
+                          divide_up(g_.depth() * transform_bytes, cpu_.vector_bytes);
+    const double outputs = 1.0 * t_.rows_x * g_.panels * format_.vectors *
+                           divide_up(format_.lanes * 4, cpu_.vector_bytes);
     work_.transform_operations =
-        inputs * (down * transform_operations(across, across) + across * transform_operations(down, down)) +
+        inputs * (down * transform_operations(across, across) +
+                  across * transform_operations(down, down)) +
         outputs * (down * transform_operations(across, format_.tile_width) +
                    format_.tile_width * transform_operations(down, format_.tile_height));
     work_.transformed_inputs = inputs * g_.points();
     work_.transformed_outputs = outputs * g_.points();
     work_.transform_tiles = inputs + outputs;
     work_.border_samples = work_.transformed_inputs * border_;
-    work_.transform_spills = (inputs + outputs) * g_.points() * std::max(2.5 * std::max(across, down) - cpu_.registers, 0.0);
+    work_.transform_spills = (inputs + outputs) * g_.points() *
+                             std::max(2.5 * std::max(across, down) - cpu_.registers, 0.0);
     count_stores(outputs * format_.tile_width * format_.tile_height);
 
-    block_bytes_ = 1.0 * t_.block_width * g_.points() * g_.pieces() * t_.channel_pitch * operand_bytes_;
+    block_bytes_ =
+        1.0 * t_.block_width * g_.points() * g_.pieces() * t_.channel_pitch * operand_bytes_;
     const double sums_bytes = 4.0 * t_.block_width * g_.points() * format_.panel_width();
     const double intermediates = work_.transformed_inputs + work_.transformed_outputs;
-    work_.tiles_beyond_level1 = intermediates * miss_rate(block_bytes_ + sums_bytes, cpu_.level1_bytes);
+    work_.tiles_beyond_level1 =
+        intermediates * miss_rate(block_bytes_ + sums_bytes, cpu_.level1_bytes);
     // Every panel's weights pass through the cache between writing a value and reading it back.
     const double passing = weight_bytes_ / g_.panels;
-    work_.inputs_beyond_level2 = work_.transformed_inputs * miss_rate(block_bytes_ + sums_bytes, cpu_.level2_bytes);
-    work_.sums_beyond_level2 = work_.transformed_outputs * miss_rate(block_bytes_ + sums_bytes + passing, cpu_.level2_bytes);
+    work_.inputs_beyond_level2 =
+        work_.transformed_inputs * miss_rate(block_bytes_ + sums_bytes, cpu_.level2_bytes);
+    work_.sums_beyond_level2 = work_.transformed_outputs *
+                               miss_rate(block_bytes_ + sums_bytes + passing, cpu_.level2_bytes);
   }
 
   // Traffic is counted in cache lines.
   void count_weights() {
     const double step_lines = 1.0 * format_.panel_width() * g_.step * operand_bytes_ / 64;
     const double span = 64 * step_lines * g_.steps() * g_.pieces();
-    const double tile_input = 1.0 * rows_ * g_.depth() * m_.pieces * operand_bytes_;
+    const double tile_input = 1.0 * rows_ * g_.depth() * pieces_ * operand_bytes_;
     const double reused = t_.panels_inside ? weight_bytes_ : span;
     const double lines = steps_ * step_lines;
     work_.weights_from_level2 = lines * miss_rate(reused + tile_input, cpu_.level1_bytes);
@@ -210,22 +277,31 @@ class Estimate {
     work_.rereads_from_memory = lines * miss_rate(reused, cpu_.level3_bytes);
 
     const double first_reads = t_.blocks * weight_bytes_ / 64;
-    const double beyond_level2 = first_reads * miss_rate(weight_bytes_ + block_bytes_, cpu_.level2_bytes);
-    const double other_bytes = t_.blocks > 1 ? std::min(image_bytes_ / t_.blocks, image_bytes_) + block_bytes_ : image_bytes_;
-    const double beyond_level3 = first_reads * miss_rate(weight_bytes_ + other_bytes, cpu_.level3_bytes);
+    const double beyond_level2 =
+        first_reads * miss_rate(weight_bytes_ + block_bytes_, cpu_.level2_bytes);
+    const double other_bytes = t_.blocks > 1
+                                   ? std::min(image_bytes_ / t_.blocks, image_bytes_) + block_bytes_
+                                   : image_bytes_;
+    const double beyond_level3 =
+        first_reads * miss_rate(weight_bytes_ + other_bytes, cpu_.level3_bytes);
     const bool hidden = t_.prefetch_weights && !t_.panels_inside;
     (hidden ? work_.prefetched_from_level3 : work_.weights_from_level3) = beyond_level2;
     (hidden ? work_.prefetched_from_memory : work_.weights_from_memory) = beyond_level3;
     // Memory delivers a line in about eight cycles, and no prefetch can hide more than that.
-    work_.memory_bound_cycles = std::max(8 * beyond_level3 + 2.5 * (beyond_level2 - beyond_level3) - work_.multiply_cycles, 0.0);
-    if (hidden) work_.prefetches += work_.iterations * std::ceil(lines / work_.iterations / block_tiles_);
+    work_.memory_bound_cycles = std::max(
+        8 * beyond_level3 + 2.5 * (beyond_level2 - beyond_level3) - work_.multiply_cycles, 0.0);
+    if (hidden)
+      work_.prefetches += work_.iterations * std::ceil(lines / work_.iterations / block_tiles_);
 
     if (t_.panels_inside || format_.across_groups) return;
     const double operand_lines = t_.blocks * g_.panels * block_bytes_ / 64;
     work_.operands_from_level2 = operand_lines * miss_rate(block_bytes_ + span, cpu_.level1_bytes);
-    if (t_.panels_per_source > 1) {
+    if (t_.panels_per_source > 1 || t_.prefetch_operands) {
       const double passing = winograd_ ? weight_bytes_ / g_.panels : span;
-      work_.operands_from_level3 = operand_lines * miss_rate(block_bytes_ + passing, cpu_.level2_bytes);
+      (t_.prefetch_operands ? work_.prefetched_operands : work_.operands_from_level3) =
+          operand_lines * miss_rate(block_bytes_ + passing, cpu_.level2_bytes);
+      work_.operands_from_memory =
+          operand_lines * miss_rate(block_bytes_ + passing, cpu_.level3_bytes / 2);
     }
   }
 
@@ -234,16 +310,21 @@ class Estimate {
     const double beyond_level2 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes);
     const double beyond_level3 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level3_bytes);
     // A prefetched block must survive in the cache until its turn.
-    const double hidden = t_.prefetch_images && t_.blocks > 2 ? 1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2 : 0;
+    const double hidden =
+        t_.prefetch_images && t_.blocks > 2
+            ? 1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2
+            : 0;
     work_.images_from_level3 = beyond_level2 * (1 - hidden);
     work_.images_from_memory = beyond_level3 * (1 - hidden);
     work_.image_lines = beyond_level2 + 2 * beyond_level3;
     if (t_.prefetch_images) work_.prefetches += std::max(lines, 2 * work_.iterations);
     // One panel at a time touches only a part of each pixel, which hardware prefetch handles badly.
     if (!winograd_ && !t_.panels_inside && g_.panels > 1) {
-      const double strided = 1.0 / (format_.vectors * cpu_.vector_bytes / 64.0) * (m_.problem.groups > 1 ? 2 : 1);
+      const double strided =
+          1.0 / (format_.vectors * cpu_.vector_bytes / 64.0) * (m_.problem.groups > 1 ? 2 : 1);
       work_.strided_lines = (beyond_level2 + beyond_level3) * strided * (1 - hidden / 2);
-      work_.strided_level1_lines = lines * strided * miss_rate(image_bytes_ / t_.blocks, cpu_.level1_bytes);
+      work_.strided_level1_lines =
+          lines * strided * miss_rate(image_bytes_ / t_.blocks, cpu_.level1_bytes);
     }
     work_.tasks = t_.blocks;
   }
@@ -256,9 +337,10 @@ class Estimate {
   const bool winograd_;
   const int rows_;  // of a register tile
   const int operand_bytes_;
-  const double tiles_;  // register tiles, and their steps, over the whole layer
-  const double steps_;
+  const double tiles_;  // register tiles over the whole layer
   const double block_tiles_;
+  double pieces_ = 1;  // that a tile visits
+  double steps_ = 0;   // of all tiles
   double border_ = 1;  // the share of tiles that run the code with padding
   double image_bytes_ = 0;
   double weight_bytes_ = 0;

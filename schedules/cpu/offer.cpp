@@ -72,13 +72,7 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
       kinds.back().fold_phases = true;
     }
   }
-  for (Format& format : kinds) {
-    add_panel_widths(problem, format, formats);
-    format.skip_padding = true;
-    if (rows.reads_padding && rows.taps > 1 && !format.across_groups) {
-      add_panel_widths(problem, format, formats);
-    }
-  }
+  for (const Format& format : kinds) add_panel_widths(problem, format, formats);
 }
 
 }  // namespace

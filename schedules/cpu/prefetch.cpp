@@ -12,10 +12,12 @@ using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 constexpr int kCacheLine = 64;
 constexpr int kMaxLinesPerIteration = 16;
 
-// The loads of packed weights in a statement, unless it holds a loop of its own.
-class WeightLoads : public IRVisitor {
+// The loads from one buffer in a statement, unless it holds a loop of its own.
+class BufferLoads : public IRVisitor {
  public:
-  explicit WeightLoads(const Stmt& body) { body.accept(this); }
+  BufferLoads(std::string buffer, const Stmt& body) : buffer_(std::move(buffer)) {
+    body.accept(this);
+  }
 
   Expr first_index;  // with the lets around it put back
   int element_bytes = 1;
@@ -29,7 +31,7 @@ class WeightLoads : public IRVisitor {
   void visit(const For* /*loop*/) override { has_loop = true; }
   void visit(const Load* load) override {
     IRVisitor::visit(load);
-    if (load->name != kWeightsBuffer || !indices.insert(load->index).second) return;
+    if (load->name != buffer_ || !indices.insert(load->index).second) return;
     if (!first_index.defined()) first_index = load->index;
     element_bytes = load->type.bytes();
     elements += load->type.lanes();
@@ -45,6 +47,8 @@ class WeightLoads : public IRVisitor {
   }
   void visit(const Let* let) override { visit_let(let); }
   void visit(const LetStmt* let) override { visit_let(let); }
+
+  std::string buffer_;
 };
 
 Expr wide(const Expr& value) {
@@ -58,7 +62,8 @@ Expr address_of(const std::string& buffer) {
 // Halide's own prefetch is non-temporal, which would keep the line out of the second-level cache.
 Stmt fetch(const Expr& address) {
   const Expr pointer = reinterpret(Halide::Handle(), address);
-  return Evaluate::make(Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
+  return Evaluate::make(
+      Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
 }
 
 Expr image_span(const std::string& name) {
@@ -88,16 +93,17 @@ class AddPrefetches : public IRMutator {
   Stmt visit(const For* loop) override {
     const Expr index = Variable::make(Halide::Int(32), loop->name) - loop->min;
     const auto is_named = [&](const std::string& suffix) { return ends_with(loop->name, suffix); };
-    if (!p_.task_loop.empty() && is_named(p_.task_loop)) return visit_task(loop, index);
+    if (!p_.output.empty() && loop->is_parallel() && !in_task_) return visit_task(loop, index);
 
     const bool counts_tiles = std::any_of(p_.tile_loops.begin(), p_.tile_loops.end(), is_named);
     const ScopedValue<Expr> tile(tile_, counts_tiles ? tile_ * loop->extent + index : tile_);
     const ScopedValue<Expr> iteration(iteration_, iteration_ * wide(loop->extent) + wide(index));
-    const WeightLoads loads(loop->body);
+    const BufferLoads loads(kWeightsBuffer, loop->body);
     if (loads.has_loop || loads.elements == 0) return IRMutator::visit(loop);
 
     std::vector<Stmt> body;
     if (p_.weights_span > 0) fetch_weights(loads, body);
+    if (!p_.operands.empty()) fetch_operands(loop, loads.elements / p_.weights_per_step, body);
     if (in_task_) {
       const double iterations = p_.products * p_.weights_per_step / loads.elements;
       fetch_slice("next_input", p_.input_bytes / iterations, body);
@@ -117,7 +123,7 @@ class AddPrefetches : public IRMutator {
     return with_body(loop, LetStmt::make("next_output", slice(p_.output), body));
   }
 
-  void fetch_weights(const WeightLoads& loads, std::vector<Stmt>& body) const {
+  void fetch_weights(const BufferLoads& loads, std::vector<Stmt>& body) const {
     const Expr next = wide(simplify(extract_lane(loads.first_index, 0))) + p_.weights_span;
     const int lines = divide_up(loads.elements * loads.element_bytes, kCacheLine);
     const int share = divide_up(lines, p_.tiles);
@@ -127,7 +133,21 @@ class AddPrefetches : public IRMutator {
     }
   }
 
-  void fetch_slice(const std::string& start, double bytes_per_iteration, std::vector<Stmt>& body) const {
+  // The next tile's rows are contiguous, and are fetched in memory order.
+  void fetch_operands(const For* loop, int steps, std::vector<Stmt>& body) const {
+    const BufferLoads loads(p_.operands, loop->body);
+    if (!loads.first_index.defined()) return;
+    const Expr first = substitute(loop->name, loop->min, extract_lane(loads.first_index, 0));
+    const Expr next = wide(simplify(first + p_.tile_rows * p_.row_pitch)) * loads.element_bytes;
+    const int stride = p_.tile_rows * steps * p_.step * loads.element_bytes;
+    const Expr index = wide(Variable::make(Halide::Int(32), loop->name) - loop->min);
+    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {
+      body.push_back(fetch(address_of(p_.operands) + next + index * stride + i * kCacheLine));
+    }
+  }
+
+  void fetch_slice(const std::string& start, double bytes_per_iteration,
+                   std::vector<Stmt>& body) const {
     const int stride = static_cast<int>(std::ceil(bytes_per_iteration));
     const Expr first = Variable::make(Halide::Int(64), start) + iteration_ * stride;
     for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {

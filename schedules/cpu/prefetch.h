@@ -17,9 +17,15 @@ struct Prefetch {
   int tiles = 1;
   std::vector<std::string> tile_loops;  // suffixes of loop names
 
+  // Each register tile fetches the rows of the next from this buffer. An empty name turns this off.
+  std::string operands;
+  int tile_rows = 1;
+  int row_pitch = 0;  // in elements
+  int step = 1;       // elements of a row that one step reads
+
   // Blocks advance through the images roughly in memory order, so each task fetches an equal
   // slice of them, some way ahead. An empty name turns this off.
-  std::string task_loop;
+
   std::string output;  // the buffer's name
   int element_bytes = 1;
   int blocks_ahead = 1;

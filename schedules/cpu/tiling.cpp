@@ -68,11 +68,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
       cpu.has_prefetch && knobs.at("prefetch_images") != 0 && problem.layout == Layout::NHWC;
   if (!winograd) {
     rows_y = g.height.window.steps;
-    // Rows that skip different taps cannot share a tile.
-    if (!format.skip_padding) {
-      register_height =
-          std::min(knobs.at("register_height"), 2 * kMaxRegisterRows / register_width);
-    }
+    register_height = std::min(knobs.at("register_height"), 2 * kMaxRegisterRows / register_width);
     block_height =
         balanced_block(rows_y, register_height, knobs.at("block_height"), problem.height.dynamic);
     unroll_pieces = knobs.at("unroll_taps");
@@ -84,11 +80,16 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
 
   const auto can_be_inside = [&](const Axis& axis, const AxisGeometry& a, int rows) {
     if (axis.dynamic) return true;
+    if (!winograd && unroll_pieces == 0) return a.window.steps >= rows;
     if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
     return a.window.steps > 2 * rows || !a.window.reads_padding;
   };
   has_interior = (winograd || !staged) && can_be_inside(problem.width, g.width, register_width) &&
                  can_be_inside(problem.height, g.height, register_height);
+
+  // Bytes are padded with their zero point, which the bias counts on.
+  skips_padding = !winograd && !multiplies_bytes(format.arithmetic) && unroll_pieces < 2 &&
+                  g.pieces() > 1 && (g.width.window.reads_padding || g.height.window.reads_padding);
 
   panels_per_source = format.across_groups ? 1 : g.group_panels();
   staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
@@ -106,7 +107,10 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     block_width = register_width;
     block_height = register_height;
   }
-  blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) * (winograd ? 1 : problem.batch);
+  prefetch_operands = winograd && prefetch_weights &&
+                      staged_elements() * operand_bytes(format.arithmetic) > 0.7 * cpu.level2_bytes;
+  blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) *
+           (winograd ? 1 : problem.batch);
 }
 
 std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& format) const {
@@ -131,14 +135,16 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
                                : up_to({4, 1, 2}, g.run_steps)},
       {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
-{"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
+      {"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
   if (winograd) return knobs;
   knobs.push_back({"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,
-                   up_to({1, 2, 3, 4, 6, 8}, format.skip_padding ? 1 : std::min(fitting, rows_y))});
+                   up_to({1, 2, 3, 4, 6, 8}, std::min(fitting, rows_y))});
   knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
                    up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
   knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
-                   g.pieces() > 1 && (format.across_groups || format.parts > 1) ? std::vector{1, 0, 2} : std::vector{0}});
+                   g.pieces() > 1 && (format.across_groups || format.parts > 1)
+                       ? std::vector{1, 0, 2}
+                       : std::vector{0}});
   knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
                    can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});
   knobs.push_back({"panels_inside", "1 finishes all channels of a register tile before the next", 0,

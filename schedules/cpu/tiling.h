@@ -25,12 +25,14 @@ struct Tiling {
   double blocks = 1;
 
   int unroll_steps = 1;
-  int unroll_pieces = 0;  // how many of the two axes
-  bool staged = true;     // the product reads a copy of the input
+  int unroll_pieces = 0;      // how many of the two axes
+  bool staged = true;         // the product reads a copy of the input
   bool has_interior = false;  // tiles inside the image have code of their own
+  bool skips_padding = false;
   bool panels_inside = false;
   bool prefetch_weights = false;
   bool prefetch_images = false;
+  bool prefetch_operands = false;
 
   // Panels that read the same source channels, and the channels of one block's copy.
   int panels_per_source = 1;

@@ -1,0 +1,154 @@
+#include "schedules/cpu/borders.h"
+
+namespace convc {
+namespace {
+
+using Halide::Expr;
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+// Markers that Halide treats as opaque until ChooseVersion removes them.
+const char* const kEither = "convc_either";  // (is interior, interior value, other value)
+const char* const kUnlessPadding = "convc_unless_padding";  // (meets the image, value)
+
+// Applies `rewrite` to each call of one function.
+class RewriteCalls : public IRMutator {
+ public:
+  RewriteCalls(std::string name, std::function<Expr(const Call*)> rewrite)
+      : name_(std::move(name)), rewrite_(std::move(rewrite)) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const Call* call) override {
+    Expr mutated = IRMutator::visit(call);
+    return call->name == name_ ? rewrite_(mutated.as<Call>()) : mutated;
+  }
+
+  std::string name_;
+  std::function<Expr(const Call*)> rewrite_;
+};
+
+Stmt with_argument(const Stmt& body, const char* marker, int argument) {
+  return RewriteCalls(marker, [=](const Call* call) { return call->args[argument]; }).mutate(body);
+}
+
+// Lifts a marker's condition to the innermost loop that it depends on, and has `branch` rewrite
+// that loop's body.
+class ChooseVersion : public IRMutator {
+ public:
+  using Branch =
+      std::function<Stmt(const Expr& condition, const Stmt& body, const std::string& loop)>;
+
+  static Lowering::Pass pass(const char* marker, const Branch& branch) {
+    return [=](const Stmt& pipeline) {
+      ChooseVersion choose(marker, branch);
+      const Stmt body = choose.mutate(pipeline);
+      return choose.condition_.defined() ? choose.branch(body, {}) : body;
+    };
+  }
+
+ private:
+  using IRMutator::visit;
+
+  ChooseVersion(const char* marker, Branch branch) : marker_(marker), branch_(std::move(branch)) {}
+
+  Stmt branch(const Stmt& body, const std::string& loop) {
+    const Expr condition = std::exchange(condition_, Expr());
+    return branch_(condition.type().is_vector() ? extract_lane(condition, 0) : condition, body,
+                   loop);
+  }
+
+  Expr visit(const Call* call) override {
+    if (call->name != marker_) return IRMutator::visit(call);
+    if (!condition_.defined()) condition_ = call->args[0];
+    return call;
+  }
+
+  template <typename Node, typename LetType>
+  Node visit_let(const LetType* let) {
+    const bool found_earlier = condition_.defined();
+    Node body = mutate(let->body);
+    if (!found_earlier && condition_.defined() && expr_uses_var(condition_, let->name)) {
+      condition_ = Let::make(let->name, let->value, condition_);
+    }
+    mutate(let->value);
+    return LetType::make(let->name, let->value, body);
+  }
+  Expr visit(const Let* let) override { return visit_let<Expr>(let); }
+  Stmt visit(const LetStmt* let) override { return visit_let<Stmt>(let); }
+
+  Stmt visit(const For* loop) override {
+    if (condition_.defined()) return loop;
+    Stmt body = mutate(loop->body);
+    if (condition_.defined() && (loop->is_parallel() || expr_uses_var(condition_, loop->name))) {
+      body = branch(body, loop->name);
+    }
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
+                     loop->device_api, body);
+  }
+
+  const char* marker_;
+  Branch branch_;
+  Expr condition_;
+};
+
+// The coordinates of `source` that a tile of `reader` reads.
+Box source_box(const Stages& stages, const Halide::Func& reader, const TileRanges& tile) {
+  Scope<Interval> scope;
+  for (const auto& [name, range] : tile) scope.push(name, range);
+  return box_required(reader.value(), stages.source.name(), scope);
+}
+
+}  // namespace
+
+void add_interior_version(const Problem& problem, const Halide::Func& reader,
+                          const TileRanges& tile, Lowering& lowering) {
+  const Stages& stages = lowering.stages;
+  const Box read = source_box(stages, reader, tile);
+  Expr interior = read[1].min >= 0 && read[1].max < stages.inputs.width && read[2].min >= 0 &&
+                  read[2].max < stages.inputs.height;
+
+  if (lowering.pixel_stride.defined() && problem.layout == Layout::NHWC) {
+    interior = interior && lowering.pixel_stride == problem.in_channels;
+    // With dense pixels, a row is one long run of channels.
+    RewriteCalls as_one_run(stages.inputs.input.name(), [&](const Call* call) {
+      const std::vector<Expr>& at = call->args;
+      const Expr x = Call::as_intrinsic(at[1], {Call::unsafe_promise_clamped})->args[0];
+      const Expr position =
+          unsafe_promise_clamped(at[0] + x * problem.in_channels, 0, problem.in_channels - 1);
+      return stages.inputs.input(position, 0, at[2], at[3]);
+    });
+    stages.unpadded.function().mutate(&as_one_run);
+  }
+
+  RewriteCalls offer_both(stages.source.name(), [&](const Call* call) {
+    return Call::make(call->type, kEither, {interior, stages.unpadded(call->args), call},
+                      Call::PureExtern);
+  });
+  reader.function().mutate(&offer_both);
+  lowering.passes.push_back(ChooseVersion::pass(
+      kEither, [](const Expr& condition, const Stmt& body, const std::string& /*loop*/) {
+        return IfThenElse::make(condition, with_argument(body, kEither, 1),
+                                with_argument(body, kEither, 2));
+      }));
+}
+
+void skip_padding(const TileRanges& tile, const std::vector<std::string>& tap_loops,
+                  Lowering& lowering) {
+  const Stages& stages = lowering.stages;
+  const Box read = source_box(stages, stages.operand, tile);
+  const Expr meets_image = read[1].max >= 0 && read[1].min < stages.inputs.width &&
+                           read[2].max >= 0 && read[2].min < stages.inputs.height;
+  Expr& value = stages.operand.function().definition().values()[0];
+  value = Call::make(value.type(), kUnlessPadding, {meets_image, value}, Call::PureExtern);
+  lowering.passes.push_back(ChooseVersion::pass(
+      kUnlessPadding, [=](const Expr& condition, const Stmt& body, const std::string& loop) {
+        const bool only_adds =
+            std::any_of(tap_loops.begin(), tap_loops.end(),
+                        [&](const std::string& name) { return ends_with(loop, name); });
+        const Stmt plain = with_argument(body, kUnlessPadding, 1);
+        return only_adds ? IfThenElse::make(condition, plain) : plain;
+      }));
+}
+
+}  // namespace convc
