@@ -5,5 +5,5 @@ source "$(dirname "$0")/common.sh"
 
 cp -r "$checkout/tests/package/combined" "my app"
 cp "$checkout/examples/onnx_model/edges.onnx" "my app"
-build_project "my app" "my app/its build" -DHalide_DIR="${Halide_DIR:?}"
+build_project "my app" "my app/its build" -DHalide_DIR="${Halide_DIR:?}" -DMODEL=edges.onnx
 expect_equal "$("my app/its build/app")" $'3\n4\n5'

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 mkdir app
 convc="$prefix/bin/convc"
 "$convc" import "$checkout/examples/onnx_model/edges.onnx" -o "app/my model"
-"$convc" tune "app/my model/edges.json" --kernel strength --seconds 1 -o app/tuning.json
+touch app/tuning.json
 cat >app/CMakeLists.txt <<'END'
 cmake_minimum_required(VERSION 3.20)
 project(app C)
@@ -15,7 +15,7 @@ convc_add_library(net SPEC "my model/edges.json" TARGET host TUNING tuning.json
                   OPTIONS --kernel strength)
 END
 
-# A package of its own, whose tool can be touched, and compiles for real only once.
+# A package of its own, whose tool can be touched, logs its arguments, and compiles only once.
 mkdir -p package/bin
 cp -rs "$prefix"/lib* package
 cp --remove-destination -r "$(find "$prefix" -type d -name cmake)" package/lib*/
@@ -23,7 +23,10 @@ cat >package/bin/convc <<'END'
 #!/bin/sh -e
 echo "$@" >>"$LOG"
 output="$PWD/../out/net.convc.new"
-[ -d "$SAVED" ] || { "$REAL" "$@" && mv "$output" "$SAVED"; }
+[ -d "$SAVED" ] || {
+  "$REAL" compile "$2" --kernel strength -o "$output" --depfile "$output/inputs.d"
+  mv "$output" "$SAVED"
+}
 cp -r "$SAVED" "$output"
 END
 chmod +x package/bin/convc

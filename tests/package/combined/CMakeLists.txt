@@ -5,9 +5,10 @@ project(combined C CXX)
 find_package(Halide REQUIRED COMPONENTS Halide)
 find_package(convc 1.0 REQUIRED)
 
-convc_add_library(first SPEC edges.onnx TARGET host OPTIONS --kernel strength)
-convc_add_library(second SPEC edges.onnx OPTIONS --prefix my_ --kernel my_strength --name other)
-convc_add_library(third SPEC edges.onnx TARGET cpp
+set(MODEL ../../../examples/onnx_model/edges.onnx CACHE STRING "The example's model")
+convc_add_library(first SPEC ${MODEL} TARGET host OPTIONS --kernel strength)
+convc_add_library(second SPEC ${MODEL} OPTIONS --prefix my_ --kernel my_strength --name other)
+convc_add_library(third SPEC ${MODEL} TARGET cpp
                   OPTIONS --prefix portable_ --kernel portable_strength --name third)
 
 add_executable(increment_generator increment_generator.cpp)

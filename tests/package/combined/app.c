@@ -1,4 +1,5 @@
 /* Each library averages four numbers, between calls of the Halide pipeline that adds 1 to them. */
+#include <HalideRuntime.h>
 #include <stdio.h>
 #include <stdlib.h>
 
