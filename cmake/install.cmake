@@ -11,12 +11,18 @@ set(private_includedir "${CMAKE_INSTALL_INCLUDEDIR}/convc-tool")
 # The tool, with every shared library that a bare Linux system lacks. Unlike a RUNPATH, an RPATH
 # also serves those libraries' own dependencies.
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${private_libdir}")
-set_target_properties(convc PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(convc PROPERTIES INSTALL_RPATH
+  "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_lib}/halide")
 target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS convc EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
 install(RUNTIME_DEPENDENCY_SET carried
   DESTINATION "${private_libdir}"
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^libHalide" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
+# Apart, so that a program which links it does not also get the copies of its system's libraries.
+get_target_property(halide_type Halide::Halide TYPE)
+if(halide_type STREQUAL "SHARED_LIBRARY")
+  install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION "${private_libdir}/halide")
+endif()
 install(EXPORT convc-targets NAMESPACE convc:: DESTINATION "${package_dir}")
 
 get_property(components GLOBAL PROPERTY CONVC_COMPONENTS)
