@@ -95,12 +95,12 @@ class Estimate {
         g_(model.g),
         t_(cpu_, model.problem, format_, g_, knobs),
         winograd_(format_.algorithm == Algorithm::Winograd),
-        rows_(t_.register_width * t_.register_height),
+        rows_(t_.register_width / t_.pixel_lanes * t_.register_height),
         operand_bytes_(operand_bytes(format_.arithmetic)),
         tiles_(1.0 * divide_up(t_.rows_x, t_.register_width) *
                divide_up(t_.rows_y, t_.register_height) *
                (winograd_ ? g_.points() : model.problem.batch) * g_.panels),
-        block_tiles_(1.0 * t_.block_width * t_.block_height / rows_) {
+        block_tiles_(1.0 * t_.block_width * t_.block_height / rows_ / t_.pixel_lanes) {
     const Problem& p = model.problem;
     count_borders();
     steps_ = tiles_ * g_.steps() * pieces_;
@@ -142,8 +142,8 @@ class Estimate {
       pieces_ *= visited;
       interior *= taps.inside / visited;
     };
-    count_axis(m_.problem.width, g_.width, t_.register_width, t_.unroll_pieces < 1);
-    count_axis(m_.problem.height, g_.height, t_.register_height, t_.unroll_pieces < 2);
+    count_axis(m_.problem.width, g_.width, t_.register_width, t_.undivided_axes < 1);
+    count_axis(m_.problem.height, g_.height, t_.register_height, t_.undivided_axes < 2);
     border_ = t_.has_interior ? 1 - interior : 1;
   }
 
@@ -153,20 +153,23 @@ class Estimate {
                                                        sum_bytes / cpu_.vector_bytes);
     const double sums = rows_ * vectors;
     const bool adds_apart = format_.arithmetic == Arithmetic::S16 && !cpu_.accumulates_int16;
-    const bool by_lane = cpu_.multiplies_by_lane && !format_.across_groups && format_.parts == 1;
+    const bool by_lane = t_.multiplies_by_lane;
+    const bool across_pixels = t_.pixel_lanes > 1;
 
     // Unrolled taps let neighbouring outputs share their loads.
     double input_loads = by_lane ? 1.0 * rows_ / t_.unroll_steps : rows_;
     const auto shared = [](const AxisMap& window, int outputs) {
       return std::min(1.0 * window.footprint(outputs) / (outputs * window.taps), 1.0);
     };
-    if (t_.unroll_pieces > 0) input_loads *= shared(g_.width.window, t_.register_width);
+    // Shifted or strided vectors of pixels take two loads.
+    if (across_pixels && g_.width.window.footprint(2) > 2) input_loads *= 2;
+    if (t_.unroll_pieces > 0 && !across_pixels) input_loads *= shared(g_.width.window, t_.register_width);
     if (t_.unroll_pieces > 1) input_loads *= shared(g_.height.window, t_.register_height);
     if (format_.across_groups) input_loads *= format_.vectors;
     const double loads = input_loads + format_.vectors;
     double live = sums + format_.vectors + (by_lane ? rows_ : 1) + (adds_apart ? 1 : 0);
-    if (t_.unroll_pieces > 0)
-      live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
+    if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
+    if (t_.unroll_pieces > 0 && !across_pixels) live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
 
     // Two multiplications start each cycle, and each sum takes four to come back.
     work_.multiply_cycles =
@@ -201,6 +204,10 @@ class Estimate {
   void count_stores(double vectors) {
     const bool scattered = g_.phase_pitch % format_.lanes != 0;
     work_.stores = vectors;
+    if (m_.problem.layout == Layout::NCHW) {
+      if (t_.pixel_lanes == 1 || g_.width.window.phases > 1) work_.scattered_stores = vectors * format_.lanes * t_.pixel_lanes;
+      return;
+    }
     if (scattered)
       work_.scattered_stores = vectors * std::min(format_.lanes, g_.phases * g_.channels);
     if (!scattered && g_.channels % format_.lanes != 0) {
@@ -222,10 +229,16 @@ class Estimate {
     const double copies = t_.blocks * pixels * g_.source_channels / t_.staged_channels;
     const bool gathers =
         format_.across_groups && m_.problem.group_inputs() * m_.problem.group_outputs() > 1;
-    work_.copied_pixels = copies;
+    if (t_.pixel_lanes > 1) {
+      const double edges = g_.width.window.reads_padding ? 2 : 0.5;
+      work_.copied_vectors = copies * t_.staged_channels / t_.pixel_lanes;
+      work_.gathered_elements = copies * t_.staged_channels * std::min(edges * t_.pixel_lanes / t_.rows_x, 1.0);
+    } else {
+      work_.copied_pixels = copies;
     work_.copied_vectors =
         copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
-    if (gathers) work_.gathered_elements = copies * t_.staged_channels;
+    if (gathers || m_.problem.layout == Layout::NCHW) work_.gathered_elements = copies * t_.staged_channels;
+}
     work_.copies_beyond_level1 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level1_bytes);
     work_.copies_beyond_level2 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level2_bytes);
   }
@@ -244,6 +257,7 @@ class Estimate {
         outputs * (down * transform_operations(across, format_.tile_width) +
                    format_.tile_width * transform_operations(down, format_.tile_height));
     work_.transformed_inputs = inputs * g_.points();
+    if (m_.problem.layout == Layout::NCHW) work_.gathered_elements = work_.transformed_inputs * std::min(cpu_.float_lanes(), g_.depth());
     work_.transformed_outputs = outputs * g_.points();
     work_.transform_tiles = inputs + outputs;
     work_.border_samples = work_.transformed_inputs * border_;

@@ -11,6 +11,8 @@ namespace {
 
 // A panel's weights for one step must leave most registers to the sums.
 constexpr int kMaxVectors = 4;
+// Where vectors run across pixels, each weight is broadcast and needs a register only briefly.
+constexpr int kMaxBroadcastWeights = 14;
 // With 64 terms, moving sums to F32 costs about a tenth of the time, and errors stay near 1e-3.
 constexpr int kHalfInterval = 64;
 
@@ -46,7 +48,8 @@ void add_panel_widths(const Problem& problem, Format format, std::vector<Format>
   format.vectors = 1;
   if (!format_fault(problem, format).empty()) return;
   const int needed = Geometry(problem, format).panels;
-  const int widest = format.parts > 1 ? 2 * kMaxVectors - 1 : kMaxVectors;
+  int widest = format.parts > 1 ? 2 * kMaxVectors - 1 : kMaxVectors;
+  if (format.lanes * format.parts == 1) widest = kMaxBroadcastWeights;
   for (; format.vectors <= std::min(widest, needed); ++format.vectors) {
     const Geometry g(problem, format);
     if (g.fits() && g.panels * format.vectors <= needed * 1.15) formats.push_back(format);
@@ -71,6 +74,13 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
       kinds.push_back(format);
       kinds.back().fold_phases = true;
     }
+  }
+  if (problem.layout == Layout::NCHW && base.dot == 1) {
+    Format format = base;
+    format.lanes = 1;
+    kinds.push_back(format);
+    format.fold_phases = true;
+    if (phases > 1) kinds.push_back(format);
   }
   for (const Format& format : kinds) add_panel_widths(problem, format, formats);
 }

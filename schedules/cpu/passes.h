@@ -9,6 +9,10 @@ namespace convc {
 // Only the caller's tensors need that; scratch and packed weights cover whole vectors.
 Halide::Internal::Stmt unmask_padded_loads(const Halide::Internal::Stmt& body);
 
+// Gives each vector access to the caller's tensors whose stride is known only at run time a
+// contiguous version.
+Halide::Internal::Stmt prefer_unit_strides(const Halide::Internal::Stmt& body);
+
 // Makes one loop of directly nested parallel loops. Fusing them in the schedule instead would put
 // divisions into every bound, where Halide can no longer prove that a tile's size is constant.
 Halide::Internal::Stmt collapse_parallel_loops(const Halide::Internal::Stmt& body);

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kMaxRegisterRows = 28;
 constexpr int kMaxBlock = 4096;
+constexpr int kStepsWorthDividing = 12;
 // Keeps a block's copy of the input within 32-bit indices.
 constexpr double kMaxStagedElements = 1 << 29;
 
@@ -43,6 +44,12 @@ std::vector<int> up_to(std::vector<int> values, int limit) {
 
 }  // namespace
 
+int pixel_lanes_of(const Cpu& cpu, const Problem& problem, const Format& format) {
+  const bool across_pixels = problem.layout == Layout::NCHW && format.algorithm == Algorithm::Direct &&
+                             format.lanes * format.parts * format.dot == 1 && !format.across_groups;
+  return across_pixels ? cpu.vector_bytes / (format.arithmetic == Arithmetic::F16 ? 2 : 4) : 1;
+}
+
 bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& g) {
   if (format.algorithm == Algorithm::Winograd) return false;
   if (format.across_groups)
@@ -52,14 +59,15 @@ bool can_read_in_place(const Problem& problem, const Format& format, const Geome
                          (format.arithmetic != Arithmetic::U8S8 || problem.dtype == DType::U8) &&
                          (format.arithmetic != Arithmetic::S8S8 || problem.dtype == DType::S8);
   return same_type && g.depth() == problem.group_inputs() &&
-         (problem.layout == Layout::NHWC || g.step == 1);
+         (problem.layout == Layout::NHWC || (g.step == 1 && format.lanes > 1));
 }
 
 Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
                const Knobs& knobs) {
   const bool winograd = format.algorithm == Algorithm::Winograd;
   rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
-  register_width = knobs.at("register_width");
+  pixel_lanes = pixel_lanes_of(cpu, problem, format);
+  register_width = knobs.at("register_width") * pixel_lanes;
   block_width =
       balanced_block(rows_x, register_width, knobs.at("block_width"), problem.width.dynamic);
   unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
@@ -68,19 +76,21 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
       cpu.has_prefetch && knobs.at("prefetch_images") != 0 && problem.layout == Layout::NHWC;
   if (!winograd) {
     rows_y = g.height.window.steps;
-    register_height = std::min(knobs.at("register_height"), 2 * kMaxRegisterRows / register_width);
+    register_height = std::min(knobs.at("register_height"), 2 * kMaxRegisterRows * pixel_lanes / register_width);
     block_height =
         balanced_block(rows_y, register_height, knobs.at("block_height"), problem.height.dynamic);
     unroll_pieces = knobs.at("unroll_taps");
     if (g.run_width * g.run_height * unroll_steps > 64) unroll_pieces = std::min(unroll_pieces, 1);
     if (g.run_width * unroll_steps > 64) unroll_pieces = 0;
+    // A choice between versions costs about as much as a few steps.
+    undivided_axes = g.steps() < kStepsWorthDividing ? 2 : unroll_pieces;
     staged = knobs.at("copy_input") != 0 || !can_read_in_place(problem, format, g);
     panels_inside = knobs.at("panels_inside") != 0;
   }
 
   const auto can_be_inside = [&](const Axis& axis, const AxisGeometry& a, int rows) {
     if (axis.dynamic) return true;
-    if (!winograd && unroll_pieces == 0) return a.window.steps >= rows;
+    if (!winograd && undivided_axes == 0) return a.window.steps >= rows;
     if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
     return a.window.steps > 2 * rows || !a.window.reads_padding;
   };
@@ -88,8 +98,11 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
                  can_be_inside(problem.height, g.height, register_height);
 
   // Bytes are padded with their zero point, which the bias counts on.
-  skips_padding = !winograd && !multiplies_bytes(format.arithmetic) && unroll_pieces < 2 &&
+  skips_padding = !winograd && !multiplies_bytes(format.arithmetic) && undivided_axes < 2 &&
                   g.pieces() > 1 && (g.width.window.reads_padding || g.height.window.reads_padding);
+
+  multiplies_by_lane = cpu.multiplies_by_lane && !format.across_groups && format.parts == 1 &&
+                       pixel_lanes == 1 && (staged || problem.layout == Layout::NHWC);
 
   panels_per_source = format.across_groups ? 1 : g.group_panels();
   staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
@@ -119,13 +132,14 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   const int rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
   const int rows_y = g.height.window.steps;
   const int fitting = std::clamp((cpu_.registers - 1) / format.vectors, 1, kMaxRegisterRows);
+  const int pixel_lanes = pixel_lanes_of(cpu_, problem, format);
   const int lane_steps = cpu_.vector_bytes / operand_bytes(format.arithmetic) / g.step;
 
   std::vector<Knob> knobs = {
       {"register_width",
-       winograd ? "tiles summed at once in registers" : "columns summed at once in registers", 1,
+       winograd ? "tiles summed at once in registers" : "columns, or vectors of them, summed at once in registers", 1,
        kMaxRegisterRows,
-       up_to({6, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16, 20}, std::min(fitting, rows_x))},
+       up_to({6, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16, 20}, std::min(fitting, divide_up(rows_x, pixel_lanes)))},
       {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
        kMaxBlock,
        up_to(winograd ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
@@ -142,8 +156,7 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
                    up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
   knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
-                   g.pieces() > 1 && (format.across_groups || format.parts > 1)
-                       ? std::vector{1, 0, 2}
+                   g.pieces() > 1 && (format.across_groups || format.parts > 1 || pixel_lanes > 1) ? std::vector{1, 0, 2}
                        : std::vector{0}});
   knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
                    can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});

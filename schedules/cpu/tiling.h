@@ -20,12 +20,16 @@ struct Tiling {
 
   // In the product's rows: steps along x and y, or Winograd's tiles along x alone.
   int rows_x = 1, rows_y = 1;
+  // Above 1 where vectors run across pixels rather than channels, as suits NCHW.
+  int pixel_lanes = 1;
   int register_width = 1, register_height = 1;
   int block_width = 1, block_height = 1;  // multiples of the register tile
   double blocks = 1;
 
   int unroll_steps = 1;
   int unroll_pieces = 0;      // how many of the two axes
+  int undivided_axes = 0;  // how many of them a tile treats as a whole at the border
+  bool multiplies_by_lane = false;
   bool staged = true;         // the product reads a copy of the input
   bool has_interior = false;  // tiles inside the image have code of their own
   bool skips_padding = false;
@@ -39,6 +43,9 @@ struct Tiling {
   int staged_channels = 1;
   int channel_pitch = 1;  // between pixels of the copy
 };
+
+// Pixels in a vector; see Tiling::pixel_lanes.
+int pixel_lanes_of(const Cpu& cpu, const Problem& problem, const Format& format);
 
 // Whether the product could read the input where it is.
 bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& geometry);

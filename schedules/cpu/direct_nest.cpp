@@ -1,0 +1,109 @@
+// The loops of direct and transposed convolution.
+#include "schedules/cpu/borders.h"
+#include "schedules/cpu/loop_nest.h"
+#include "schedules/cpu/passes.h"
+
+namespace convc {
+namespace {
+
+using dim::c, dim::x, dim::y, dim::n;
+using Halide::Expr;
+using Halide::RVar;
+using Halide::TailStrategy;
+
+// The aligned run of `size` values that holds `var`.
+Halide::Internal::Interval run_around(const Halide::Var& var, int size) {
+  return {var / size * size, var / size * size + (size - 1)};
+}
+
+}  // namespace
+
+void LoopNest::arrange_direct() {
+  const RVar block_y("block_y"), tile_x("tile_x"), tile_y("tile_y"), in_x("in_x"), in_y("in_y");
+  const auto into_blocks = [&](const RVar& whole, const RVar& block, const RVar& tiles,
+                               const RVar& in_tile, int block_size, int tile_size) {
+    store_.split(whole, tiles, in_tile, tile_size, TailStrategy::GuardWithIf)
+        .split(tiles, block, tiles, block_size / tile_size, TailStrategy::GuardWithIf);
+    return (whole.extent() + block_size - 1) / block_size;
+  };
+  const Expr across = into_blocks(o_.x, block_, tile_x, in_x, t_.block_width, t_.register_width);
+  const Expr down = into_blocks(o_.y, block_y, tile_y, in_y, t_.block_height, t_.register_height);
+  share_panels(across * down * o_.n.extent());
+
+  Loops order = {o_.lane, o_.vector, in_x, in_y};
+  if (t_.panels_inside) {
+    order.insert(order.end(), {panel_, group_, tile_x, tile_y});
+  } else {
+    order.insert(order.end(), {tile_x, tile_y, panel_, group_});
+  }
+  order.insert(order.end(), {block_, block_y, o_.n, share_});
+  store_.reorder(order);
+  if (t_.pixel_lanes > 1) {
+    store_.vectorize(in_x, t_.pixel_lanes);
+    lowering_.passes.emplace_back(prefer_unit_strides);
+  } else {
+    store_.vectorize(o_.lane);
+  }
+  store_.unroll(o_.vector).unroll(in_x).unroll(in_y);
+  store_.parallel(block_).parallel(block_y).parallel(o_.n).parallel(share_);
+
+  const Halide::LoopLevel register_tile(s_.output, t_.panels_inside ? panel_ : tile_x);
+  sum_in_registers(register_tile);
+  if (format_.parts > 1) add_parts(register_tile);
+  // Tiles at the edge are computed whole. This also fixes the extents that Halide infers for a
+  // block, which is why copy_input() states its own.
+  Halide::Func sums = format_.parts > 1 ? s_.total : s_.outer_reduction().sum;
+  sums.bound_extent(x, t_.register_width)
+      .bound_extent(y, t_.register_height)
+      .bound_extent(n, 1)
+      .bound_extent(dim::panel, 1);
+  if (t_.staged) copy_input();
+  treat_borders();
+  prefetch({".tile_x", ".tile_y"},
+           t_.block_width / t_.register_width * t_.block_height / t_.register_height);
+}
+
+void LoopNest::copy_input() {
+  Halide::Func& source = s_.source;
+  const int width = g_.width.window.footprint(t_.block_width);
+  source.compute_at(s_.output, t_.panels_inside ? block_ : group_)
+      .bound_extent(x, width)
+      .bound_extent(y, g_.height.window.footprint(t_.block_height))
+      .bound_extent(n, 1)
+      .never_partition_all();
+  if (t_.panels_inside) {
+    source.bound(c, 0, t_.staged_channels);
+  } else {
+    source.bound_extent(c, t_.staged_channels);
+  }
+  if (t_.pixel_lanes == 1) {
+    const int one_source = g_.depth() * (format_.across_groups ? format_.panel_width() : 1);
+    source.bound_storage(c, t_.channel_pitch);
+    vectorize_channels(source, one_source, cpu_.vector_bytes / source.type().bytes());
+    return;
+  }
+  // An odd count of vectors per row keeps channels out of each other's cache sets.
+  const Halide::Var pixel("pixel");
+  source.reorder_storage(x, y, c, n)
+      .bound_storage(x, (divide_up(width, t_.pixel_lanes) | 1) * t_.pixel_lanes)
+      .split(x, x, pixel, t_.pixel_lanes, TailStrategy::RoundUp)
+      .reorder(pixel, x, y, c)
+      .vectorize(pixel)
+      .always_partition({x});
+}
+
+// A register tile decides at each tap, or at each group of them that is too short to divide.
+void LoopNest::treat_borders() {
+  TileRanges ranges = {{x.name(), run_around(x, t_.register_width)},
+                       {y.name(), run_around(y, t_.register_height)}};
+  if (t_.undivided_axes > 0) ranges[dim::piece_x.name()] = {0, g_.width.pieces() - 1};
+  if (t_.undivided_axes > 1) ranges[dim::piece_y.name()] = {0, g_.height.pieces() - 1};
+  if (t_.skips_padding) {
+    const Reduction& inner = s_.products;
+    const Reduction& outer = s_.outer_reduction();
+    skip_padding(ranges, {inner.piece_x.name(), inner.piece_y.name(), outer.piece_x.name(), outer.piece_y.name()}, lowering_);
+  }
+  if (t_.has_interior) add_interior_version(problem_, s_.operand, ranges, lowering_);
+}
+
+}  // namespace convc

@@ -1,0 +1,54 @@
+// Arranges the stages into the loop nest that tiling.h describes.
+#pragma once
+
+#include "schedules/cpu/tiling.h"
+#include "schedules/lowering.h"
+
+namespace convc {
+
+class LoopNest {
+ public:
+  LoopNest(const Cpu& cpu, const Problem& problem, const Plan& plan, Lowering& lowering);
+
+  void arrange();
+
+ private:
+  using Loops = std::vector<Halide::VarOrRVar>;
+
+  // direct_nest.cpp
+  void arrange_direct();
+  void copy_input();
+  void treat_borders();
+
+  // winograd_nest.cpp
+  void arrange_winograd();
+  void transform_input();
+  void transform_output(const Halide::RVar& looped);
+
+  // register_tile.cpp
+  void sum_in_registers(const Halide::LoopLevel& register_tile);
+  void add_parts(const Halide::LoopLevel& register_tile);
+  void hold_tile(Halide::Func& sums, const Halide::LoopLevel& level) const;
+  void spread_over_registers(Halide::Stage stage) const;
+  [[nodiscard]] Loops around_tile(Loops inside, const Loops& outside) const;
+
+  // loop_nest.cpp
+  void share_panels(const Halide::Expr& blocks);
+  void vectorize_channels(Halide::Func& stage, int channels, int lanes) const;
+  void prefetch(const std::vector<std::string>& tile_loops, int tiles);
+
+  const Cpu& cpu_;
+  const Problem& problem_;
+  const Format& format_;
+  const Geometry g_;
+  const Tiling t_;
+  Lowering& lowering_;
+  Stages& s_;
+  const OutputLoops& o_;
+  Halide::Stage store_;
+  // The output's panels are split into shares, groups that read one source, and their panels.
+  const Halide::RVar block_{"block"}, share_{"share"}, group_{"group"}, panel_{"group_panel"};
+  const Halide::Var channel_lane_{"channel_lane"};
+};
+
+}  // namespace convc

@@ -1,0 +1,85 @@
+// The loops of Winograd convolution.
+#include "schedules/cpu/borders.h"
+#include "schedules/cpu/loop_nest.h"
+
+namespace convc {
+
+using dim::c, dim::x, dim::y, dim::n, dim::lane, dim::vector, dim::tile, dim::u, dim::v, dim::i;
+using dim::piece_x, dim::piece_y;
+using Halide::MemoryType;
+using Halide::RVar;
+using Halide::TailStrategy;
+
+void LoopNest::arrange_winograd() {
+  const RVar in_block("in_block");
+  store_.split(o_.n, block_, in_block, t_.block_width, TailStrategy::GuardWithIf);
+  share_panels((o_.n.extent() + t_.block_width - 1) / t_.block_width);
+  // The last transform runs along y where there is one, and its outputs are stored together.
+  const bool down = g_.height.points() > 1;
+  const RVar unrolled = down ? o_.y : o_.x;
+  const RVar looped = down ? o_.x : o_.y;
+  store_.reorder(o_.lane, unrolled, looped, o_.vector, in_block, panel_, group_, block_, share_)
+      .vectorize(o_.lane)
+      .unroll(unrolled)
+      .parallel(block_)
+      .parallel(share_);
+  transform_output(looped);
+
+  // Here and below, odd extents keep the points out of each other's cache sets.
+  const Halide::Var tile_x("tile_x"), in_x("in_x");
+  s_.total.compute_at(s_.output, panel_)
+      .reorder_storage(lane, vector, y, n, x)
+      .bound_storage(y, g_.width.points() | 1)
+      .bound_storage(x, t_.block_width)
+      .split(x, tile_x, in_x, t_.register_width, TailStrategy::RoundUp)
+      .vectorize(lane)
+      .unroll(vector)
+      .unroll(in_x)
+      .never_partition_all();
+  sum_in_registers({s_.total, tile_x});
+  prefetch({".tile_x"}, t_.block_width / t_.register_width);
+  transform_input();
+}
+
+void LoopNest::transform_input() {
+  Halide::Func& columns = s_.winograd->input_columns;
+  Halide::Func& input = s_.winograd->transformed_input;
+  const bool across = g_.width.points() > 1;
+  if (t_.has_interior) {
+    add_interior_version(problem_, columns, {{i.name(), {0, g_.width.points() - 1}}}, lowering_);
+  }
+  input.compute_at(s_.output, group_)
+      .bound(piece_x, 0, g_.width.pieces())
+      .bound(piece_y, 0, g_.height.pieces())
+      .bound_storage(c, t_.channel_pitch)
+      .bound_storage(tile, t_.block_width | 1);
+  if (g_.source_channels < format_.lanes && problem_.groups == 1 && cpu_.has_masks) {
+    input.split(c, c, channel_lane_, format_.lanes, TailStrategy::RoundUp).vectorize(channel_lane_);
+  } else {
+    vectorize_channels(input, g_.depth(), cpu_.vector_bytes / columns.type().bytes());
+  }
+  input.reorder(channel_lane_, u, v, c, piece_x, piece_y, tile).unroll(across ? u : v).never_partition_all();
+  if (across && g_.height.points() > 1) {
+    columns.compute_at(input, c).store_in(MemoryType::Stack).reorder(c, v, i).vectorize(c).unroll(v).never_partition_all();
+  }
+}
+
+// A line of results is finished before its guarded stores, so that they can share their sums.
+void LoopNest::transform_output(const RVar& looped) {
+  const bool down = g_.height.points() > 1;
+  s_.result.compute_at(s_.output, looped)
+      .store_in(MemoryType::Stack)
+      .bound_storage(x, down ? 1 : format_.tile_width)
+      .bound_storage(y, format_.tile_height)
+      .bound_storage(vector, 1)
+      .bound_storage(n, 1)
+      .bound_storage(dim::panel, 1)
+      .vectorize(lane)
+      .unroll(x)
+      .unroll(y);
+  if (down && g_.width.points() > 1) {
+    s_.winograd->output_rows.compute_at(s_.output, o_.vector).store_in(MemoryType::Stack).vectorize(lane).unroll(i);
+  }
+}
+
+}  // namespace convc
