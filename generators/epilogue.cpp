@@ -48,6 +48,16 @@ Expr activate(const Activation& activation, Expr x) {
   return x;
 }
 
+// Rounds a small value, ties to even, by adding a float whose last place is 1. Halide's own round
+// takes several instructions on some targets.
+Expr nearest_integer(const Expr& value) {
+  constexpr float kShift = 0x1.8p23F;
+  constexpr int kShiftBits = 0x4b400000;
+  using Halide::Internal::Call;
+  const Expr shifted = Call::make(value.type(), Call::strict_add, {value, kShift}, Call::PureIntrinsic);
+  return Halide::reinterpret<int>(shifted) - kShiftBits;
+}
+
 // Rounds twice: the 64-bit product's upper half with ties up, then the shift with ties away from 0.
 Expr rescale_fixed_point(const Problem& problem, Expr sum, const Expr& multiplier,
                          const Expr& shift) {
@@ -83,8 +93,8 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
   Expr scaled;
   if (problem.quantization.rounding == Rounding::NearestEven) {
     const Expr real = cast<float>(biased) * Halide::reinterpret<float>(conv.term(kScaleRow));
-    scaled = cast<int>(round(
-        clamp(real, static_cast<float>(low - zero_point), static_cast<float>(high - zero_point))));
+    scaled = nearest_integer(clamp(real, static_cast<float>(low - zero_point),
+                                   static_cast<float>(high - zero_point)));
   } else {
     scaled = clamp(rescale_fixed_point(problem, biased, conv.term(kScaleRow), conv.term(kShiftRow)),
                    low - zero_point, high - zero_point);

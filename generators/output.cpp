@@ -14,10 +14,11 @@ struct Coordinate {
 Coordinate output_coordinate(const SizedAxis& axis, const Expr& step, const Expr& phase) {
   const AxisMap& window = axis.window;
   const Expr value = step * window.phases + phase - window.shift;
+
   if (window.phases == 1 && axis.winograd.tile == 1 && axis.winograd.interleave == 1) {
     return {value, Halide::Internal::const_true()};
   }
-  return {value, is_below(value, axis.out_size)};
+  return {window.shift > 0 ? max(value, 0) : value, is_below(value, axis.out_size)};
 }
 
 }  // namespace

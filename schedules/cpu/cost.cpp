@@ -132,6 +132,8 @@ class Estimate {
     pieces_ = m_.pieces;
     double interior = 1;
     const auto count_axis = [&](const Axis& axis, const AxisGeometry& g, int rows, bool by_tap) {
+      // With one tile across a fixed axis, what is padding is known when compiling.
+      if (!winograd_ && !by_tap && !axis.dynamic && rows >= g.window.steps) return;
       if (winograd_ || !by_tap) {
         interior *=
             interior_share(axis, g, winograd_ ? g.winograd.tile * g.winograd.interleave : rows);
@@ -144,7 +146,7 @@ class Estimate {
     };
     count_axis(m_.problem.width, g_.width, t_.register_width, t_.undivided_axes < 1);
     count_axis(m_.problem.height, g_.height, t_.register_height, t_.undivided_axes < 2);
-    border_ = t_.has_interior ? 1 - interior : 1;
+    border_ = t_.has_interior || interior == 1 ? 1 - interior : 1;
   }
 
   void count_product() {
@@ -167,7 +169,7 @@ class Estimate {
     if (t_.unroll_pieces > 1) input_loads *= shared(g_.height.window, t_.register_height);
     if (format_.across_groups) input_loads *= format_.vectors;
     const double loads = input_loads + format_.vectors;
-    double live = sums + format_.vectors + (by_lane ? rows_ : 1) + (adds_apart ? 1 : 0);
+    double live = sums + format_.vectors + (by_lane ? rows_ + 2 + std::max(rows_ - 8, 0) : 1) + (adds_apart ? 1 : 0);
     if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
     if (t_.unroll_pieces > 0 && !across_pixels) live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
 
@@ -182,11 +184,20 @@ class Estimate {
     work_.weight_loads = steps_ * format_.vectors;
     const double unrolled =
         (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
+    // LLVM loads an unrolled body's weights early, and interleaves its rows.
+    if (t_.unroll_pieces > 0) {
+      work_.crowded_weights = steps_ * std::max(sums + unrolled * format_.vectors - cpu_.registers, 0.0) / unrolled;
+      work_.crowded_sums = steps_ * std::max(sums - cpu_.registers * 0.45, 0.0);
+      work_.unrolled_vectors = steps_ * sums * (t_.unroll_pieces - 1) * (format_.vectors > 1 ? 1 : 0);
+    }
+    work_.stacked_rows = t_.register_height > 1 && !t_.staged ? steps_ * std::max(rows_ - 8, 0) : 0;
     work_.iterations = steps_ / t_.unroll_steps / unrolled;
     work_.inner_loops = tiles_ * pieces_ / unrolled * g_.runs;
     work_.tiles = tiles_;
-    if (g_.has_partial_sums)
+    if (g_.has_partial_sums || format_.arithmetic == Arithmetic::F16)
       work_.partial_sums = sums * steps_ / (g_.run_steps * g_.run_width * g_.run_height);
+    // Widening F16 sums shares the pipes with the multiplications.
+    if (format_.arithmetic == Arithmetic::F16) work_.multiply_cycles += 5 * work_.partial_sums;
     if (format_.parts > 1) work_.part_additions = tiles_ * sums;
     if (t_.staged || winograd_) return;
     // Rows that lie a multiple of the cache's way size apart compete for one set.
@@ -324,16 +335,23 @@ class Estimate {
     const double beyond_level2 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes);
     const double beyond_level3 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level3_bytes);
     // A prefetched block must survive in the cache until its turn.
-    const double hidden =
-        t_.prefetch_images && t_.blocks > 2
+    double hidden = t_.prefetch_images && t_.blocks > 2
             ? 1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2
             : 0;
+    // And there must be arithmetic to hide it behind.
+    hidden *= std::min(work_.multiply_cycles / (10 * lines), 1.0);
     work_.images_from_level3 = beyond_level2 * (1 - hidden);
     work_.images_from_memory = beyond_level3 * (1 - hidden);
     work_.image_lines = beyond_level2 + 2 * beyond_level3;
     if (t_.prefetch_images) work_.prefetches += std::max(lines, 2 * work_.iterations);
     // One panel at a time touches only a part of each pixel, which hardware prefetch handles badly.
-    if (!winograd_ && !t_.panels_inside && g_.panels > 1) {
+    if (m_.problem.layout == Layout::NCHW) {
+      // Each plane is a stream of its own, and the hardware follows only so many.
+      const double planes = t_.panels_inside ? m_.problem.out_channels : format_.panel_width();
+      const double run_lines = t_.block_width * (t_.block_width < t_.rows_x ? 1 : t_.block_height) / 16.0;
+      work_.plane_lines = (beyond_level2 + 2 * beyond_level3) * std::clamp(planes / 12 - 1, 0.0, 3.0);
+      work_.plane_starts = (beyond_level2 + 2 * beyond_level3) / std::max(run_lines, 1.0);
+    } else if (!winograd_ && !t_.panels_inside && g_.panels > 1) {
       const double strided =
           1.0 / (format_.vectors * cpu_.vector_bytes / 64.0) * (m_.problem.groups > 1 ? 2 : 1);
       work_.strided_lines = (beyond_level2 + beyond_level3) * strided * (1 - hidden / 2);
@@ -341,6 +359,10 @@ class Estimate {
           lines * strided * miss_rate(image_bytes_ / t_.blocks, cpu_.level1_bytes);
     }
     work_.tasks = t_.blocks;
+    // Hardware prefetch starts again at each row of a block.
+    if (!winograd_ && t_.block_width < t_.rows_x && t_.rows_y > 1) {
+      work_.stream_starts = t_.blocks * (t_.block_height + g_.height.window.footprint(t_.block_height)) * (beyond_level2 + beyond_level3) / lines * (1 - hidden / 2);
+    }
   }
 
   const Model& m_;
