@@ -54,7 +54,8 @@ Expr nearest_integer(const Expr& value) {
   constexpr float kShift = 0x1.8p23F;
   constexpr int kShiftBits = 0x4b400000;
   using Halide::Internal::Call;
-  const Expr shifted = Call::make(value.type(), Call::strict_add, {value, kShift}, Call::PureIntrinsic);
+  const Expr shifted =
+      Call::make(value.type(), Call::strict_add, {value, kShift}, Call::PureIntrinsic);
   return Halide::reinterpret<int>(shifted) - kShiftBits;
 }
 
@@ -93,8 +94,8 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
   Expr scaled;
   if (problem.quantization.rounding == Rounding::NearestEven) {
     const Expr real = cast<float>(biased) * Halide::reinterpret<float>(conv.term(kScaleRow));
-    scaled = nearest_integer(clamp(real, static_cast<float>(low - zero_point),
-                                   static_cast<float>(high - zero_point)));
+    scaled = nearest_integer(
+        clamp(real, static_cast<float>(low - zero_point), static_cast<float>(high - zero_point)));
   } else {
     scaled = clamp(rescale_fixed_point(problem, biased, conv.term(kScaleRow), conv.term(kShiftRow)),
                    low - zero_point, high - zero_point);

@@ -165,13 +165,16 @@ class Estimate {
     };
     // Shifted or strided vectors of pixels take two loads.
     if (across_pixels && g_.width.window.footprint(2) > 2) input_loads *= 2;
-    if (t_.unroll_pieces > 0 && !across_pixels) input_loads *= shared(g_.width.window, t_.register_width);
+    if (t_.unroll_pieces > 0 && !across_pixels)
+      input_loads *= shared(g_.width.window, t_.register_width);
     if (t_.unroll_pieces > 1) input_loads *= shared(g_.height.window, t_.register_height);
     if (format_.across_groups) input_loads *= format_.vectors;
     const double loads = input_loads + format_.vectors;
-    double live = sums + format_.vectors + (by_lane ? rows_ + 2 + std::max(rows_ - 8, 0) : 1) + (adds_apart ? 1 : 0);
+    double live = sums + format_.vectors + (by_lane ? rows_ + 2 + std::max(rows_ - 8, 0) : 1) +
+                  (adds_apart ? 1 : 0);
     if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
-    if (t_.unroll_pieces > 0 && !across_pixels) live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
+    if (t_.unroll_pieces > 0 && !across_pixels)
+      live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
 
     // Two multiplications start each cycle, and each sum takes four to come back.
     work_.multiply_cycles =
@@ -186,9 +189,11 @@ class Estimate {
         (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
     // LLVM loads an unrolled body's weights early, and interleaves its rows.
     if (t_.unroll_pieces > 0) {
-      work_.crowded_weights = steps_ * std::max(sums + unrolled * format_.vectors - cpu_.registers, 0.0) / unrolled;
+      work_.crowded_weights =
+          steps_ * std::max(sums + unrolled * format_.vectors - cpu_.registers, 0.0) / unrolled;
       work_.crowded_sums = steps_ * std::max(sums - cpu_.registers * 0.45, 0.0);
-      work_.unrolled_vectors = steps_ * sums * (t_.unroll_pieces - 1) * (format_.vectors > 1 ? 1 : 0);
+      work_.unrolled_vectors =
+          steps_ * sums * (t_.unroll_pieces - 1) * (format_.vectors > 1 ? 1 : 0);
     }
     work_.stacked_rows = t_.register_height > 1 && !t_.staged ? steps_ * std::max(rows_ - 8, 0) : 0;
     work_.iterations = steps_ / t_.unroll_steps / unrolled;
@@ -216,7 +221,8 @@ class Estimate {
     const bool scattered = g_.phase_pitch % format_.lanes != 0;
     work_.stores = vectors;
     if (m_.problem.layout == Layout::NCHW) {
-      if (t_.pixel_lanes == 1 || g_.width.window.phases > 1) work_.scattered_stores = vectors * format_.lanes * t_.pixel_lanes;
+      if (t_.pixel_lanes == 1 || g_.width.window.phases > 1)
+        work_.scattered_stores = vectors * format_.lanes * t_.pixel_lanes;
       return;
     }
     if (scattered)
@@ -243,13 +249,15 @@ class Estimate {
     if (t_.pixel_lanes > 1) {
       const double edges = g_.width.window.reads_padding ? 2 : 0.5;
       work_.copied_vectors = copies * t_.staged_channels / t_.pixel_lanes;
-      work_.gathered_elements = copies * t_.staged_channels * std::min(edges * t_.pixel_lanes / t_.rows_x, 1.0);
+      work_.gathered_elements =
+          copies * t_.staged_channels * std::min(edges * t_.pixel_lanes / t_.rows_x, 1.0);
     } else {
       work_.copied_pixels = copies;
-    work_.copied_vectors =
-        copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
-    if (gathers || m_.problem.layout == Layout::NCHW) work_.gathered_elements = copies * t_.staged_channels;
-}
+      work_.copied_vectors =
+          copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
+      if (gathers || m_.problem.layout == Layout::NCHW)
+        work_.gathered_elements = copies * t_.staged_channels;
+    }
     work_.copies_beyond_level1 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level1_bytes);
     work_.copies_beyond_level2 = work_.copied_vectors * miss_rate(block_bytes_, cpu_.level2_bytes);
   }
@@ -268,7 +276,8 @@ class Estimate {
         outputs * (down * transform_operations(across, format_.tile_width) +
                    format_.tile_width * transform_operations(down, format_.tile_height));
     work_.transformed_inputs = inputs * g_.points();
-    if (m_.problem.layout == Layout::NCHW) work_.gathered_elements = work_.transformed_inputs * std::min(cpu_.float_lanes(), g_.depth());
+    if (m_.problem.layout == Layout::NCHW)
+      work_.gathered_elements = work_.transformed_inputs * std::min(cpu_.float_lanes(), g_.depth());
     work_.transformed_outputs = outputs * g_.points();
     work_.transform_tiles = inputs + outputs;
     work_.border_samples = work_.transformed_inputs * border_;
@@ -335,7 +344,8 @@ class Estimate {
     const double beyond_level2 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes);
     const double beyond_level3 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level3_bytes);
     // A prefetched block must survive in the cache until its turn.
-    double hidden = t_.prefetch_images && t_.blocks > 2
+    double hidden =
+        t_.prefetch_images && t_.blocks > 2
             ? 1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2
             : 0;
     // And there must be arithmetic to hide it behind.
@@ -348,8 +358,10 @@ class Estimate {
     if (m_.problem.layout == Layout::NCHW) {
       // Each plane is a stream of its own, and the hardware follows only so many.
       const double planes = t_.panels_inside ? m_.problem.out_channels : format_.panel_width();
-      const double run_lines = t_.block_width * (t_.block_width < t_.rows_x ? 1 : t_.block_height) / 16.0;
-      work_.plane_lines = (beyond_level2 + 2 * beyond_level3) * std::clamp(planes / 12 - 1, 0.0, 3.0);
+      const double run_lines =
+          t_.block_width * (t_.block_width < t_.rows_x ? 1 : t_.block_height) / 16.0;
+      work_.plane_lines =
+          (beyond_level2 + 2 * beyond_level3) * std::clamp(planes / 12 - 1, 0.0, 3.0);
       work_.plane_starts = (beyond_level2 + 2 * beyond_level3) / std::max(run_lines, 1.0);
     } else if (!winograd_ && !t_.panels_inside && g_.panels > 1) {
       const double strided =
@@ -361,7 +373,9 @@ class Estimate {
     work_.tasks = t_.blocks;
     // Hardware prefetch starts again at each row of a block.
     if (!winograd_ && t_.block_width < t_.rows_x && t_.rows_y > 1) {
-      work_.stream_starts = t_.blocks * (t_.block_height + g_.height.window.footprint(t_.block_height)) * (beyond_level2 + beyond_level3) / lines * (1 - hidden / 2);
+      work_.stream_starts = t_.blocks *
+                            (t_.block_height + g_.height.window.footprint(t_.block_height)) *
+                            (beyond_level2 + beyond_level3) / lines * (1 - hidden / 2);
     }
   }
 

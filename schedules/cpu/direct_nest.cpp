@@ -101,7 +101,10 @@ void LoopNest::treat_borders() {
   if (t_.skips_padding) {
     const Reduction& inner = s_.products;
     const Reduction& outer = s_.outer_reduction();
-    skip_padding(ranges, {inner.piece_x.name(), inner.piece_y.name(), outer.piece_x.name(), outer.piece_y.name()}, lowering_);
+    skip_padding(
+        ranges,
+        {inner.piece_x.name(), inner.piece_y.name(), outer.piece_x.name(), outer.piece_y.name()},
+        lowering_);
   }
   if (t_.has_interior) add_interior_version(problem_, s_.operand, ranges, lowering_);
 }

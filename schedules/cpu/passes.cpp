@@ -33,7 +33,8 @@ class PreferUnitStrides : public IRMutator {
     const Expr dense = Load::make(load->type, load->name, Ramp::make(ramp->base, 1, ramp->lanes),
                                   load->image, load->param, load->predicate, {});
     return Call::make(load->type, Call::if_then_else,
-                      {Broadcast::make(ramp->stride == 1, ramp->lanes), dense, load}, Call::PureIntrinsic);
+                      {Broadcast::make(ramp->stride == 1, ramp->lanes), dense, load},
+                      Call::PureIntrinsic);
   }
 
   // The general case is a loop over the lanes, which takes little code.
@@ -46,8 +47,10 @@ class PreferUnitStrides : public IRMutator {
     const Expr value = Variable::make(type, unique_name("stored"));
     const Expr lane = Variable::make(Halide::Int(32), unique_name("lane"));
     const auto spill = [&](const std::string& name, const Expr& vector, const Stmt& use) {
-      const Stmt write = Store::make(name, vector, Ramp::make(0, 1, ramp->lanes), {}, const_true(ramp->lanes), {});
-      return Allocate::make(name, vector.type().element_of(), Halide::MemoryType::Stack, {ramp->lanes}, const_true(),
+      const Stmt write =
+          Store::make(name, vector, Ramp::make(0, 1, ramp->lanes), {}, const_true(ramp->lanes), {});
+      return Allocate::make(name, vector.type().element_of(), Halide::MemoryType::Stack,
+                            {ramp->lanes}, const_true(),
                             Block::make({write, use, Free::make(name)}));
     };
     const auto element = [&](const std::string& name, Halide::Type of) {
@@ -55,11 +58,16 @@ class PreferUnitStrides : public IRMutator {
     };
     Stmt scatter = Store::make(store->name, element(values, type.element_of()),
                                ramp->base + lane * ramp->stride, store->param, const_true(), {});
-    scatter = For::make(lane.as<Variable>()->name, 0, ramp->lanes, ForType::Serial, Halide::Partition::Never,
-                        Halide::DeviceAPI::None, IfThenElse::make(element(mask, Halide::Int(32)) != 0, scatter));
-    scatter = spill(values, value, spill(mask, Cast::make(Halide::Int(32, ramp->lanes), store->predicate), scatter));
-    const Stmt dense = Store::make(store->name, value, Ramp::make(ramp->base, 1, ramp->lanes), store->param, store->predicate, {});
-    return LetStmt::make(value.as<Variable>()->name, mutate(store->value), IfThenElse::make(ramp->stride == 1, dense, scatter));
+    scatter = For::make(lane.as<Variable>()->name, 0, ramp->lanes, ForType::Serial,
+                        Halide::Partition::Never, Halide::DeviceAPI::None,
+                        IfThenElse::make(element(mask, Halide::Int(32)) != 0, scatter));
+    scatter =
+        spill(values, value,
+              spill(mask, Cast::make(Halide::Int(32, ramp->lanes), store->predicate), scatter));
+    const Stmt dense = Store::make(store->name, value, Ramp::make(ramp->base, 1, ramp->lanes),
+                                   store->param, store->predicate, {});
+    return LetStmt::make(value.as<Variable>()->name, mutate(store->value),
+                         IfThenElse::make(ramp->stride == 1, dense, scatter));
   }
 };
 

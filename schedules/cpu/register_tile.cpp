@@ -45,7 +45,8 @@ void LoopNest::sum_in_registers(const LoopLevel& register_tile) {
     Reduction& runs = *s_.runs;
     hold_tile(runs.sum, register_tile);
     spread_over_registers(runs.sum);
-    spread_over_registers(runs.sum.update().reorder(around_tile({}, {runs.step, runs.piece_x, runs.piece_y})));
+    spread_over_registers(
+        runs.sum.update().reorder(around_tile({}, {runs.step, runs.piece_x, runs.piece_y})));
     hold_tile(r.sum, {runs.sum, runs.step});
     r.sum.bound_extent(dim::piece_x, 1).bound_extent(dim::piece_y, 1);
   } else {
@@ -58,14 +59,20 @@ void LoopNest::sum_in_registers(const LoopLevel& register_tile) {
   update.split(r.step, steps, in_steps, t_.unroll_steps).unroll(in_steps);
   // Unrolled taps go inside the steps, where neighbouring columns share their loads.
   const bool taps_inside = t_.unroll_pieces > 0;
-  update.reorder(around_tile({r.dot}, {in_steps, taps_inside ? r.piece_x : steps, taps_inside ? steps : r.piece_x, r.piece_y}));
+  update.reorder(around_tile({r.dot}, {in_steps, taps_inside ? r.piece_x : steps,
+                                       taps_inside ? steps : r.piece_x, r.piece_y}));
   spread_over_registers(update);
   if (format_.dot > 1) update.atomic().vectorize(r.dot);
   if (t_.unroll_pieces > 0) update.unroll(r.piece_x);
   if (t_.unroll_pieces > 1) update.unroll(r.piece_y);
 
   if (t_.multiplies_by_lane) {
-    s_.operand.compute_at(r.sum, steps).store_in(Halide::MemoryType::Stack).vectorize(dim::c).unroll(x).unroll(y).unroll(dim::piece_x);
+    s_.operand.compute_at(r.sum, steps)
+        .store_in(Halide::MemoryType::Stack)
+        .vectorize(dim::c)
+        .unroll(x)
+        .unroll(y)
+        .unroll(dim::piece_x);
   }
 }
 

@@ -45,7 +45,8 @@ std::vector<int> up_to(std::vector<int> values, int limit) {
 }  // namespace
 
 int pixel_lanes_of(const Cpu& cpu, const Problem& problem, const Format& format) {
-  const bool across_pixels = problem.layout == Layout::NCHW && format.algorithm == Algorithm::Direct &&
+  const bool across_pixels = problem.layout == Layout::NCHW &&
+                             format.algorithm == Algorithm::Direct &&
                              format.lanes * format.parts * format.dot == 1 && !format.across_groups;
   return across_pixels ? cpu.vector_bytes / (format.arithmetic == Arithmetic::F16 ? 2 : 4) : 1;
 }
@@ -76,7 +77,8 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
       cpu.has_prefetch && knobs.at("prefetch_images") != 0 && problem.layout == Layout::NHWC;
   if (!winograd) {
     rows_y = g.height.window.steps;
-    register_height = std::min(knobs.at("register_height"), 2 * kMaxRegisterRows * pixel_lanes / register_width);
+    register_height =
+        std::min(knobs.at("register_height"), 2 * kMaxRegisterRows * pixel_lanes / register_width);
     block_height =
         balanced_block(rows_y, register_height, knobs.at("block_height"), problem.height.dynamic);
     unroll_pieces = knobs.at("unroll_taps");
@@ -137,9 +139,11 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
 
   std::vector<Knob> knobs = {
       {"register_width",
-       winograd ? "tiles summed at once in registers" : "columns, or vectors of them, summed at once in registers", 1,
-       kMaxRegisterRows,
-       up_to({6, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16, 20}, std::min(fitting, divide_up(rows_x, pixel_lanes)))},
+       winograd ? "tiles summed at once in registers"
+                : "columns, or vectors of them, summed at once in registers",
+       1, kMaxRegisterRows,
+       up_to({6, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16, 20},
+             std::min(fitting, divide_up(rows_x, pixel_lanes)))},
       {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
        kMaxBlock,
        up_to(winograd ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
@@ -156,7 +160,8 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
                    up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
   knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
-                   g.pieces() > 1 && (format.across_groups || format.parts > 1 || pixel_lanes > 1) ? std::vector{1, 0, 2}
+                   g.pieces() > 1 && (format.across_groups || format.parts > 1 || pixel_lanes > 1)
+                       ? std::vector{1, 0, 2}
                        : std::vector{0}});
   knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
                    can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});

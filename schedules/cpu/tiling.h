@@ -27,7 +27,7 @@ struct Tiling {
   double blocks = 1;
 
   int unroll_steps = 1;
-  int unroll_pieces = 0;      // how many of the two axes
+  int unroll_pieces = 0;   // how many of the two axes
   int undivided_axes = 0;  // how many of them a tile treats as a whole at the border
   bool multiplies_by_lane = false;
   bool staged = true;         // the product reads a copy of the input

@@ -58,9 +58,16 @@ void LoopNest::transform_input() {
   } else {
     vectorize_channels(input, g_.depth(), cpu_.vector_bytes / columns.type().bytes());
   }
-  input.reorder(channel_lane_, u, v, c, piece_x, piece_y, tile).unroll(across ? u : v).never_partition_all();
+  input.reorder(channel_lane_, u, v, c, piece_x, piece_y, tile)
+      .unroll(across ? u : v)
+      .never_partition_all();
   if (across && g_.height.points() > 1) {
-    columns.compute_at(input, c).store_in(MemoryType::Stack).reorder(c, v, i).vectorize(c).unroll(v).never_partition_all();
+    columns.compute_at(input, c)
+        .store_in(MemoryType::Stack)
+        .reorder(c, v, i)
+        .vectorize(c)
+        .unroll(v)
+        .never_partition_all();
   }
 }
 
@@ -78,7 +85,10 @@ void LoopNest::transform_output(const RVar& looped) {
       .unroll(x)
       .unroll(y);
   if (down && g_.width.points() > 1) {
-    s_.winograd->output_rows.compute_at(s_.output, o_.vector).store_in(MemoryType::Stack).vectorize(lane).unroll(i);
+    s_.winograd->output_rows.compute_at(s_.output, o_.vector)
+        .store_in(MemoryType::Stack)
+        .vectorize(lane)
+        .unroll(i);
   }
 }
 
