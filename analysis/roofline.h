@@ -1,21 +1,17 @@
 // Where a layer stands between the limits of arithmetic and of memory.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <numeric>
-
 #include "spec/problem.h"
+#include "spec/target.h"
 
 namespace convc {
 
 // The bytes that one run must move: each tensor once, and the packed weights.
-inline double least_traffic(const Problem& problem, double packed_bytes) {
-  const auto count = [](const Sizes& sizes) {
-    return std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies<>());
-  };
-  const double outputs = count(problem.output_sizes()) * (problem.residual ? 2 : 1);
-  return (count(problem.input_sizes()) + outputs) * size_of(problem.dtype) + packed_bytes;
-}
+double least_traffic(const Problem& problem, double packed_bytes);
+
+// Layers whose speed on a device gives its roofs: a dense matrix product in the types of `like`,
+// and a scaling of a tensor that is larger than the caches.
+Problem arithmetic_probe(const Problem& like, const Target& target);
+Problem memory_probe();
 
 }  // namespace convc

@@ -1,6 +1,7 @@
 convc_component(cli
   SOURCES
     bench.cpp
+    bench_table.cpp
     built_library.cpp
     cli.cpp
     compile.cpp

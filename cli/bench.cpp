@@ -1,34 +1,22 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <cstdio>
+#include <set>
 
+#include "analysis/roofline.h"
+#include "cli/bench_table.h"
 #include "cli/built_library.h"
 #include "cli/spec_options.h"
 #include "cli/table.h"
+#include "compiler/planner.h"
 #include "harness/verification.h"
 #include "spec/error.h"
-#include "spec/words.h"
+#include "tuner/record.h"
 
 namespace convc {
 namespace {
 
-double gflops(const Problem& problem, const Outcome& outcome) {
-  return problem.operations() / outcome.median_seconds / 1e9;
-}
-
-// Every string here is an identifier or a word of convc's own, so none needs escaping.
-std::string json_entry(const Problem& problem, const Plan& plan, const TrialResult& result) {
-  const Outcome& outcome = result.outcome;
-  return fmt::format(
-      R"({{"name": "{}", "seconds": {}, "least_seconds": {}, "runs": {}, "gflops": {:.6g}, )"
-      R"("repeat": {}, "dtype": "{}", "algorithm": "{}", "precision": "{}", "schedule": "{}", )"
-      R"("settings": "{}", "packed_bytes": {}, "workspace_bytes": {}, "l2_error": {:.3g}}})",
-      problem.name, outcome.median_seconds, outcome.least_seconds, outcome.timed_runs,
-      gflops(problem, outcome), problem.repeat, name_of(problem.dtype), algorithm_name(plan.format),
-      word_for(kPrecisions, precision_of(plan.format)), plan.schedule, to_text(to_settings(plan)),
-      outcome.packed_size, outcome.workspace_size, result.comparison.error().l2);
-}
+constexpr const char* kEmulated = "These are an emulator's times; they say nothing of hardware.";
 
 class Bench : public Subcommand {
  public:
@@ -36,6 +24,9 @@ class Bench : public Subcommand {
     const Flags own = {
         {"--json", &json_, "", "Print JSON in place of a table"},
         Flag{"--seconds", &seconds_, "SECONDS", "How long to time each kernel"}.within(1e-3, 3600),
+        {"--profile", &profile_, "", "Also show the time of each stage"},
+        {"--baseline", &baseline_, "FILE", "Compare with the output of an earlier --json"},
+        {"--report", &report_, "FILE", "Also write a web page with a roofline plot"},
     };
     return {"bench", "Check every kernel, then time it", "convc bench upscaler.json --threads 4",
             joined({spec_.flags(), own, execution_.flags()})};
@@ -43,55 +34,98 @@ class Bench : public Subcommand {
 
   void execute() override {
     const Library library = spec_.plan(spec_.load(), execution_.threads);
+    const std::optional<Baseline> baseline = read_baseline(library.target);
+    std::optional<Profiler> profiler;
+    if (profile_) profiler.emplace(library, execution_.runner_options(library.target));
     const BuiltLibrary built(library, execution_, with_progress({}, library));
     const bool emulated = built.runner().is_emulated();
-    if (emulated)
-      fmt::print(stderr, "These are an emulator's times; they say nothing of hardware.\n");
-    // With --json, the table is the progress report.
-    std::FILE* table = json_ ? stderr : stdout;
-    const std::size_t width = name_column_width(library);
-    const auto print_row = [&](const auto&... cells) {
-      fmt::print(table, "{1:<{0}}  {2:<17}  {3:>10}  {4:>8}  {5:>6}\n", width, cells...);
-      std::fflush(table);
-    };
-    const auto print_time = [&](const std::string& name, const std::string& method, double seconds,
-                                double operations, const std::string& repeat) {
-      print_row(name, method, fmt::format("{:.4f}", seconds * 1e3),
-                fmt::format("{:.1f}", operations / seconds / 1e9), repeat);
-    };
+    if (emulated) fmt::print(stderr, "{}\n", kEmulated);
 
-    print_row("kernel", "method", "ms", "GFLOP/s", "repeat");
-    std::vector<std::string> entries;
-    double seconds = 0;
-    double operations = 0;
+    // With --json, the table is the progress report.
+    const BenchTable table(json_ ? stderr : stdout, library, baseline);
+    std::vector<KernelResult> results;
     for (const PlannedKernel& planned : library.kernels) {
-      const Problem& problem = planned.kernel.problem;
-      const TrialResult result = run_trial(built.runner(), planned.plans,
-                                           timing_trial(problem, execution_.threads, seconds_));
-      if (!result.fault.empty()) {
-        throw RunError(fmt::format("{}: {}", spec_.place_of(problem), result.fault));
+      KernelResult& result = results.emplace_back(measure(built, planned));
+      if (baseline && baseline->kernels.count(result.problem.name) != 0) {
+        result.speedup.emplace(baseline->kernels.at(result.problem.name),
+                               Timing{result.outcome.median_seconds, result.outcome.least_seconds});
       }
-      const Plan& plan = planned.plans.at(result.outcome.plan_index);
-      print_time(problem.name, method_text(problem, plan.format), result.outcome.median_seconds,
-                 problem.operations(), std::to_string(problem.repeat));
-      entries.push_back(json_entry(problem, plan, result));
-      seconds += problem.repeat * result.outcome.median_seconds;
-      operations += problem.repeat * problem.operations();
+      if (profiler) result.profile = profiler->run(planned, execution_.threads, seconds_);
+      table.add(result);
     }
-    print_time("total", "", seconds, operations, "");
-    if (!json_) return;
-    fmt::print(
-        "{{\n  \"version\": 1,\n  \"name\": \"{}\",\n  \"target\": \"{}\",\n  \"threads\": {},\n"
-        "  \"emulated\": {},\n  \"total_seconds\": {},\n  \"kernels\": [\n    {}\n  ]\n}}\n",
-        library.name, library.target.name, execution_.threads, emulated, seconds,
-        fmt::join(entries, ",\n    "));
+    table.add_total(results);
+    if (json_) fmt::print("{}", bench_json(library, execution_.threads, emulated, results));
+    if (!report_.empty()) write_report(library, emulated, results);
   }
 
  private:
+  [[nodiscard]] std::optional<Baseline> read_baseline(const Target& target) const {
+    if (baseline_.empty()) return std::nullopt;
+    Baseline baseline(baseline_);
+    if (baseline.target != target.name || baseline.threads != execution_.threads) {
+      fmt::print(stderr, "{} was measured with --target {} --threads {}\n", baseline_,
+                 baseline.target, baseline.threads);
+    }
+    return baseline;
+  }
+
+  [[nodiscard]] KernelResult measure(const BuiltLibrary& built,
+                                     const PlannedKernel& planned) const {
+    const Problem& problem = planned.kernel.problem;
+    TrialResult result = run_trial(built.runner(), planned.plans,
+                                   timing_trial(problem, execution_.threads, seconds_));
+    if (!result.fault.empty()) {
+      throw RunError(fmt::format("{}: {}", spec_.place_of(problem), result.fault));
+    }
+    const Plan& plan = planned.plans.at(result.outcome.plan_index);
+    result.outcome.output = {};
+    return {problem, plan, method_text(problem, plan.format), result.outcome,
+            result.comparison.error().l2};
+  }
+
+  void measure_roofs(const Target& target, Report& report) const {
+    Library probes{"roofs", target, {}};
+    const auto add_probe = [&](Problem probe) {
+      probe.name = fmt::format("roof{}", probes.kernels.size());
+      probes.kernels.push_back({{probe, {}}, choose_plans(probe, target)});
+    };
+    add_probe(memory_probe());
+    std::set<std::pair<DType, Precision>> types;
+    for (const KernelResult& kernel : report.kernels) {
+      if (!types.emplace(kernel.problem.dtype, kernel.problem.precision).second) continue;
+      add_probe(arithmetic_probe(kernel.problem, target));
+    }
+    const BuiltLibrary built(probes, execution_);
+    const KernelResult memory = measure(built, probes.kernels[0]);
+    report.memory_roof = least_traffic(memory.problem, 0) / memory.outcome.median_seconds / 1e9;
+    for (std::size_t i = 1; i < probes.kernels.size(); ++i) {
+      const KernelResult product = measure(built, probes.kernels[i]);
+      report.arithmetic_roofs[product.method.substr(0, product.method.rfind(' '))] =
+          product.gflops();
+    }
+  }
+
+  void write_report(const Library& library, bool emulated,
+                    const std::vector<KernelResult>& results) const {
+    const std::string device = execution_.runner.empty() ? this_device() : execution_.runner;
+    Report report;
+    report.title = library.name;
+    report.conditions =
+        fmt::format("Target {}, {} thread{}, on {}. {}", library.target.name, execution_.threads,
+                    execution_.threads == 1 ? "" : "s", device, emulated ? kEmulated : "");
+    report.kernels = results;
+    fmt::print(stderr, "measuring the roofs\n");
+    measure_roofs(library.target, report);
+    replace_file(report_, report_html(report));
+  }
+
   SpecOptions spec_;
   ExecutionOptions execution_;
   bool json_ = false;
+  bool profile_ = false;
   double seconds_ = 0.3;
+  std::string baseline_;
+  std::string report_;
 };
 
 }  // namespace

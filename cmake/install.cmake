@@ -11,10 +11,11 @@ set(private_includedir "${CMAKE_INSTALL_INCLUDEDIR}/convc-tool")
 # The tool, with every shared library that a bare Linux system lacks. Unlike a RUNPATH, an RPATH
 # also serves those libraries' own dependencies.
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${private_libdir}")
-set_target_properties(convc PROPERTIES INSTALL_RPATH
+set_target_properties(convc convc-generators PROPERTIES INSTALL_RPATH
   "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_lib}/halide")
 target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS convc EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
+target_link_options(convc-generators PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS convc convc-generators EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
 install(RUNTIME_DEPENDENCY_SET carried
   DESTINATION "${private_libdir}"
   PRE_EXCLUDE_REGEXES "^ld-linux" "^libHalide" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")

@@ -10,17 +10,6 @@ using Halide::Expr;
 using Halide::ImageParam;
 using Halide::Internal::Stmt;
 
-class PassAdapter : public Halide::Internal::IRMutator {
- public:
-  explicit PassAdapter(Lowering::Pass pass) : pass_(std::move(pass)) {}
-
-  using IRMutator::mutate;
-  Stmt mutate(const Stmt& body) override { return pass_(body); }
-
- private:
-  Lowering::Pass pass_;
-};
-
 void constrain_image(Halide::OutputImageParam image, const Problem& problem, int channels) {
   for (int axis = 0; axis < 4; ++axis) image.dim(axis).set_min(0);
   image.dim(0).set_extent(channels);
@@ -84,9 +73,7 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
   ScratchSizes scratch;
   lowering.passes.emplace_back([&](const Stmt& body) { return place_in_workspace(body, scratch); });
   Halide::Pipeline pipeline(lowering.stages.output);
-  for (const Lowering::Pass& pass : lowering.passes) {
-    pipeline.add_custom_lowering_pass(new PassAdapter(pass));
-  }
+  add_passes(lowering.passes, pipeline);
   Halide::Module module = pipeline.compile_to_module(
       {threads, input, residual, weights, terms}, symbol,
       bare_target(platform.halide_target, assertions), Halide::LinkageType::External);

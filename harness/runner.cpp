@@ -146,6 +146,7 @@ std::string Runner::exchange(const std::string& requests) const {
     throw RunError(
         fmt::format("the run passed its time limit of {} s", options_.time_limit_seconds));
   }
+  if (result.status == 0 && options_.on_messages) options_.on_messages(result.errors);
   if (result.status == 0) return std::move(result.output);
   const std::string cause = result.errors.substr(0, result.errors.find_last_not_of("\r\n") + 1);
   if (result.status == RUNNER_EXIT_BAD_DATA) throw InputError(cause);

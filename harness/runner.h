@@ -38,6 +38,8 @@ struct Outcome {
 
 struct RunnerOptions {
   std::string cc;
+  // If set, gets the standard error of each process that succeeds.
+  std::function<void(const std::string&)> on_messages;
   // Gets the program's path as its last argument. Empty means qemu for a foreign target.
   Command command;
   bool threaded = true;           // links OpenMP, which more than one thread needs

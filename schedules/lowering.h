@@ -17,6 +17,17 @@ struct Lowering {
   Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
 };
 
+inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeline pipeline) {
+  using Halide::Internal::Stmt;
+  struct Adapter : Halide::Internal::IRMutator {
+    explicit Adapter(Lowering::Pass rewrite) : rewrite(std::move(rewrite)) {}
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt& body) override { return rewrite(body); }
+    Lowering::Pass rewrite;
+  };
+  for (const Lowering::Pass& pass : passes) pipeline.add_custom_lowering_pass(new Adapter(pass));
+}
+
 // The names of the pipeline's buffers in the lowered statement.
 inline const std::string kInputBuffer = "input_image";
 inline const std::string kResidualBuffer = "residual_image";

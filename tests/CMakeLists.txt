@@ -34,6 +34,12 @@ convc_test(kernels
 convc_test(cli SOURCES cli/cli_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_cli convc)
+convc_test(workbench
+  SOURCES workbench/analysis_test.cpp workbench/tuner_test.cpp
+  LIBRARIES convc_analysis convc_tuner
+  TAGS tuner)
+target_compile_definitions(test_workbench PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
+add_dependencies(test_workbench convc)
 
 add_subdirectory(importer)
 if(CONVC_INSTALL)

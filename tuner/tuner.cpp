@@ -46,7 +46,6 @@ class Tuner {
       }
       candidate_seconds_ = (candidate_seconds_ + (now() - before) / plans.size()) / 2;
       keep_leaders_only();
-      save();
     }
     rematch();
     record_.finished = true;
@@ -89,8 +88,6 @@ class Tuner {
     batch.build_limit_seconds = std::min(batch.build_limit_seconds, 3 + 5 * (built - before));
     if (batch.runner.time_limit_seconds == 0)
       batch.runner.time_limit_seconds = 3 + 20 * run_seconds_;
-    if (record_.chosen.settings == record_.start.settings) record_.chosen = record_.start;
-    save();
   }
 
   [[nodiscard]] Outcome run_once(const BuiltCandidate& built, Placement placement,
@@ -114,12 +111,24 @@ class Tuner {
     }
   }
 
+  // A lost connection must not be recorded as the fault of one candidate after another.
+  void check_device() const {
+    try {
+      (void)run_once(built_.at(record_.start.settings), Placement::Heap, 0);
+    } catch (const RunError& error) {
+      throw RunError(std::string("the device no longer runs the starting plan: ") + error.what());
+    }
+  }
+
   void measure(const BuiltCandidate& built) {
     const Measurement measurement = check_then_time(built);
+    if (!measurement.is_timed() && built.runner && !built_.empty()) check_device();
     search_.observe(built.plan, measurement.seconds);
     built_.emplace(brief_settings(built.plan), built);
     record_.spent_seconds = spent();
     note_candidate(problem_, built.plan, measurement, options_, record_);
+    if (record_.chosen.settings == record_.start.settings) record_.chosen = record_.start;
+    if (record_.start.is_timed()) save();
   }
 
   void keep_leaders_only() {

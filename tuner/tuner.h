@@ -18,7 +18,7 @@ struct TuneOptions {
   int threads = 1;
   double budget_seconds = 30;  // with what earlier runs spent
   Settings pinned;
-  std::filesystem::path file;  // updated after every batch of candidates
+  std::filesystem::path file;  // updated after every candidate
   std::filesystem::path log;   // if set, gets a line for each timed candidate
   bool restart = false;        // forget what the file knows about the layer
   // After each candidate, which is the record's last.
