@@ -32,7 +32,8 @@ class MarkStages : public IRMutator {
   using IRMutator::visit;
 
   Stmt visit(const ProducerConsumer* node) override {
-    const std::string stage = node->name.substr(0, node->name.find('$'));
+    std::string stage = node->name.substr(0, node->name.find('$'));
+    if (stage == "runs" || stage == "total") stage = "products";
     if (!node->is_producer || stage == "output") return IRMutator::visit(node);
     FindLoop loop;
     node->body.accept(&loop);

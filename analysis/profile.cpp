@@ -16,6 +16,9 @@ const std::map<std::string, std::string_view>& profile_sources();
 
 namespace {
 
+// A thousand samples give each share to about a percentage point.
+constexpr double kLeastSeconds = 1;
+
 Runner build_marked(Library library, RunnerOptions options, const std::filesystem::path& folder,
                     std::string& messages) {
   if (library.target.uses_opencl) {
@@ -44,7 +47,8 @@ Profiler::Profiler(Library library, RunnerOptions options)
 
 Profile Profiler::run(const PlannedKernel& kernel, int threads, double seconds) {
   const TrialResult result =
-      run_trial(runner_, kernel.plans, timing_trial(kernel.kernel.problem, threads, seconds));
+      run_trial(runner_, kernel.plans,
+                timing_trial(kernel.kernel.problem, threads, std::max(seconds, kLeastSeconds)));
   if (!result.fault.empty()) throw RunError("the profiled kernel failed: " + result.fault);
 
   std::map<std::string, double> samples;
@@ -69,8 +73,6 @@ std::string stage_meaning(const std::string& stage) {
       {"source", "copies, pads and converts the input"},
       {"transformed_input", "Winograd's input transform"},
       {"products", "the matrix product"},
-      {"runs", "the matrix product, in partial sums"},
-      {"total", "the matrix product, and storing its sums"},
       {"output_rows", "the first half of Winograd's output transform"},
       {"output", "the epilogue, the stores, and all that is not listed"},
       {"threads", "handing out tasks, and waiting for other threads"}};

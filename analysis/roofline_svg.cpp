@@ -80,7 +80,8 @@ std::string roofline_svg(const Report& report) {
       R"(<svg viewBox="0 0 900 425" role=img aria-label="Roofline plot">)" + axes(x, y);
   const double foot = std::max(x.ticks().front(), y.ticks().front() / report.memory_roof);
   const double foot_y = y(foot * report.memory_roof);
-  svg += label(x(foot) + 24, foot_y - 6, "start", fmt::format("{:.3g} GB/s", report.memory_roof));
+  svg += label(x(1.25 * foot) + 8, y(1.25 * foot * report.memory_roof) + 14, "start",
+               fmt::format("memory: {:.3g} GB/s", report.memory_roof));
   for (const auto& [type, rate] : report.arithmetic_roofs) {
     svg += fmt::format("<path class=roof d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}H{}\"/>", x(foot), foot_y,
                        x(rate / report.memory_roof), y(rate), kRight);

@@ -97,11 +97,11 @@ class Bench : public Subcommand {
     }
     const BuiltLibrary built(probes, execution_);
     const KernelResult memory = measure(built, probes.kernels[0]);
-    report.memory_roof = least_traffic(memory.problem, 0) / memory.outcome.median_seconds / 1e9;
+    report.memory_roof = least_traffic(memory.problem, 0) / memory.outcome.least_seconds / 1e9;
     for (std::size_t i = 1; i < probes.kernels.size(); ++i) {
       const KernelResult product = measure(built, probes.kernels[i]);
       report.arithmetic_roofs[product.method.substr(0, product.method.rfind(' '))] =
-          product.gflops();
+          product.problem.operations() / product.outcome.least_seconds / 1e9;
     }
   }
 

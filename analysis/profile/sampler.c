@@ -6,8 +6,8 @@
 #include <sys/time.h>
 
 #define MOST_STAGES 32
-/* A prime, so that it keeps step with no loop. */
-#define INTERVAL_MICROSECONDS 211
+/* A prime keeps step with no loop. A signal can take 50 microseconds in a virtual machine. */
+#define INTERVAL_MICROSECONDS 997
 
 static _Thread_local const char* volatile current = "";
 static struct {

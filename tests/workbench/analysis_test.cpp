@@ -99,7 +99,7 @@ TEST_CASE("bench compares with a baseline, and profiles stages") {
   const float seconds = kernel.at("seconds").real();
   CHECK(std::abs(kernel.at("speedup").real() * seconds / 9 - 1) < 1e-3);
   CHECK(kernel.at("stage_seconds").at("transformed_input").real() < seconds);
-  CHECK(kernel.at("stage_seconds").at("total").real() < seconds);
+  CHECK(kernel.at("stage_seconds").at("products").real() < seconds);
   const std::string page = read_file(here.path("r.html"));
   check_mentions(page, {"<circle class=winograd", "GB/s", "transformed_input", "class=bar"});
   CHECK(page.find("http") == std::string::npos);
