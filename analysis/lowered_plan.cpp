@@ -27,16 +27,18 @@ class Outline : public IRVisitor {
   using IRVisitor::visit;
 
   void visit(const For* loop) override {
-    flush_stores();
     const auto extent = as_const_int(loop->extent);
     if (extent) plan_.trips[loop->name] = static_cast<int>(*extent);
     const char* kind = loop->is_parallel() ? "parallel" : "for";
-    add_line(fmt::format("{} {}{}", kind, short_name(loop->name),
-                         extent ? fmt::format(" < {}", *extent) : ""));
-    ++depth_;
-    loop->body.accept(this);
-    flush_stores();
-    --depth_;
+    add_block(fmt::format("{} {}{}", kind, short_name(loop->name),
+                          extent ? fmt::format(" < {}", *extent) : ""),
+              loop->body);
+  }
+
+  void visit(const IfThenElse* branch) override {
+    if (!branch->else_case.defined()) return branch->then_case.accept(this);
+    add_block("either", branch->then_case);
+    add_block("or", branch->else_case);
   }
 
   void visit(const Store* store) override {
@@ -50,6 +52,15 @@ class Outline : public IRVisitor {
     std::vector<std::string> parts = split_string(name, ".");
     if (parts.back() == "rebased") parts.pop_back();
     return parts.front() + "." + parts.back();
+  }
+
+  void add_block(const std::string& heading, const Stmt& body) {
+    flush_stores();
+    add_line(heading);
+    ++depth_;
+    body.accept(this);
+    flush_stores();
+    --depth_;
   }
 
   void add_line(const std::string& text) {
