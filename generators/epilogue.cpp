@@ -85,10 +85,12 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
     return problem.dtype == DType::F16 ? inputs.half.narrow(value) : value;
   }
 
-  // With byte arithmetic the two may wrap, and only their sum is known to fit.
-  const Expr biased =
-      Halide::reinterpret<int>(Halide::reinterpret<std::uint32_t>(sum) +
-                               Halide::reinterpret<std::uint32_t>(conv.term(kBiasRow)));
+  // With byte arithmetic the two may wrap, and only their sum is known to fit. Elsewhere unsigned
+  // arithmetic would be wrong, since Halide merges it with a conversion from F32.
+  const Expr bias = conv.term(kBiasRow);
+  const Expr biased = multiplies_bytes(conv.format.arithmetic)
+                          ? cast<int>(cast<std::uint32_t>(sum) + cast<std::uint32_t>(bias))
+                          : sum + bias;
   const int zero_point = problem.quantization.output_zero_point;
   const auto [low, high] = output_range(problem);
   Expr scaled;

@@ -99,38 +99,55 @@ Box source_box(const Stages& stages, const Halide::Func& reader, const TileRange
   return box_required(reader.value(), stages.source.name(), scope);
 }
 
+// Has `reader` call `fast` instead of `source` where the condition holds and, if that can be
+// known, the input's pixels are dense.
+void add_version(const Problem& problem, const Halide::Func& reader, Expr condition,
+                 const Halide::Func& fast, Lowering& lowering) {
+  const Stages& stages = lowering.stages;
+  Expr value = fast.value();
+  if (lowering.pixel_stride.defined() && problem.layout == Layout::NHWC) {
+    condition = condition && lowering.pixel_stride == problem.in_channels;
+    // With dense pixels, a row is one long run of channels.
+    const auto as_one_run = [&](const Call* call) {
+      const std::vector<Expr>& at = call->args;
+      const Call* promise = Call::as_intrinsic(at[1], {Call::unsafe_promise_clamped});
+      const Expr position =
+          at[0] + (promise != nullptr ? promise->args[0] : at[1]) * problem.in_channels;
+      return stages.inputs.input(unsafe_promise_clamped(position, 0, problem.in_channels - 1), 0,
+                                 at[2], at[3]);
+    };
+    value = RewriteCalls(stages.inputs.input.name(), as_one_run).mutate(value);
+  }
+  Halide::Func version("fast_source");
+  version(fast.args()) = value;
+
+  RewriteCalls offer_both(stages.source.name(), [&](const Call* call) {
+    return Call::make(call->type, kEither, {condition, version(call->args), call},
+                      Call::PureExtern);
+  });
+  reader.function().mutate(&offer_both);
+  lowering.passes.push_back(ChooseVersion::pass(
+      kEither, [](const Expr& is_fast, const Stmt& body, const std::string& /*loop*/) {
+        return IfThenElse::make(is_fast, with_argument(body, kEither, 1),
+                                with_argument(body, kEither, 2));
+      }));
+}
+
 }  // namespace
 
 void add_interior_version(const Problem& problem, const Halide::Func& reader,
                           const TileRanges& tile, Lowering& lowering) {
   const Stages& stages = lowering.stages;
   const Box read = source_box(stages, reader, tile);
-  Expr interior = read[1].min >= 0 && read[1].max < stages.inputs.width && read[2].min >= 0 &&
-                  read[2].max < stages.inputs.height;
+  add_version(problem, reader,
+              read[1].min >= 0 && read[1].max < stages.inputs.width && read[2].min >= 0 &&
+                  read[2].max < stages.inputs.height,
+              stages.unpadded, lowering);
+}
 
-  if (lowering.pixel_stride.defined() && problem.layout == Layout::NHWC) {
-    interior = interior && lowering.pixel_stride == problem.in_channels;
-    // With dense pixels, a row is one long run of channels.
-    RewriteCalls as_one_run(stages.inputs.input.name(), [&](const Call* call) {
-      const std::vector<Expr>& at = call->args;
-      const Expr x = Call::as_intrinsic(at[1], {Call::unsafe_promise_clamped})->args[0];
-      const Expr position =
-          unsafe_promise_clamped(at[0] + x * problem.in_channels, 0, problem.in_channels - 1);
-      return stages.inputs.input(position, 0, at[2], at[3]);
-    });
-    stages.unpadded.function().mutate(&as_one_run);
-  }
-
-  RewriteCalls offer_both(stages.source.name(), [&](const Call* call) {
-    return Call::make(call->type, kEither, {interior, stages.unpadded(call->args), call},
-                      Call::PureExtern);
-  });
-  reader.function().mutate(&offer_both);
-  lowering.passes.push_back(ChooseVersion::pass(
-      kEither, [](const Expr& condition, const Stmt& body, const std::string& /*loop*/) {
-        return IfThenElse::make(condition, with_argument(body, kEither, 1),
-                                with_argument(body, kEither, 2));
-      }));
+void add_dense_version(const Problem& problem, const Halide::Func& reader, Lowering& lowering) {
+  if (!lowering.pixel_stride.defined() || problem.layout != Layout::NHWC) return;
+  add_version(problem, reader, const_true(), lowering.stages.source, lowering);
 }
 
 void skip_padding(const TileRanges& tile, const std::vector<std::string>& tap_loops,

@@ -15,6 +15,9 @@ using TileRanges = std::map<std::string, Halide::Internal::Interval>;
 void add_interior_version(const Problem& problem, const Halide::Func& reader,
                           const TileRanges& tile, Lowering& lowering);
 
+// Where few tiles are interior, one version with constant offsets serves them all.
+void add_dense_version(const Problem& problem, const Halide::Func& reader, Lowering& lowering);
+
 // Leaves out the taps at which a tile of `operand` reads nothing but zero padding. `tap_loops`
 // are the ends of the names of loops whose bodies only add to sums.
 void skip_padding(const TileRanges& tile, const std::vector<std::string>& tap_loops,

@@ -172,6 +172,8 @@ class Estimate {
     const double loads = input_loads + format_.vectors;
     double live = sums + format_.vectors + (by_lane ? rows_ + 2 + std::max(rows_ - 8, 0) : 1) +
                   (adds_apart ? 1 : 0);
+    // Two versions of the loop must agree on where the sums are, which takes some slack.
+    if (!winograd_ && t_.has_interior && border_ > 0) live += 2;
     if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
     if (t_.unroll_pieces > 0 && !across_pixels)
       live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
@@ -184,7 +186,10 @@ class Estimate {
     work_.spills = steps_ * std::max(live - cpu_.registers, 0.0);
     (format_.across_groups || format_.parts > 1 ? work_.vector_loads : work_.broadcast_loads) =
         steps_ * input_loads;
-    work_.weight_loads = steps_ * format_.vectors;
+    // With every tap unrolled, a depthwise panel's weights stay in registers from tile to tile.
+    const bool resident = format_.across_groups && t_.unroll_pieces > 1 && !t_.panels_inside;
+    (format_.across_groups && !resident ? work_.reloaded_weights : work_.weight_loads) =
+        steps_ * format_.vectors;
     const double unrolled =
         (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
     // LLVM loads an unrolled body's weights early, and interleaves its rows.
@@ -360,9 +365,10 @@ class Estimate {
       const double planes = t_.panels_inside ? m_.problem.out_channels : format_.panel_width();
       const double run_lines =
           t_.block_width * (t_.block_width < t_.rows_x ? 1 : t_.block_height) / 16.0;
-      work_.plane_lines =
-          (beyond_level2 + 2 * beyond_level3) * std::clamp(planes / 12 - 1, 0.0, 3.0);
-      work_.plane_starts = (beyond_level2 + 2 * beyond_level3) / std::max(run_lines, 1.0);
+      work_.plane_lines = (beyond_level2 + 2 * beyond_level3) *
+                          std::clamp(planes / 12 - 1, 0.0, 3.0) * (1 - hidden / 2);
+      work_.plane_starts =
+          (beyond_level2 + 2 * beyond_level3) / std::max(run_lines, 1.0) * (1 - hidden / 2);
     } else if (!winograd_ && !t_.panels_inside && g_.panels > 1) {
       const double strided =
           1.0 / (format_.vectors * cpu_.vector_bytes / 64.0) * (m_.problem.groups > 1 ? 2 : 1);

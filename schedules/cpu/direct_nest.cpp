@@ -65,7 +65,7 @@ void LoopNest::arrange_direct() {
 
 void LoopNest::copy_input() {
   Halide::Func& source = s_.source;
-  const int width = g_.width.window.footprint(t_.block_width);
+  const int width = round_up(g_.width.window.footprint(t_.block_width), t_.pixel_lanes);
   source.compute_at(s_.output, t_.panels_inside ? block_ : group_)
       .bound_extent(x, width)
       .bound_extent(y, g_.height.window.footprint(t_.block_height))
@@ -85,7 +85,7 @@ void LoopNest::copy_input() {
   // An odd count of vectors per row keeps channels out of each other's cache sets.
   const Halide::Var pixel("pixel");
   source.reorder_storage(x, y, c, n)
-      .bound_storage(x, (divide_up(width, t_.pixel_lanes) | 1) * t_.pixel_lanes)
+      .bound_storage(x, (width / t_.pixel_lanes | 1) * t_.pixel_lanes)
       .split(x, x, pixel, t_.pixel_lanes, TailStrategy::RoundUp)
       .reorder(pixel, x, y, c)
       .vectorize(pixel)
@@ -106,7 +106,11 @@ void LoopNest::treat_borders() {
         {inner.piece_x.name(), inner.piece_y.name(), outer.piece_x.name(), outer.piece_y.name()},
         lowering_);
   }
-  if (t_.has_interior) add_interior_version(problem_, s_.operand, ranges, lowering_);
+  if (t_.has_interior) {
+    add_interior_version(problem_, s_.operand, ranges, lowering_);
+  } else if (!t_.staged) {
+    add_dense_version(problem_, s_.operand, lowering_);
+  }
 }
 
 }  // namespace convc

@@ -72,9 +72,14 @@ void LoopNest::prefetch(const std::vector<std::string>& tile_loops, int tiles) {
     const bool one_row = problem_.height.size == 1;
     plan.blocks_ahead = one_row ? 1 : divide_up(across, t_.block_width);
     const double bytes = 1.0 * size_of(problem_.dtype) * problem_.batch / t_.blocks;
-    plan.input_bytes = bytes * problem_.in_channels * problem_.height.size * problem_.width.size;
-    plan.output_bytes =
-        bytes * problem_.out_channels * problem_.out_height() * problem_.out_width();
+    const auto slice = [&](int channels, double pixels) {
+      return Prefetch::Slice{bytes * channels * pixels,
+                             problem_.layout == Layout::NCHW ? channels : 1};
+    };
+    plan.input_slice =
+        slice(problem_.in_channels, 1.0 * problem_.height.size * problem_.width.size);
+    plan.output_slice =
+        slice(problem_.out_channels, 1.0 * problem_.out_height() * problem_.out_width());
     plan.products = 1.0 * g_.panels * tiles * g_.points() * g_.steps() * g_.pieces();
   }
   if (t_.prefetch_operands) {

@@ -13,6 +13,7 @@ namespace {
 constexpr int kMaxVectors = 4;
 // Where vectors run across pixels, each weight is broadcast and needs a register only briefly.
 constexpr int kMaxBroadcastWeights = 14;
+constexpr int kCacheLine = 64;
 // With 64 terms, moving sums to F32 costs about a tenth of the time, and errors stay near 1e-3.
 constexpr int kHalfInterval = 64;
 
@@ -49,6 +50,8 @@ void add_panel_widths(const Problem& problem, Format format, std::vector<Format>
   if (!format_fault(problem, format).empty()) return;
   const int needed = Geometry(problem, format).panels;
   int widest = format.parts > 1 ? 2 * kMaxVectors - 1 : kMaxVectors;
+  // Lanes of different groups share no loads, so a panel need only cover a cache line.
+  if (format.across_groups) widest = std::max(kCacheLine / (format.lanes * 4), 1);
   if (format.lanes * format.parts == 1) widest = kMaxBroadcastWeights;
   for (; format.vectors <= std::min(widest, needed); ++format.vectors) {
     const Geometry g(problem, format);

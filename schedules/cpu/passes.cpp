@@ -32,8 +32,7 @@ class PreferUnitStrides : public IRMutator {
     if (ramp == nullptr) return IRMutator::visit(load);
     const Expr dense = Load::make(load->type, load->name, Ramp::make(ramp->base, 1, ramp->lanes),
                                   load->image, load->param, load->predicate, {});
-    return Call::make(load->type, Call::if_then_else,
-                      {Broadcast::make(ramp->stride == 1, ramp->lanes), dense, load},
+    return Call::make(load->type, Call::if_then_else, {ramp->stride == 1, dense, load},
                       Call::PureIntrinsic);
   }
 

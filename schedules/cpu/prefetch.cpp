@@ -66,14 +66,17 @@ Stmt fetch(const Expr& address) {
       Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
 }
 
-Expr image_span(const std::string& name) {
+Expr buffer_field(const std::string& name, const char* getter, int axis) {
   const Expr buffer = Variable::make(Halide::type_of<halide_buffer_t*>(), name + ".buffer");
+  return wide(Call::make(Halide::Int(32), getter, {buffer, axis}, Call::Extern));
+}
+
+// Elements from the first to the last, over the axes from `first_axis` up.
+Expr image_span(const std::string& name, int first_axis) {
   Expr elements = wide(1);
-  for (int axis = 0; axis < 4; ++axis) {
-    const auto field = [&](const char* getter) {
-      return wide(Call::make(Halide::Int(32), getter, {buffer, axis}, Call::Extern));
-    };
-    elements += (field(Call::buffer_get_extent) - 1) * field(Call::buffer_get_stride);
+  for (int axis = first_axis; axis < 4; ++axis) {
+    elements += (buffer_field(name, Call::buffer_get_extent, axis) - 1) *
+                buffer_field(name, Call::buffer_get_stride, axis);
   }
   return elements;
 }
@@ -106,8 +109,8 @@ class AddPrefetches : public IRMutator {
     if (!p_.operands.empty()) fetch_operands(loop, loads.elements / p_.weights_per_step, body);
     if (in_task_) {
       const double iterations = p_.products * p_.weights_per_step / loads.elements;
-      fetch_slice("next_input", p_.input_bytes / iterations, body);
-      fetch_slice("next_output", p_.output_bytes / iterations, body);
+      fetch_slice(kInputBuffer, p_.input_slice, iterations, body);
+      fetch_slice(p_.output, p_.output_slice, iterations, body);
     }
     body.push_back(loop->body);
     return with_body(loop, Block::make(body));
@@ -115,12 +118,19 @@ class AddPrefetches : public IRMutator {
 
   Stmt visit_task(const For* loop, const Expr& index) {
     const ScopedValue<bool> in_task(in_task_, true);
-    const auto slice = [&](const std::string& buffer) {
-      return address_of(buffer) + image_span(buffer) * p_.element_bytes / wide(loop->extent) *
-                                      wide(index + p_.blocks_ahead);
+    Stmt body = mutate(loop->body);
+    const auto locate = [&](const std::string& buffer, const Prefetch::Slice& slice) {
+      const Expr bytes = image_span(buffer, slice.planes > 1 ? 1 : 0) * p_.element_bytes;
+      const Expr start =
+          address_of(buffer) + bytes / wide(loop->extent) * wide(index + p_.blocks_ahead);
+      body = LetStmt::make(buffer + ".next_slice", start, body);
+      body =
+          LetStmt::make(buffer + ".plane_bytes",
+                        buffer_field(buffer, Call::buffer_get_stride, 0) * p_.element_bytes, body);
     };
-    Stmt body = LetStmt::make("next_input", slice(kInputBuffer), mutate(loop->body));
-    return with_body(loop, LetStmt::make("next_output", slice(p_.output), body));
+    locate(kInputBuffer, p_.input_slice);
+    locate(p_.output, p_.output_slice);
+    return with_body(loop, body);
   }
 
   void fetch_weights(const BufferLoads& loads, std::vector<Stmt>& body) const {
@@ -146,10 +156,17 @@ class AddPrefetches : public IRMutator {
     }
   }
 
-  void fetch_slice(const std::string& start, double bytes_per_iteration,
+  void fetch_slice(const std::string& buffer, const Prefetch::Slice& slice, double iterations,
                    std::vector<Stmt>& body) const {
-    const int stride = static_cast<int>(std::ceil(bytes_per_iteration));
-    const Expr first = Variable::make(Halide::Int(64), start) + iteration_ * stride;
+    const int stride = static_cast<int>(std::min(std::ceil(slice.bytes / iterations), 1e6));
+    Expr offset = iteration_ * stride;
+    if (slice.planes > 1) {
+      const int piece = std::max(static_cast<int>(slice.bytes / slice.planes), 1);
+      const Expr position = cast<std::uint32_t>(offset);
+      offset = wide(position / piece) * Variable::make(Halide::Int(64), buffer + ".plane_bytes") +
+               wide(position % piece);
+    }
+    const Expr first = Variable::make(Halide::Int(64), buffer + ".next_slice") + offset;
     for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {
       body.push_back(fetch(first + i * kCacheLine));
     }

@@ -29,8 +29,11 @@ struct Prefetch {
   std::string output;  // the buffer's name
   int element_bytes = 1;
   int blocks_ahead = 1;
-  double input_bytes = 0;  // per block
-  double output_bytes = 0;
+  struct Slice {
+    double bytes = 0;  // per block
+    int planes = 1;    // above 1, it is a piece of each channel's plane
+  };
+  Slice input_slice, output_slice;
   double products = 1;  // steps of a register tile, per block
 };
 

@@ -15,6 +15,7 @@ struct Work {
   double broadcast_loads = 0;
   double vector_loads = 0;
   double weight_loads = 0;
+  double reloaded_weights = 0;
   double iterations = 0;
   double inner_loops = 0;
   double tiles = 0;
@@ -85,6 +86,7 @@ inline double cycles(const Work& w) {
          0.02 * w.broadcast_loads +        //
          0.1 * w.vector_loads +            //
          0.03 * w.weight_loads +           //
+         1.2 * w.reloaded_weights +        //
          0.2 * w.iterations +              //
          2.0 * w.inner_loops +             //
          6.0 * w.tiles +                   //

@@ -32,8 +32,15 @@ void LoopNest::spread_over_registers(Stage stage) const {
 
 // Winograd's y is a point, and which pieces a sum visits depends on it.
 LoopNest::Loops LoopNest::around_tile(Loops inside, const Loops& outside) const {
-  inside.insert(inside.end(), {part, lane, vector, x});
+  // The operands of the inner of the two loops stay live, so across pixels that is the shorter.
+  const bool rows_inside =
+      t_.pixel_lanes > 1 &&
+      t_.register_width / t_.pixel_lanes * t_.register_height < format_.vectors;
+  inside.insert(inside.end(), {part, lane});
+  if (!rows_inside) inside.emplace_back(vector);
+  inside.emplace_back(x);
   if (!s_.winograd) inside.emplace_back(y);
+  if (rows_inside) inside.emplace_back(vector);
   inside.insert(inside.end(), outside.begin(), outside.end());
   if (s_.winograd) inside.emplace_back(y);
   return inside;

@@ -73,8 +73,8 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
       balanced_block(rows_x, register_width, knobs.at("block_width"), problem.width.dynamic);
   unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
   prefetch_weights = cpu.has_prefetch && knobs.at("prefetch_weights") != 0;
-  prefetch_images =
-      cpu.has_prefetch && knobs.at("prefetch_images") != 0 && problem.layout == Layout::NHWC;
+  prefetch_images = cpu.has_prefetch && knobs.at("prefetch_images") != 0 &&
+                    (problem.layout == Layout::NHWC || problem.batch == 1);
   if (!winograd) {
     rows_y = g.height.window.steps;
     register_height =
@@ -94,7 +94,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     if (axis.dynamic) return true;
     if (!winograd && undivided_axes == 0) return a.window.steps >= rows;
     if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
-    return a.window.steps > 2 * rows || !a.window.reads_padding;
+    return a.window.steps > 4 * rows || !a.window.reads_padding;
   };
   has_interior = (winograd || !staged) && can_be_inside(problem.width, g.width, register_width) &&
                  can_be_inside(problem.height, g.height, register_height);
@@ -155,14 +155,16 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
       {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
       {"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
   if (winograd) return knobs;
-  knobs.push_back({"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,
-                   up_to({1, 2, 3, 4, 6, 8}, std::min(fitting, rows_y))});
+  knobs.push_back(
+      {"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,
+       up_to({1, 2, 3, 4, 6, 8}, std::min({fitting, rows_y, format.across_groups ? 2 : 8}))});
   knobs.push_back({"block_height", "most rows in one task", 1, kMaxBlock,
                    up_to({8, 1, 2, 4, 16, 32, 64}, rows_y)});
-  knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2,
-                   g.pieces() > 1 && (format.across_groups || format.parts > 1 || pixel_lanes > 1)
-                       ? std::vector{1, 0, 2}
-                       : std::vector{0}});
+  // Unrolled taps share vector loads. Broadcasts they would only keep alive for too long.
+  std::vector<int> unrolled = {0};
+  if (g.pieces() > 1 && (format.parts > 1 || pixel_lanes > 1)) unrolled = {1, 0, 2};
+  if (g.pieces() > 1 && format.across_groups) unrolled = {g.pieces() * g.steps() <= 9 ? 2 : 1};
+  knobs.push_back({"unroll_taps", "1 unrolls a row of taps, and 2 all of them", 0, 2, unrolled});
   knobs.push_back({"copy_input", "0 reads the input in place where that is possible", 0, 1,
                    can_read_in_place(problem, format, g) ? std::vector{0, 1} : std::vector{1}});
   knobs.push_back({"panels_inside", "1 finishes all channels of a register tile before the next", 0,
