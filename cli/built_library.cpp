@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "compiler/targets.h"
+#include "spec/error.h"
 
 namespace convc {
 namespace {
@@ -41,6 +42,8 @@ Flags ExecutionOptions::flags() {
       Flag{"--threads", &threads, "N", "Threads that each kernel runs on"}.within(1, 1024),
       {"--runner", &runner, "COMMAND",
        "Runs the program whose path is appended; qemu-aarch64 by default for Arm"},
+      {"--device", &device, "DEVICE",
+       "The OpenCL device: its number in `convc targets`, or a part of its name"},
       cc_flag(cc),
       Flag{"--time-limit", &time_limit_seconds, "SECONDS", "Fail a run that takes longer"}.within(
           1e-3, 1e6),
@@ -51,6 +54,11 @@ RunnerOptions ExecutionOptions::runner_options(const Target& target) const {
   RunnerOptions options;
   options.cc = cc.empty() ? default_cc(target) : cc;
   if (!runner.empty()) options.command = split_command(runner);
+  if (!device.empty() && !target.uses_opencl) {
+    throw InputError(fmt::format("--device {}: the target {} has no devices; add --target opencl",
+                                 device, target.name));
+  }
+  options.device = device;
   options.threaded = threads > 1;
   options.time_limit_seconds = time_limit_seconds;
   return options;

@@ -20,6 +20,7 @@ struct ExecutionOptions {
   int threads = 1;
   std::string cc;
   std::string runner;
+  std::string device;
   double time_limit_seconds = 0;
 
   Flags flags();

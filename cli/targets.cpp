@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/subcommand.h"
+#include "convc/opencl.h"
 #include "harness/runner.h"
 #include "spec/error.h"
 
@@ -18,7 +19,16 @@ bool starts(Command command) {
   }
 }
 
-std::string availability(const Target& target) {
+std::vector<convc_opencl_device> opencl_devices() {
+  int count = 0;
+  convc_opencl_list_devices(nullptr, 0, &count);
+  std::vector<convc_opencl_device> devices(count);
+  convc_opencl_list_devices(devices.data(), count, &count);
+  return devices;
+}
+
+std::string availability(const Target& target, bool has_device) {
+  if (target.uses_opencl) return runs_natively(target) && has_device ? "yes" : "no";
   if (runs_natively(target)) return "yes";
   if (!is_foreign(target)) return "no";
   for (const Command& tool : {split_command(default_cc(target)), default_runner_command(target)}) {
@@ -33,12 +43,19 @@ class Targets : public Subcommand {
 
   void execute() override {
     const auto print_row = [](const auto&... cells) { fmt::print("{:<13} {:<10} {}\n", cells...); };
+    const std::vector<convc_opencl_device> devices = opencl_devices();
     print_row("target", "runs here", "code");
     for (const Target& target : all_targets()) {
-      print_row(target.name, availability(target), target.description);
+      print_row(target.name, availability(target, !devices.empty()), target.description);
     }
     print_row("host", "yes", "the default; here it is " + find_target("host").name);
     print_row("reference", "yes", "the interpreter; for `convc run` only");
+    fmt::print("\nOpenCL devices, for --device:{}\n", devices.empty() ? " none" : "");
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      const convc_opencl_device& device = devices[i];
+      fmt::print("{}  {} ({}{}, driver {})\n", i, device.name, device.is_gpu ? "GPU, " : "",
+                 device.platform, device.driver_version);
+    }
   }
 };
 

@@ -14,7 +14,7 @@ constexpr const char* kHeader =
 #define CONVC_LIBRARY_{name}_H
 
 #include "convc/convc.h"
-
+{opencl_include}
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -43,6 +43,10 @@ size_t {k}_workspace_size(const convc_shape* input, int threads);
 convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed, {residual}convc_tensor* output);
 const convc_kernel* {k}_kernel(void);
 )";
+
+constexpr const char* kPrepare =
+    "convc_status {}_prepare(const convc_opencl_options* options, const void* packed, "
+    "convc_opencl_kernel** prepared);\n";
 
 constexpr const char* kOverloads = R"(
 inline convc_status {k}_pack(convc::View<const {weights_type}> weights, {bias_parameter}void* packed, size_t size) {{
@@ -100,13 +104,16 @@ std::string overloads(const Problem& p) {
 }  // namespace
 
 std::string header_source(const Library& library) {
+  const bool opencl = library.target.uses_opencl;
   std::string c_part;
   std::string cpp_part;
   for (const PlannedKernel& planned : library.kernels) {
     c_part += functions(planned.kernel);
+    if (opencl) c_part += fmt::format(kPrepare, planned.kernel.problem.name);
     cpp_part += overloads(planned.kernel.problem);
   }
   return fmt::format(kHeader, arg("name", library.name), arg("target", library.target.name),
+                     arg("opencl_include", opencl ? "#include \"convc/opencl.h\"\n" : ""),
                      arg("functions", c_part), arg("overloads", cpp_part));
 }
 

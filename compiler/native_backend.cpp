@@ -44,7 +44,8 @@ BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& pla
   const RunPipeline run =
       lower_run(problem, plan, run_symbol(problem, index), build.options.assertions);
   BuiltPlan built{run.scratch.shared, run.scratch.task,
-                  find_schedule(plan.schedule).platform().cpu_features};
+                  find_schedule(plan.schedule).platform().cpu_features, run.program};
+  if (build.emits("opencl")) replace_file(emitted + ".cl", run.program.source);
   const bool inspect = (built.cpu_features & CONVC_RT_VNNI) != 0;
   std::map<OutputFileType, std::string> files = {{OutputFileType::object, object_stem + "_run.o"}};
   if (inspect) files[OutputFileType::assembly] = object_stem + ".s";
@@ -61,7 +62,8 @@ void build_kernel(const Build& build, const PlannedKernel& kernel, const std::st
   for (std::size_t i = 0; i < kernel.plans.size(); ++i) {
     built.push_back(build_plan(build, problem, kernel.plans[i], i, stem));
   }
-  build.compile(stem + ".c", runtime_declarations() + wrapper_source(kernel, built));
+  build.compile(stem + ".c", runtime_declarations(build.library.target.uses_opencl) +
+                                 wrapper_source(kernel, built));
   if (!kernel.kernel.constants) return;
   replace_file(build.work / (stem + ".bin"),
                pack_on_host(problem, kernel.plans, *kernel.kernel.constants));
@@ -85,6 +87,9 @@ std::vector<Job> native_jobs(const Build& build) {
   }
   jobs.push_back({{}, [&] {
                     build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
+                    if (!build.library.target.uses_opencl) return;
+                    build.compile("opencl.c",
+                                  runtime_declarations(true) + opencl_runtime_definitions());
                   }});
   return jobs;
 }

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "compiler/opencl_program.h"
 #include "compiler/runtime_calls.h"
 #include "spec/plan.h"
 #include "spec/spec.h"
@@ -14,6 +15,7 @@ namespace convc {
 struct RunPipeline {
   Halide::Module module;
   ScratchSizes scratch;
+  OpenclProgram program;  // without stages on a CPU
 };
 
 // These give one function named `symbol`, with the signature that convc_rt_plan declares.

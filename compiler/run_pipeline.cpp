@@ -1,3 +1,4 @@
+#include "compiler/opencl_offload.h"
 #include "compiler/pipelines.h"
 #include "generators/packing.h"
 #include "schedules/lowering.h"
@@ -14,6 +15,11 @@ void constrain_image(Halide::OutputImageParam image, const Problem& problem, int
   for (int axis = 0; axis < 4; ++axis) image.dim(axis).set_min(0);
   image.dim(0).set_extent(channels);
   if (problem.layout == Layout::NCHW) image.dim(0).set_stride(Expr());
+}
+
+HalfCodec half_codec(const Platform& platform) {
+  if (platform.uses_opencl) return opencl_half_codec();
+  return platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic();
 }
 
 }  // namespace
@@ -45,7 +51,7 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
   const ImageParam input(stored_type(problem.dtype), 4, kInputBuffer);
   const ImageParam residual(stored_type(problem.dtype), 4, kResidualBuffer);
   const ImageParam weights(packed_weight_type(plan.format.arithmetic), 1, kWeightsBuffer);
-  const ImageParam terms(Halide::Int(32), 4, "terms_section");
+  const ImageParam terms(Halide::Int(32), 4, kTermsBuffer);
   constrain_image(input, problem, problem.in_channels);
   constrain_image(residual, problem, problem.out_channels);
   constrain_dense(weights, {static_cast<int>(geometry.weight_count())});
@@ -55,30 +61,33 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
     return dynamic ? input.dim(axis).extent() : Expr(fixed);
   };
   // The runtime may split any batch of more than one item.
-  const Inputs inputs{
-      input,
-      residual,
-      unflatten(weights, geometry.weight_extents),
-      terms,
-      size(1, problem.width.dynamic, problem.width.size),
-      size(2, problem.height.dynamic, problem.height.size),
-      size(3, problem.dynamic_batch || problem.batch > 1, 1),
-      platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic(),
-      assertions};
+  const Inputs inputs{input,
+                      residual,
+                      unflatten(weights, geometry.weight_extents),
+                      terms,
+                      size(1, problem.width.dynamic, problem.width.size),
+                      size(2, problem.height.dynamic, problem.height.size),
+                      size(3, problem.dynamic_batch || problem.batch > 1, 1),
+                      half_codec(platform),
+                      assertions};
   Lowering lowering{define_convolution(problem, plan.format, inputs), threads, {}};
   constrain_image(lowering.stages.output.output_buffer(), problem, problem.out_channels);
   lowering.pixel_stride = input.dim(1).stride();
   schedule.apply(problem, plan, lowering);
 
   ScratchSizes scratch;
-  lowering.passes.emplace_back([&](const Stmt& body) { return place_in_workspace(body, scratch); });
+  OpenclProgram program;
+  lowering.passes.emplace_back([&](const Stmt& body) {
+    if (!platform.uses_opencl) return place_in_workspace(body, scratch);
+    return offload_to_opencl(body, problem.name, lowering.stages.output, program);
+  });
   Halide::Pipeline pipeline(lowering.stages.output);
   add_passes(lowering.passes, pipeline);
   Halide::Module module = pipeline.compile_to_module(
       {threads, input, residual, weights, terms}, symbol,
       bare_target(platform.halide_target, assertions), Halide::LinkageType::External);
   redirect_runtime_calls(module);
-  return {module, scratch};
+  return {module, scratch, program};
 }
 
 }  // namespace convc

@@ -84,12 +84,12 @@ class RedirectCalls : public IRMutator {
       }
       return Call::make(call->type, runtime_symbol("convc_rt_failed_check"), {check}, Call::Extern);
     }
-    if (call->name != "halide_do_par_for" && call->name != kScratchCall)
-      return IRMutator::visit(call);
+    const std::string name =
+        call->name == "halide_do_par_for" ? "convc_rt_parallel_for" : call->name;
+    if (!starts_with(name, "convc_rt_")) return IRMutator::visit(call);
     // Added only now, so that a task's closure does not capture the caller's context.
     std::vector<Expr> arguments = mutate(call->args);
     arguments.insert(arguments.begin(), Variable::make(Halide::Handle(), "__user_context"));
-    const char* name = call->name == kScratchCall ? kScratchCall : "convc_rt_parallel_for";
     return Call::make(call->type, runtime_symbol(name), arguments, Call::Extern);
   }
 };

@@ -7,6 +7,8 @@
 
 namespace convc {
 
+inline const std::string kLaunchCall = "convc_rt_launch";
+
 struct ScratchSizes {
   std::size_t shared = 0;  // allocated outside any parallel loop
   std::size_t task = 0;
@@ -16,7 +18,7 @@ struct ScratchSizes {
 // Throws InputError for one whose size has no constant bound.
 Halide::Internal::Stmt place_in_workspace(const Halide::Internal::Stmt& body, ScratchSizes& sizes);
 
-// Routes parallel loops, scratch memory and failed assertions through the user context.
+// Routes parallel loops, scratch memory, launches and failed assertions through the user context.
 void redirect_runtime_calls(Halide::Module& module);
 
 }  // namespace convc

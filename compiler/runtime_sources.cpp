@@ -25,8 +25,15 @@ std::string amalgamate(std::initializer_list<const char*> paths) {
   return runtime_symbol(std::regex_replace(text, own_include, ""));
 }
 
-std::string runtime_declarations() {
-  return amalgamate({"include/convc/convc.h", "src/layer.h"});
+std::string runtime_declarations(bool with_opencl) {
+  return amalgamate({"include/convc/convc.h", "src/layer.h"}) +
+         (with_opencl ? amalgamate({"include/convc/opencl.h", "src/opencl/program.h"}) : "");
+}
+
+std::string opencl_runtime_definitions() {
+  return amalgamate({"src/opencl/driver.h", "src/opencl/kernel.h", "src/opencl/driver.c",
+                     "src/opencl/devices.c", "src/opencl/program.c", "src/opencl/memory.c",
+                     "src/opencl/enqueue.c", "src/opencl/prepare.c"});
 }
 
 std::string cpu_runtime_definitions() {

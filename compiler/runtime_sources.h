@@ -16,8 +16,10 @@ std::string runtime_symbol(std::string_view text);
 // The named files of runtime/ as one text that includes only system headers.
 std::string amalgamate(std::initializer_list<const char*> paths);
 
-// What a kernel's wrapper needs declared, and the definitions for CPU libraries.
-std::string runtime_declarations();
+// What a kernel's wrapper needs declared, the definitions for every library, and those that an
+// OpenCL library adds.
+std::string runtime_declarations(bool with_opencl = false);
 std::string cpu_runtime_definitions();
+std::string opencl_runtime_definitions();
 
 }  // namespace convc

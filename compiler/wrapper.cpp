@@ -5,6 +5,7 @@
 
 #include "compiler/packed_layout.h"
 #include "compiler/runtime_sources.h"
+#include "generators/geometry.h"
 #include "schedules/schedule.h"
 
 namespace convc {
@@ -27,7 +28,7 @@ extern "C" {{
 #endif
 {embedded_declaration}
 static const convc_rt_layer* convc_layer_of_{k}(void);
-
+{opencl}
 size_t {k}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
 convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
   return convc_rt_pack(convc_layer_of_{k}(), weights, bias, packed, size);
@@ -44,7 +45,7 @@ size_t {k}_workspace_size(const convc_shape* input, int threads) {{
 }}
 static convc_status convc_any_run_of_{k}(const convc_context* context, const convc_tensor* input,
     const void* packed, const convc_tensor* residual, convc_tensor* output) {{
-  return convc_rt_run(convc_layer_of_{k}(), context, input, packed, residual, output);
+  return {run}(convc_layer_of_{k}(), {program}context, input, packed, residual, output);
 }}
 convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed,
     {residual_parameter}convc_tensor* output) {{
@@ -56,7 +57,7 @@ static const convc_kernel convc_description_of_{k} = {{
   "{k}", (convc_dtype){dtype}, (convc_dtype){weights_dtype}, (convc_dtype){bias_dtype}, {has_bias:d}, {has_residual:d},
   {{{{{input_shape}}}}}, {{{{{weights_shape}}}}}, {embedded},
   {k}_packed_size, {k}_pack, {k}_check_packed, {k}_output_shape, {k}_workspace_size,
-  convc_any_run_of_{k}, convc_plan_index_of_{k}}};
+  convc_any_run_of_{k}, convc_plan_index_of_{k}, {prepare}}};
 const convc_kernel* {k}_kernel(void) {{ return &convc_description_of_{k}; }}
 
 static const convc_rt_layer* convc_layer_of_{k}(void) {{
@@ -70,6 +71,38 @@ static const convc_rt_layer* convc_layer_of_{k}(void) {{
 }}
 #endif
 )";
+
+constexpr const char* kOpenclPart = R"(
+static convc_rt_program convc_program_of_{k} = {{{source},
+  {weights_bytes}, {terms_bytes}, {{{intermediate_bytes}}}, {stage_count}, {{{stages}}}, NULL}};
+convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
+    convc_opencl_kernel** prepared) {{
+  return convc_rt_prepare(convc_layer_of_{k}(), &convc_program_of_{k}, options, packed, prepared);
+}}
+)";
+
+std::string opencl_part(const Problem& problem, const Format& format,
+                        const OpenclProgram& program) {
+  const Geometry g(problem, format);
+  std::string stages;
+  for (const OpenclProgram::Stage& stage : program.stages) {
+    stages +=
+        fmt::format("{{{:?}, {}, {}, {}}},", stage.entry,
+                    stage.aligned_entry.empty() ? "NULL" : fmt::format("{:?}", stage.aligned_entry),
+                    stage.work_group_size, stage.int_count);
+  }
+  return fmt::format(
+      fmt::runtime(runtime_symbol(kOpenclPart)), arg("k", problem.name),
+      arg("source", fmt::format("{:?}", program.source)),
+      arg("weights_bytes",
+          static_cast<std::size_t>(g.weight_count()) * operand_bytes(format.arithmetic)),
+      arg("terms_bytes", static_cast<std::size_t>(g.term_count()) * sizeof(std::int32_t)),
+      arg("intermediate_bytes",
+          program.intermediate_bytes.empty()
+              ? "0"
+              : fmt::format("{}", fmt::join(program.intermediate_bytes, ", "))),
+      arg("stage_count", program.stages.size()), arg("stages", stages));
+}
 
 std::string section_text(const convc_rt_section& section) {
   return fmt::format("{{{}, {:#x}, {{{}}}}}", section.offset, section.halide_type,
@@ -134,6 +167,8 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   std::vector<std::string> view;
   for (const WeightsDimension& d : weights_view(problem))
     view.push_back(fmt::format("{{{}, {}, {}}}", d.axis, d.extent, d.step));
+  const OpenclProgram& program = built.front().program;
+  const bool opencl = !program.stages.empty();
   const bool embeds = kernel.kernel.constants.has_value();
   const std::string embedded_declaration =
       fmt::format("extern const uint64_t {0}[];\nconst void* {1}_packed(void) {{ return {0}; }}",
@@ -141,6 +176,10 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   return fmt::format(
       fmt::runtime(runtime_symbol(kWrapper)), arg("k", problem.name),
       arg("declarations", declarations),
+      arg("opencl", opencl ? opencl_part(problem, kernel.plans.front().format, program) : ""),
+      arg("run", runtime_symbol(opencl ? "convc_rt_run_on_device" : "convc_rt_run")),
+      arg("program", opencl ? fmt::format("&convc_program_of_{}, ", problem.name) : ""),
+      arg("prepare", opencl ? problem.name + "_prepare" : "NULL"),
       arg("embedded_declaration", embeds ? embedded_declaration : ""),
       arg("embedded", embeds ? embedded_symbol(problem) : "NULL"),
       arg("residual_parameter", problem.residual ? "const convc_tensor* residual, " : ""),

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/library.h"
+#include "compiler/opencl_program.h"
 
 namespace convc {
 
@@ -14,6 +15,7 @@ struct BuiltPlan {
   std::size_t shared_scratch = 0;
   std::size_t task_scratch = 0;
   std::uint32_t cpu_features = 0;
+  OpenclProgram program{};
 };
 
 // The functions that Halide generates for a kernel's plan.

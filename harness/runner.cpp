@@ -41,8 +41,9 @@ void append(std::string& stream, const Array& array) {
 }
 
 void append_request(std::string& stream, std::int64_t kernel, const Problem& problem,
-                    const Operands& operands, const Conditions& conditions) {
-  stream += Runner::request_header(kernel, problem, conditions);
+                    const Operands& operands, const Conditions& conditions,
+                    const std::string& device) {
+  stream += Runner::request_header(kernel, problem, conditions, device);
   if (!conditions.use_embedded) {
     append(stream, operands.constants.weights);
     if (operands.constants.bias) append(stream, *operands.constants.bias);
@@ -70,10 +71,10 @@ Outcome take_reply(std::string_view& stream, const Problem& problem) {
   if (stream.size() < output.bytes.size()) throw RunError("the runner's reply is truncated");
   std::memcpy(output.bytes.data(), stream.data(), output.bytes.size());
   stream.remove_prefix(output.bytes.size());
-  return {std::move(output),         static_cast<int>(reply.plan_index),
-          reply.packed_size,         reply.workspace_size,
-          reply.timing.runs,         reply.timing.median_seconds,
-          reply.timing.least_seconds};
+  return {std::move(output),          static_cast<int>(reply.plan_index),
+          reply.packed_size,          reply.workspace_size,
+          reply.timing.runs,          reply.timing.median_seconds,
+          reply.timing.least_seconds, reply.device};
 }
 
 }  // namespace
@@ -84,7 +85,10 @@ bool is_foreign(const Target& target) {
 
 Command default_runner_command(const Target& target) {
   if (!is_foreign(target)) return {};
-  return {target.processor == Processor::Arm ? "qemu-aarch64" : "qemu-x86_64"};
+  const std::string processor = target.processor == Processor::Arm ? "aarch64" : "x86_64";
+  // An OpenCL runner is linked dynamically, with the cross compiler's libraries.
+  if (target.uses_opencl) return {"qemu-" + processor, "-L", "/usr/" + processor + "-linux-gnu"};
+  return {"qemu-" + processor};
 }
 
 Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, const Target& target,
@@ -101,7 +105,10 @@ Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, c
     replace_file(folder_.path() / name, text);
     if (fs::path(name).extension() == ".c") link.push_back(folder_.path() / name);
   };
-  for (const auto& [name, text] : runner_sources()) add_source(name, text);
+  for (const auto& [name, text] : runner_sources()) {
+    if (target.uses_opencl || name != "device.c") add_source(name, text);
+  }
+  if (target.uses_opencl) link.emplace_back("-DRUNNER_OPENCL");
   add_source("kernels.c", kernel_table(kernel_names_));
   link.push_back(library);
   if (target.processor == Processor::Any) link.emplace_back("-lstdc++");
@@ -113,8 +120,9 @@ Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, c
 }
 
 std::string Runner::request_header(std::int64_t kernel, const Problem& problem,
-                                   const Conditions& conditions) {
+                                   const Conditions& conditions, const std::string& device) {
   runner_request request{};
+  device.copy(request.device, sizeof request.device - 1);
   request.magic = RUNNER_MAGIC;
   request.kernel = kernel;
   request.use_embedded = conditions.use_embedded ? 1 : 0;
@@ -162,7 +170,8 @@ std::vector<Outcome> Runner::run_each(const Problem& problem,
   if (found == kernel_names_.end()) throw RunError("the library has no kernel " + problem.name);
   std::string requests;
   for (const Operands* each : operands) {
-    append_request(requests, found - kernel_names_.begin(), problem, *each, conditions);
+    append_request(requests, found - kernel_names_.begin(), problem, *each, conditions,
+                   options_.device);
   }
   const std::string replies = exchange(requests);
   std::string_view rest = replies;

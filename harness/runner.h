@@ -34,6 +34,7 @@ struct Outcome {
   std::int64_t timed_runs = 0;
   double median_seconds = 0;
   double least_seconds = 0;
+  std::string device{};  // the OpenCL device's name
 };
 
 struct RunnerOptions {
@@ -44,6 +45,7 @@ struct RunnerOptions {
   Command command;
   bool threaded = true;           // links OpenMP, which more than one thread needs
   double time_limit_seconds = 0;  // for each process; 0 means none
+  std::string device{};           // as convc_opencl_find_device takes it
 };
 
 // Whether the target is for another processor family than this machine's.
@@ -69,7 +71,7 @@ class Runner {
   // For running jobs elsewhere: the program, and the runner_request that begins a job.
   [[nodiscard]] std::filesystem::path program() const { return folder_.path() / "convc-runner"; }
   static std::string request_header(std::int64_t kernel, const Problem& problem,
-                                    const Conditions& conditions);
+                                    const Conditions& conditions, const std::string& device = {});
 
   // Times from an emulator say nothing about hardware.
   [[nodiscard]] bool is_emulated() const;

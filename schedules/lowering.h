@@ -32,5 +32,11 @@ inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeli
 inline const std::string kInputBuffer = "input_image";
 inline const std::string kResidualBuffer = "residual_image";
 inline const std::string kWeightsBuffer = "weights_section";
+inline const std::string kTermsBuffer = "terms_section";
+
+// On OpenCL, a loop with this in its name is left for the device's compiler to unroll.
+inline const std::string kUnrolledByDevice = "unrolled";
+// And a pure extern call of this name is its argument, which Halide then cannot reason about.
+inline const std::string kOpaqueCall = "opaque";
 
 }  // namespace convc

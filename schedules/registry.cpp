@@ -4,6 +4,7 @@
 
 #include "generators/geometry.h"
 #include "schedules/cpu/cpu_schedule.h"
+#include "schedules/opencl/opencl_schedule.h"
 #include "schedules/schedule.h"
 #include "spec/error.h"
 
@@ -17,6 +18,8 @@ std::vector<std::unique_ptr<Schedule>>& schedules() {
                            portable_cpu()}) {
       built_in.push_back(std::make_unique<CpuSchedule>(cpu));
     }
+    built_in.push_back(std::make_unique<OpenclSchedule>("opencl", "x86-64-linux"));
+    built_in.push_back(std::make_unique<OpenclSchedule>("arm-opencl", "arm-64-linux"));
     return built_in;
   }();
   return list;

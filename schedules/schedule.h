@@ -38,6 +38,7 @@ struct Platform {
   std::uint32_t cpu_features = 0;  // of runtime/src/cpu_features.h
   bool converts_half = false;      // has instructions for F16 conversion that Halide can use
   bool merges_pixels = false;      // a pointwise layer gets all its pixels as one row
+  bool uses_opencl = false;        // its GPU loops become an OpenCL program
 };
 
 class Schedule {

@@ -22,8 +22,9 @@ constexpr std::string_view kKeywords =
     " typeof union unsigned using virtual void volatile wchar_t while xor xor_eq ";
 
 // What a library's header declares for each kernel.
-constexpr const char* kSuffixes[] = {"_packed_size",    "_pack", "_check_packed", "_output_shape",
-                                     "_workspace_size", "_run",  "_packed",       "_kernel"};
+constexpr const char* kSuffixes[] = {"_packed_size",  "_pack",           "_check_packed",
+                                     "_output_shape", "_workspace_size", "_run",
+                                     "_packed",       "_kernel",         "_prepare"};
 
 bool is_digit(char c) {
   return c >= '0' && c <= '9';

@@ -29,8 +29,9 @@ convc_test(harness
 convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/support.cpp
+          opencl/opencl_test.cpp
   LIBRARIES convc_cli ${CMAKE_DL_LIBS}
-  TAGS awkward f16 property quantized sizes threads full large)
+  TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
 convc_test(cli SOURCES cli/cli_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_cli convc)

@@ -5,6 +5,7 @@
 
 #include "buffer.h"
 #include "convc/convc.h"
+#include "device.h"
 #include "protocol.h"
 #include "timing.h"
 
@@ -18,23 +19,19 @@
 /* Generated for each library. */
 extern const convc_kernel* (*const convc_runner_kernels[])(void);
 
-typedef struct tensor {
-  convc_tensor view;
-  buffer* memory;
-} tensor;
-
 typedef struct call {
   const convc_kernel* kernel;
   convc_context context;
-  const convc_tensor* input;
+  const tensor* input;
   const void* packed;
-  const convc_tensor* residual;
-  convc_tensor* output;
+  const tensor* residual;
+  tensor* output;
+  int resident; /* on the device's own buffers, not through the kernel's run function */
 } call;
 
 static const int64_t kNoGaps[3] = {0, 0, 0};
 
-static void check(convc_status status) {
+void check(convc_status status) {
   if (status == CONVC_OK) return;
   fprintf(stderr, "%s (status %d)\n", convc_last_error(), (int)status);
   exit(status == CONVC_ERROR_WEIGHT_RANGE ? RUNNER_EXIT_BAD_DATA : 1);
@@ -88,23 +85,24 @@ static void clear(unsigned char* bytes, size_t size) {
   memset(bytes, 0, size);
 }
 
-static convc_tensor receive_tensor(const char* name, convc_dtype dtype, convc_shape shape,
-                                   const int64_t gaps[3], int64_t placement) {
+static tensor receive_tensor(const char* name, convc_dtype dtype, convc_shape shape,
+                             const int64_t gaps[3], int64_t placement) {
   const tensor result = new_tensor(name, dtype, shape, gaps, placement);
   for_each_run(&result, receive);
   make_read_only(result.memory);
-  return result.view;
+  return result;
 }
 
 static const void* receive_and_pack(const convc_kernel* kernel,
                                     const struct runner_request* request) {
   const int64_t placement = request->placement;
   const convc_tensor weights =
-      receive_tensor("weights", kernel->weights_dtype, kernel->weights_shape, kNoGaps, placement);
+      receive_tensor("weights", kernel->weights_dtype, kernel->weights_shape, kNoGaps, placement)
+          .view;
   convc_tensor bias;
   if (kernel->has_bias) {
     const convc_shape shape = convc_make_shape(1, 1, 1, request->out_channels);
-    bias = receive_tensor("bias", kernel->bias_dtype, shape, kNoGaps, placement);
+    bias = receive_tensor("bias", kernel->bias_dtype, shape, kNoGaps, placement).view;
   }
   const buffer* packed = new_buffer("packed weights", kernel->packed_size(), PACKED_ALIGNMENT,
                                     (enum runner_placement)placement);
@@ -116,7 +114,18 @@ static const void* receive_and_pack(const convc_kernel* kernel,
 
 static void run(const void* argument) {
   const call* it = argument;
-  check(it->kernel->run(&it->context, it->input, it->packed, it->residual, it->output));
+  check(it->kernel->run(&it->context, &it->input->view, it->packed,
+                        it->residual ? &it->residual->view : NULL, &it->output->view));
+}
+
+static struct runner_timing run_and_time(const call* it, double seconds) {
+#ifdef RUNNER_OPENCL
+  if (it->resident)
+    return run_resident(it->kernel, it->packed, it->input, it->residual, it->output, seconds);
+#endif
+  const struct runner_timing untimed = {0, 0, 0};
+  run(it);
+  return seconds > 0 ? time_calls(run, NULL, it, seconds) : untimed;
 }
 
 /* No byte is an impossible 8-bit output, so an unwritten one shows only by following its poison. */
@@ -125,7 +134,7 @@ static void run_again_over_zeros(const call* it, const tensor* output, const buf
   memcpy(first->data, output->memory->data, first->size);
   for_each_run(output, clear);
   clear(workspace->data, workspace->size);
-  run(it);
+  run_and_time(it, 0);
   if (memcmp(first->data, output->memory->data, first->size) != 0) {
     fail("the kernel left outputs unwritten, or read the workspace before writing it");
   }
@@ -141,10 +150,10 @@ static void serve(const struct runner_request* request) {
 
   call it = {.kernel = kernel, .context = {.threads = (int)request->threads}};
   it.packed = request->use_embedded ? kernel->embedded : receive_and_pack(kernel, request);
-  const convc_tensor input =
+  const tensor input =
       receive_tensor("input", kernel->dtype, input_shape, request->gaps, placement);
   it.input = &input;
-  convc_tensor residual;
+  tensor residual;
   if (kernel->has_residual) {
     /* Unlike the output's gaps, so that neither can borrow the other's strides. */
     const int64_t gaps[3] = {request->gaps[1], request->gaps[2], request->gaps[0]};
@@ -152,7 +161,7 @@ static void serve(const struct runner_request* request) {
     it.residual = &residual;
   }
   tensor output = new_tensor("output", kernel->dtype, output_shape, request->gaps, placement);
-  it.output = &output.view;
+  it.output = &output;
   const buffer* workspace =
       new_buffer("workspace", kernel->workspace_size(&input_shape, it.context.threads), 1,
                  (enum runner_placement)placement);
@@ -169,9 +178,12 @@ static void serve(const struct runner_request* request) {
                                .packed_size = (int64_t)kernel->packed_size(),
                                .workspace_size = (int64_t)workspace->size};
   memcpy(reply.output_sizes, output_shape.sizes, sizeof reply.output_sizes);
-  run(&it);
+#ifdef RUNNER_OPENCL
+  use_device(request, &reply);
+  it.resident = placement != RUNNER_GUARD_AFTER || request->timing_seconds > 0;
+#endif
+  reply.timing = run_and_time(&it, request->timing_seconds);
   if (convc_dtype_size(kernel->dtype) == 1) run_again_over_zeros(&it, &output, workspace);
-  if (request->timing_seconds > 0) reply.timing = time_calls(run, &it, request->timing_seconds);
 
   send_and_poison((unsigned char*)&reply, sizeof reply);
   for_each_run(&output, send_and_poison);

@@ -29,6 +29,7 @@ struct runner_request {
   int64_t gaps[3]; /* unused elements after each step along axes 0, 1 and 2 */
   int64_t threads;
   double timing_seconds; /* 0 runs once */
+  char device[256];      /* the choice of OpenCL device */
 };
 
 struct runner_timing {
@@ -44,6 +45,7 @@ struct runner_reply {
   int64_t workspace_size;
   int64_t output_sizes[4];
   struct runner_timing timing;
+  char device[256]; /* the OpenCL device's name */
 };
 
 #endif

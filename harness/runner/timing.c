@@ -7,6 +7,8 @@
 #define MOST_SAMPLES 4096
 /* Faster calls are timed in groups, so that reading the clock costs under 1%. */
 #define LEAST_SAMPLE_SECONDS 2e-5
+/* Likewise for waiting on a device. */
+#define LEAST_DEVICE_SAMPLE_SECONDS 2e-3
 
 static double now(void) {
   struct timespec time;
@@ -20,22 +22,26 @@ static int ascending(const void* left, const void* right) {
   return (a > b) - (a < b);
 }
 
-struct runner_timing time_calls(void (*run)(const void*), const void* argument, double seconds) {
+struct runner_timing time_calls(void (*run)(const void*), void (*finish)(void),
+                                const void* argument, double seconds) {
   static double samples[MOST_SAMPLES];
   const double start = now();
   double warm_calls = 0;
   do {
     run(argument);
+    if (finish) finish();
     ++warm_calls;
   } while (now() - start < seconds / 10);
   double sample_seconds = seconds / MOST_SAMPLES;
-  if (sample_seconds < LEAST_SAMPLE_SECONDS) sample_seconds = LEAST_SAMPLE_SECONDS;
+  const double least = finish ? LEAST_DEVICE_SAMPLE_SECONDS : LEAST_SAMPLE_SECONDS;
+  if (sample_seconds < least) sample_seconds = least;
   const int64_t group = 1 + (int64_t)(sample_seconds * warm_calls / (now() - start));
 
   int count = 0;
   while (count < LEAST_SAMPLES || (count < MOST_SAMPLES && now() - start < seconds)) {
     const double before = now();
     for (int64_t i = 0; i < group; ++i) run(argument);
+    if (finish) finish();
     samples[count++] = (now() - before) / (double)group;
   }
   qsort(samples, (size_t)count, sizeof samples[0], ascending);

@@ -3,7 +3,9 @@
 
 #include "protocol.h"
 
-/* Warms up, then calls `run` for about `seconds`, and at least five times. */
-struct runner_timing time_calls(void (*run)(const void*), const void* argument, double seconds);
+/* Warms up, then calls `run` for about `seconds`, and at least five times. Where `run` only
+ * enqueues, `finish` waits for all calls so far; otherwise it is NULL. */
+struct runner_timing time_calls(void (*run)(const void*), void (*finish)(void),
+                                const void* argument, double seconds);
 
 #endif

@@ -28,13 +28,33 @@ CONVC_RT_SHARED void convc_rt_add_dimension(convc_rt_buffer* buffer, int64_t ext
   dimension->flags = 0;
 }
 
-CONVC_RT_SHARED void convc_rt_tensor_buffer(convc_rt_buffer* buffer, const convc_rt_layer* layer,
-                                            const convc_tensor* tensor) {
-  convc_rt_begin_buffer(buffer, tensor->data, convc_rt_halide_type(tensor->dtype));
-  for (int i = 0; i < 4; ++i) {
-    const int axis = layer->order[i];
-    const int64_t size = tensor->shape.sizes[axis];
-    convc_rt_add_dimension(buffer, size, size == 1 ? 1 : tensor->strides[axis]);
+CONVC_RT_SHARED int64_t convc_rt_items_per_call(const convc_tensor* const images[CONVC_RT_IMAGES]) {
+  int64_t items = images[CONVC_RT_INPUT]->shape.sizes[0];
+  for (int i = 0; i < CONVC_RT_IMAGES && items > 1; ++i) {
+    const int64_t stride = images[i]->strides[0];
+    if (stride == 0) continue;
+    const int64_t room = (INT32_MAX - convc_rt_span(images[i], 0)) / stride;
+    const int64_t fitting = 1 + (room < 0 ? -room : room);
+    if (fitting < items) items = fitting;
+  }
+  return items;
+}
+
+CONVC_RT_SHARED void convc_rt_batch_buffers(convc_rt_buffer buffers[CONVC_RT_IMAGES],
+                                            const convc_rt_layer* layer,
+                                            const convc_tensor* const images[CONVC_RT_IMAGES],
+                                            int64_t first, int64_t items) {
+  for (int i = 0; i < CONVC_RT_IMAGES; ++i) {
+    const convc_tensor* image = images[i];
+    convc_shape shape = image->shape;
+    shape.sizes[0] = shape.sizes[0] - first < items ? shape.sizes[0] - first : items;
+    const int64_t skipped = first * image->strides[0] * (int64_t)convc_dtype_size(image->dtype);
+    convc_rt_begin_buffer(&buffers[i], (uint8_t*)image->data + skipped,
+                          convc_rt_halide_type(image->dtype));
+    for (int d = 0; d < 4; ++d) {
+      const int64_t size = shape.sizes[layer->order[d]];
+      convc_rt_add_dimension(&buffers[i], size, size == 1 ? 1 : image->strides[layer->order[d]]);
+    }
   }
 }
 

@@ -34,6 +34,8 @@ struct halide_buffer_t {
 
 enum { CONVC_RT_ALIGNMENT = 64, CONVC_RT_MAX_DIMENSIONS = 5 };
 
+enum { CONVC_RT_INPUT, CONVC_RT_RESIDUAL, CONVC_RT_OUTPUT, CONVC_RT_IMAGES };
+
 typedef struct convc_rt_buffer {
   struct halide_buffer_t halide;
   struct halide_dimension_t dimensions[CONVC_RT_MAX_DIMENSIONS];
@@ -121,12 +123,18 @@ convc_status convc_rt_check_tensor(const convc_rt_layer* layer, const char* role
 /* Checks a run's tensors against the layer and each other. */
 convc_status convc_rt_check_tensors(const convc_rt_layer* layer, const convc_tensor* input,
                                     const convc_tensor* residual, const convc_tensor* output);
+convc_status convc_rt_check_run(const convc_rt_layer* layer, const convc_context* context,
+                                const convc_tensor* input, const void* packed,
+                                const convc_tensor* residual, const convc_tensor* output);
+/* Pipelines index with 32 bits, so a large batch runs as several of this many items. */
+int64_t convc_rt_items_per_call(const convc_tensor* const images[CONVC_RT_IMAGES]);
+void convc_rt_batch_buffers(convc_rt_buffer buffers[CONVC_RT_IMAGES], const convc_rt_layer* layer,
+                            const convc_tensor* const images[CONVC_RT_IMAGES], int64_t first,
+                            int64_t items);
 /* Elements from a tensor's lowest address to its highest, leaving out the axis `except`. */
 int64_t convc_rt_span(const convc_tensor* tensor, int except);
 void convc_rt_begin_buffer(convc_rt_buffer* buffer, const void* data, uint32_t halide_type);
 void convc_rt_add_dimension(convc_rt_buffer* buffer, int64_t extent, int64_t stride);
-void convc_rt_tensor_buffer(convc_rt_buffer* buffer, const convc_rt_layer* layer,
-                            const convc_tensor* tensor);
 void convc_rt_section_buffer(convc_rt_buffer* buffer, const void* packed,
                              const convc_rt_section* section);
 uint32_t convc_rt_halide_type(convc_dtype dtype);

@@ -52,12 +52,10 @@ static convc_status check_context(const convc_rt_layer* layer, const convc_conte
                        context->workspace_size, needed, context->threads);
 }
 
-enum { INPUT_IMAGE, RESIDUAL_IMAGE, OUTPUT_IMAGE, IMAGE_COUNT };
-
 /* Moves rows, then batch items, into the columns where every image's strides allow it. */
 static void merge_pixels(convc_rt_buffer* images) {
   for (int outer = 2; outer < 4; ++outer) {
-    for (int i = 0; i < IMAGE_COUNT; ++i) {
+    for (int i = 0; i < CONVC_RT_IMAGES; ++i) {
       const struct halide_dimension_t* d = images[i].dimensions;
       if ((int64_t)d[1].extent * d[outer].extent > INT32_MAX / 2) return;
       if (d[1].extent > 1 && d[outer].extent > 1 &&
@@ -65,7 +63,7 @@ static void merge_pixels(convc_rt_buffer* images) {
         return;
       }
     }
-    for (int i = 0; i < IMAGE_COUNT; ++i) {
+    for (int i = 0; i < CONVC_RT_IMAGES; ++i) {
       struct halide_dimension_t* d = images[i].dimensions;
       if (d[1].extent == 1) d[1].stride = d[outer].stride;
       d[1].extent *= d[outer].extent;
@@ -74,25 +72,20 @@ static void merge_pixels(convc_rt_buffer* images) {
   }
 }
 
-/* Pipelines index with 32 bits, so a large batch runs as several. */
-static int64_t items_per_call(const convc_tensor* const* tensors) {
-  int64_t items = tensors[INPUT_IMAGE]->shape.sizes[0];
-  for (int i = 0; i < IMAGE_COUNT && items > 1; ++i) {
-    const int64_t stride = tensors[i]->strides[0];
-    if (stride == 0) continue;
-    const int64_t room = (INT32_MAX - convc_rt_span(tensors[i], 0)) / stride;
-    const int64_t fitting = 1 + (room < 0 ? -room : room);
-    if (fitting < items) items = fitting;
-  }
-  return items;
+CONVC_RT_SHARED convc_status convc_rt_check_run(const convc_rt_layer* layer,
+                                                const convc_context* context,
+                                                const convc_tensor* input, const void* packed,
+                                                const convc_tensor* residual,
+                                                const convc_tensor* output) {
+  convc_status status = convc_rt_check_tensors(layer, input, residual, output);
+  if (status == CONVC_OK) status = convc_rt_check_packed(layer, packed, layer->header.size);
+  return status == CONVC_OK ? check_context(layer, context) : status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_run(const convc_rt_layer* layer, const convc_context* context,
                                           const convc_tensor* input, const void* packed,
                                           const convc_tensor* residual, convc_tensor* output) {
-  convc_status status = convc_rt_check_tensors(layer, input, residual, output);
-  if (status == CONVC_OK) status = convc_rt_check_packed(layer, packed, layer->header.size);
-  if (status == CONVC_OK) status = check_context(layer, context);
+  const convc_status status = convc_rt_check_run(layer, context, input, packed, residual, output);
   if (status != CONVC_OK) return status;
   const int index = convc_rt_plan_index(layer);
   if (index < 0) {
@@ -106,25 +99,20 @@ CONVC_RT_SHARED convc_status convc_rt_run(const convc_rt_layer* layer, const con
       (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
   convc_rt_worker worker = {scratch, context, thread_bytes(plan), scratch + plan->shared_scratch};
   const int threads = context->parallel_for && context->threads > 1 ? context->threads : 1;
-  convc_rt_buffer weights, terms, images[IMAGE_COUNT];
+  convc_rt_buffer weights, terms, images[CONVC_RT_IMAGES];
   convc_rt_section_buffer(&weights, packed, &plan->weights);
   convc_rt_section_buffer(&terms, packed, &plan->terms);
 
-  const convc_tensor* const tensors[IMAGE_COUNT] = {input, residual ? residual : output, output};
+  const convc_tensor* const tensors[CONVC_RT_IMAGES] = {input, residual ? residual : output,
+                                                        output};
   const int64_t batch = input->shape.sizes[0];
-  const int64_t items = items_per_call(tensors);
+  const int64_t items = convc_rt_items_per_call(tensors);
   for (int64_t first = 0; first < batch; first += items) {
-    for (int i = 0; i < IMAGE_COUNT; ++i) {
-      convc_tensor part = *tensors[i];
-      part.data =
-          (uint8_t*)part.data + first * part.strides[0] * (int64_t)convc_dtype_size(part.dtype);
-      part.shape.sizes[0] = batch - first < items ? batch - first : items;
-      convc_rt_tensor_buffer(&images[i], layer, &part);
-    }
+    convc_rt_batch_buffers(images, layer, tensors, first, items);
     if (plan->merges_pixels) merge_pixels(images);
-    const int failure =
-        plan->run(&worker, threads, &images[INPUT_IMAGE].halide, &images[RESIDUAL_IMAGE].halide,
-                  &weights.halide, &terms.halide, &images[OUTPUT_IMAGE].halide);
+    const int failure = plan->run(&worker, threads, &images[CONVC_RT_INPUT].halide,
+                                  &images[CONVC_RT_RESIDUAL].halide, &weights.halide, &terms.halide,
+                                  &images[CONVC_RT_OUTPUT].halide);
     if (failure) return CONVC_ERROR_ARGUMENT;
   }
   return CONVC_OK;

@@ -120,7 +120,7 @@ TEST_CASE("fast F16 uses half arithmetic and keeps its bounds over 20,000 terms"
   check_library(library);
 }
 
-TEST_CASE("accurate direct F16 agrees between x86 and Arm", "[f16]") {
+TEST_CASE("accurate direct F16 agrees between x86, Arm and OpenCL", "[f16]") {
   const Problem layer = problem_from(R"("dtype": "f16", "input": [1, 9, 9, 96], "out_channels": 24,
                                         "kernel": 3, "pads": 1, "algorithm": "direct")");
   Random random(1);
@@ -130,14 +130,14 @@ TEST_CASE("accurate direct F16 agrees between x86 and Arm", "[f16]") {
     return build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
   };
   const Array x86 = output_on("x86");
-  const Array arm = output_on("arm");
+  const Array other = output_on(GENERATE("arm", "opencl"));
   const Reference reference(layer, operands);
   int too_far = 0;
   for (int i = 0; i < x86.count(); ++i) {
     const double ulp = std::ldexp(1, std::max(std::ilogb(x86.get(i)), -14) - 10);
     const double magnitude =
         reference.magnitude(reference.pixel(0, i / 24 / 9, i / 24 % 9), i % 24);
-    too_far += std::abs(x86.get(i) - arm.get(i)) <= ulp + 1e-6 * magnitude ? 0 : 1;
+    too_far += std::abs(x86.get(i) - other.get(i)) <= ulp + 1e-6 * magnitude ? 0 : 1;
   }
   CHECK(too_far == 0);
 }

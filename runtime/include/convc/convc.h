@@ -75,6 +75,9 @@ typedef struct convc_context {
   void* pool;                      /* passed to parallel_for */
 } convc_context;
 
+struct convc_opencl_options;
+struct convc_opencl_kernel;
+
 /* One kernel as data, for code that handles many. Later releases may add fields at the end. */
 typedef struct convc_kernel {
   const char* name;
@@ -97,6 +100,9 @@ typedef struct convc_kernel {
                       const convc_tensor* residual, convc_tensor* output);
   /* Which of the manifest's plans runs on this CPU, or -1 if none can. */
   int (*plan_index)(void);
+  /* NULL unless the target is OpenCL; see opencl.h. */
+  convc_status (*prepare)(const struct convc_opencl_options* options, const void* packed,
+                          struct convc_opencl_kernel** prepared);
 } convc_kernel;
 
 /* Describes the calling thread's latest failure, naming the kernel and the values at fault. */

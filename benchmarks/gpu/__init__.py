@@ -1,0 +1,1 @@
+"""Times convc on an OpenCL GPU beside cuDNN and CLBlast."""

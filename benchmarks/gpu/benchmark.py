@@ -1,0 +1,143 @@
+"""Times convc on an OpenCL GPU beside cuDNN and CLBlast. See docs/opencl.md."""
+
+import argparse
+import json
+import multiprocessing
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..cpu.layers import ROOT, BenchError, Layer, find_spec, read_layers
+from .clblast import clblast_contender
+from .contender import Operands, race, random_operands
+from .kernels import Library, compile_layers
+
+PEERS = ("cudnn", "cudnn-tensor", "clblast")
+# Relative L2 errors. Peers only have to show that they computed the right thing.
+BOUNDS = {"f32": 2e-5, "f16": 5e-4}
+PEER_BOUND = 1e-2
+
+
+@dataclass
+class Row:
+    network: str
+    dtype: str
+    layer: Layer
+    folder: str
+    algorithm: str = ""
+    cold_prepare: float = 0
+    warm_prepare: float = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench-gpu", description=__doc__)
+    parser.add_argument("networks", nargs="*", default=["vgg16", "resnet50", "dcgan"])
+    parser.add_argument("--batches", type=int, nargs="+", default=[32, 1])
+    parser.add_argument("--dtypes", choices=BOUNDS, nargs="+", default=list(BOUNDS))
+    parser.add_argument("--seconds", type=float, default=0.05, help="per layer and library")
+    parser.add_argument("--per-layer", action="store_true")
+    parser.add_argument("--json", type=Path, help="also write every time to this file")
+    parser.add_argument("--convc", type=Path, default=ROOT / "build/bin/convc")
+    parser.add_argument("--flag", action="append", default=[], help="for convc compile")
+    return parser.parse_args()
+
+
+def prepare_cold(row: Row) -> float:
+    with ExitStack() as cleanup:
+        weights = np.zeros(row.layer.weights, np.float16 if row.dtype == "f16" else np.float32)
+        return Library(Path(row.folder)).prepare(row.layer, weights, cleanup)[1]
+
+
+def measure(row: Row, seconds: float) -> None:
+    from . import cudnn  # slow to import, and the processes that prepare do not need it
+
+    library = Library(Path(row.folder))
+    operands = random_operands(row.layer, row.dtype)
+    with ExitStack() as cleanup:
+        kernel, row.warm_prepare = library.prepare(row.layer, operands.weights, cleanup)
+        contenders = {"convc": library.contender(kernel, operands, cleanup)}
+        for layout in cudnn.LAYOUTS:
+            contenders[f"cudnn-tensor {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=True)
+            if row.dtype == "f32":
+                contenders[f"cudnn {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=False)
+        if clblast := clblast_contender(library, operands, cleanup):
+            contenders["clblast"] = clblast
+        ends = [0, -1]
+        exact = cudnn.exact_result(Operands(row.layer, operands.input[ends], operands.weights))
+        for name, time in race(contenders, seconds).items():
+            error = np.linalg.norm(contenders[name].result()[ends] - exact) / np.linalg.norm(exact)
+            if not error <= (BOUNDS[row.dtype] if name == "convc" else PEER_BOUND):
+                raise BenchError(f"{row.layer.name}: {name} has a relative error of {error:.2g}")
+            # Each layer counts cuDNN's better layout.
+            peer = name.split()[0]
+            row.seconds[peer] = min(time, row.seconds.get(peer, time))
+    row.algorithm = library.algorithms[row.layer.name]
+
+
+def print_line(title: str, rows: list[Row]) -> None:
+    flops = sum(row.layer.flops * row.layer.repeat for row in rows)
+    totals = {
+        name: sum(row.seconds[name] * row.layer.repeat for row in rows)
+        for name in ("convc", *PEERS)
+        if all(name in row.seconds for row in rows)
+    }
+    cells = [f"{totals['convc'] * 1e3:.3f} ({flops / totals['convc'] / 1e12:.1f})"]
+    for peer in PEERS:
+        time = totals.get(peer)
+        cells.append(
+            f"{time * 1e3:.3f} ({flops / time / 1e12:.1f}), {time / totals['convc']:.2f}x"
+            if time
+            else "-"
+        )
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def run(arguments: argparse.Namespace, work: Path) -> None:
+    tables: dict[str, list[Row]] = {}
+    for dtype in arguments.dtypes:
+        for batch in arguments.batches:
+            for network in arguments.networks:
+                given = read_layers(find_spec(network))
+                layers = [replace(layer, input=(batch, *layer.input[1:])) for layer in given]
+                folder = work / str(len(tables))
+                compile_layers(arguments.convc, arguments.flag, dtype, layers, folder)
+                title = f"{Path(network).stem}, {dtype}, batch {batch}"
+                tables[title] = [Row(network, dtype, layer, str(folder)) for layer in layers]
+    rows = [row for table in tables.values() for row in table]
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        for row, seconds in zip(rows, pool.map(prepare_cold, rows), strict=True):
+            row.cold_prepare = seconds
+
+    from . import cudnn
+
+    print(f"{Library(work / '0').device()}; {cudnn.version()}")
+    print("ms (TFLOP/s of the direct algorithm), and convc's speed as a multiple of the peer's\n")
+    print(f"| | convc | {' | '.join(PEERS)} |\n{'|---' * (len(PEERS) + 2)}|")
+    for title, table in tables.items():
+        for row in table:
+            measure(row, arguments.seconds)
+            if arguments.per_layer:
+                print_line(f"{row.layer.name}, {row.algorithm}", [row])
+        print_line(title, table)
+    for kind in ("cold", "warm"):
+        times = [getattr(row, f"{kind}_prepare") * 1e3 for row in rows]
+        print(f"\n{kind} prepare: median {statistics.median(times):.1f} ms, most {max(times):.1f} ms")
+    if arguments.json:
+        arguments.json.write_text(json.dumps([asdict(row) for row in rows]))
+
+
+def main() -> int:
+    try:
+        with tempfile.TemporaryDirectory() as work:
+            run(parse_arguments(), Path(work))
+    except (BenchError, OSError) as error:
+        print(f"scripts/bench-gpu: {error}", file=sys.stderr)
+        return 1
+    return 0

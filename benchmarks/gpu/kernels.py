@@ -1,0 +1,125 @@
+"""convc's side: compiles layers as a user would, and calls them through convc/opencl.h."""
+
+import ctypes
+import json
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from ctypes import byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from ..cpu.cache import run_tool
+from ..cpu.kernels import Build, Shape, tensor_of
+from ..cpu.layers import BenchError, Layer
+from ..cpu.workload import Array
+from .contender import Contender, Operands
+
+
+class DeviceTensor(ctypes.Structure):
+    _fields_ = (
+        ("buffer", c_void_p),
+        ("offset", c_int64),
+        ("dtype", c_int),
+        ("shape", Shape),
+        ("strides", Shape),
+    )
+
+
+class Device(ctypes.Structure):
+    _fields_ = (
+        ("id", c_void_p),
+        ("is_gpu", c_int),
+        ("name", c_char * 256),
+        ("platform", c_char * 256),
+        ("driver_version", c_char * 256),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (("queue", c_void_p), ("cache_folder", c_char_p), ("reserved", c_void_p * 6))
+
+
+class Sizes(ctypes.Structure):
+    _fields_ = (("sizes", Shape),)
+
+
+def compile_layers(
+    tool: Path, flags: Sequence[str], dtype: str, layers: Sequence[Layer], folder: Path
+) -> None:
+    folder.mkdir(parents=True)
+    spec = {"kernels": [Build(dtype, "auto").spec(layer) for layer in layers]}
+    (folder / "network.json").write_text(json.dumps(spec))
+    command: list[str | Path] = [tool.resolve(), "compile", folder / "network.json"]
+    run_tool([*command, "--target", "opencl", *flags, "-o", folder])
+    archive = ["-Wl,--whole-archive", str(folder / "libnetwork.a"), "-Wl,--no-whole-archive"]
+    run_tool(["cc", "-shared", "-o", folder / "network.so", *archive, "-lm"])
+
+
+class Library:
+    """What `compile_layers` left in a folder. All libraries of a process share one queue."""
+
+    queue = c_void_p()
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.api = ctypes.CDLL(str(folder / "network.so"))
+        self.api.convc_last_error.restype = c_char_p
+        manifest = json.loads((folder / "network.manifest.json").read_text())
+        self.algorithms = {entry["name"]: entry["algorithm"] for entry in manifest["kernels"]}
+        if not self.queue:
+            self.call("convc_opencl_create_queue", None, byref(self.queue))
+
+    def call(self, function: str, *arguments: object) -> None:
+        if getattr(self.api, function)(*arguments):
+            raise BenchError(self.api.convc_last_error().decode())
+
+    def device(self) -> str:
+        device = Device()
+        self.call("convc_opencl_find_device", None, byref(device))
+        return f"{device.name.decode()}, driver {device.driver_version.decode()}"
+
+    def finish(self) -> None:
+        self.call("convc_opencl_finish", self.queue)
+
+    def allocate(self, like: Array, cleanup: ExitStack) -> DeviceTensor:
+        host, tensor = tensor_of(like), DeviceTensor()
+        sizes = Sizes(host.shape)
+        self.call("convc_opencl_allocate", self.queue, host.dtype, sizes, byref(tensor))
+        cleanup.callback(self.api.convc_opencl_free, byref(tensor))
+        return tensor
+
+    def upload(self, array: Array, cleanup: ExitStack) -> DeviceTensor:
+        tensor, dense = self.allocate(array, cleanup), np.ascontiguousarray(array)
+        self.call("convc_opencl_upload", self.queue, byref(tensor_of(dense)), byref(tensor))
+        return tensor
+
+    def download(self, tensor: DeviceTensor, into: Array) -> Array:
+        self.call("convc_opencl_download", self.queue, byref(tensor), byref(tensor_of(into)))
+        return into
+
+    def prepare(self, layer: Layer, weights: Array, cleanup: ExitStack) -> tuple[c_void_p, float]:
+        """The prepared kernel, and the seconds that its prepare function took."""
+        packed_size = getattr(self.api, f"{layer.name}_packed_size")
+        packed_size.restype = c_size_t
+        packed = np.empty(packed_size(), np.uint8)
+        address = c_void_p(packed.ctypes.data)
+        bias = np.zeros((1, 1, 1, layer.out_channels), weights.dtype)
+        constants = (byref(tensor_of(weights)), byref(tensor_of(bias)))
+        self.call(f"{layer.name}_pack", *constants, address, c_size_t(packed.size))
+        kernel, options = c_void_p(), Options(self.queue, bytes(self.folder / "programs"))
+        start = time.perf_counter()
+        self.call(f"{layer.name}_prepare", byref(options), address, byref(kernel))
+        cleanup.callback(self.api.convc_opencl_release, kernel)
+        return kernel, time.perf_counter() - start
+
+    def contender(self, kernel: c_void_p, operands: Operands, cleanup: ExitStack) -> Contender:
+        result = np.empty(operands.layer.output, operands.input.dtype)
+        source, target = self.upload(operands.input, cleanup), self.allocate(result, cleanup)
+        arguments = (kernel, byref(source), None, byref(target))
+        return Contender(
+            lambda: self.call("convc_opencl_enqueue", *arguments),
+            self.finish,
+            lambda: self.download(target, result),
+        )

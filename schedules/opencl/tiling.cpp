@@ -1,0 +1,115 @@
+#include "schedules/opencl/tiling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "schedules/opencl/opencl_schedule.h"
+
+namespace convc {
+namespace {
+
+constexpr int kMaxSums = 128;  // per work-item; GPUs give one at most 255 registers
+constexpr int kWideLoad = 4;
+
+void arrange_work_items(const Format& format, const Knobs& knobs, GpuTiling& t) {
+  t.vectors = largest_divisor(format.vectors, knobs.at("item_vectors"));
+  t.column_items = format.vectors / t.vectors;
+  t.rows = std::clamp(kMaxSums / (t.vectors * format.lanes), 1, knobs.at("item_rows"));
+  t.row_items =
+      std::clamp(kMaxWorkItems / (t.column_items * format.parts), 1, knobs.at("row_items"));
+}
+
+// Shrinks the stage, and then the block, until local memory holds it.
+void fit_local_memory(const Format& format, const Geometry& g, GpuTiling& t) {
+  for (;;) {
+    t.channels = t.steps * g.step;
+    // The padding spreads a row's channels over the banks.
+    t.row_pitch = round_up(t.block_rows(), kWideLoad) + kWideLoad;
+    const int buffers = t.staging == Staging::None ? 0 : t.staging == Staging::TwoBuffers ? 2 : 1;
+    const int stage = t.channels * t.taps * (t.row_pitch + format.panel_width());
+    const int part_sums =
+        format.parts > 1 ? format.parts * t.block_rows() * format.panel_width() : 0;
+    t.local_bytes = buffers * stage * operand_bytes(format.arithmetic) + part_sums * 4;
+    // Each buffer is rounded up a little.
+    if (t.local_bytes <= kLocalBytes - 256) return;
+    if (part_sums * 4 > kLocalBytes / 2 && t.block_rows() > 1) {
+      (t.rows > 1 ? t.rows : t.row_items) /= 2;
+    } else if (t.steps > 1) {
+      t.steps = largest_divisor(g.run_steps, t.steps - 1);
+    } else if (t.taps > 1) {
+      t.taps = largest_divisor(g.run_width, t.taps - 1);
+    } else {
+      t.staging = Staging::None;
+    }
+  }
+}
+
+int tiles_per_pass(const Problem& problem, const Format& format, const Geometry& g, int megabytes,
+                   int block_rows) {
+  const double columns = 1.0 * g.panels * format.panel_width();
+  const double tile_bytes = 4.0 * g.points() * (1.0 * g.source_channels * g.pieces() + columns);
+  const double most = std::max(megabytes * 1048576.0 / tile_bytes, 1.0);
+  const double tiles = product_rows(problem, format, g);
+  // Passes of equal size. An image of run-time size may be far larger than the typical one.
+  double per_pass = std::ceil(tiles / std::ceil(tiles / most));
+  if (problem.has_dynamic_size()) per_pass = std::max(per_pass, most / 8);
+  return round_up(static_cast<int>(per_pass), block_rows);
+}
+
+}  // namespace
+
+int largest_divisor(int value, int at_most) {
+  int divisor = std::clamp(at_most, 1, value);
+  while (value % divisor != 0) --divisor;
+  return divisor;
+}
+
+double product_rows(const Problem& problem, const Format& format, const Geometry& g) {
+  if (format.algorithm == Algorithm::Winograd) {
+    return 1.0 * g.width.winograd.tiles * g.height.winograd.tiles * problem.batch;
+  }
+  return g.width.window.steps *
+         (format.flat_pixels ? 1.0 * g.height.window.steps * problem.batch : 1);
+}
+
+GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometry& g,
+                     const Knobs& knobs) {
+  arrange_work_items(format, knobs, *this);
+  if (!format.across_groups) staging = static_cast<Staging>(knobs.at("staging"));
+  steps = largest_divisor(g.run_steps, knobs.at("stage_steps"));
+  taps = largest_divisor(g.run_width, knobs.at("stage_taps"));
+  fit_local_memory(format, g, *this);
+  work_items = column_items * row_items * format.parts;
+
+  const bool winograd = format.algorithm == Algorithm::Winograd;
+  const bool channels_adjacent = winograd || problem.layout == Layout::NHWC;
+  if (channels_adjacent && channels % kWideLoad == 0) channel_lanes = kWideLoad;
+  adjacent_rows = rows;
+  if (staging != Staging::None) {
+    adjacent_rows = channels_adjacent ? std::gcd(rows, kWideLoad) : 1;
+  }
+  if (!winograd) return;
+  transform_lanes = knobs.at("transform_lanes");
+  pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), block_rows());
+}
+
+std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format& format) const {
+  std::vector<Knob> knobs = {
+      {"item_rows", "rows of the product that one work-item sums", 1, 16, {4, 8, 2, 1}},
+      {"item_vectors", "vectors of columns that one work-item sums", 1, 4, {2, 1, 3}},
+      {"row_items", "work-items along the rows", 1, kMaxWorkItems, {16, 8, 32, 4, 64, 128, 2, 1}},
+      {"stage_steps", "steps of the reduction per stage", 1, 64, {16, 8, 32, 4}},
+      {"stage_taps", "taps along a row per stage", 1, 16, {1, 16}},
+      {"staging",
+       "0 reads global memory, 1 local memory, 2 also prefetches, 3 also has two buffers",
+       0,
+       3,
+       {2, 3, 1, 0}}};
+  if (format.algorithm != Algorithm::Winograd) return knobs;
+  knobs.push_back({"transform_lanes", "channels that one work-item transforms", 1, 4, {2, 1, 4}});
+  knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {256, 64}});
+  return knobs;
+}
+
+}  // namespace convc

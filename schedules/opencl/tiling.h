@@ -1,0 +1,58 @@
+// How a work-group computes its block of the matrix product: one panel of columns, by block_rows().
+//
+//   for each stage of the reduction:           `steps` steps of `taps` pieces along x
+//     copy the stage's operand and weights to local memory
+//     for each work-item:                      column_items by row_items by the Format's parts
+//       add to `rows` by `vectors` sums, which stay in registers
+//
+// Direct layers are one such kernel. Winograd has a kernel for each transform around it, and runs
+// the three on `pass_tiles` tiles at a time, so that its intermediates have a fixed size.
+#pragma once
+
+#include "generators/geometry.h"
+
+namespace convc {
+
+enum class Staging : std::uint8_t {
+  None,  // every work-item reads global memory
+  Local,
+  Prefetched,  // the next stage is read into registers during this one's arithmetic
+  TwoBuffers   // likewise, into a second buffer, which saves a barrier
+};
+
+// What OpenCL 1.2 promises of local memory, and the work-group that every common GPU takes.
+constexpr int kLocalBytes = 32 << 10;
+constexpr int kMaxWorkItems = 256;
+
+// Any values of the knobs give a valid tiling: each is lowered to the nearest that fits.
+struct GpuTiling {
+  GpuTiling(const Problem& problem, const Format& format, const Geometry& geometry,
+            const Knobs& knobs);
+
+  int rows = 1;
+  int adjacent_rows = 1;  // a work-item's rows come in runs of this many
+  int vectors = 1;
+  int row_items = 1;
+  int column_items = 1;
+  int work_items = 1;
+
+  Staging staging = Staging::None;
+  int steps = 1;
+  int taps = 1;
+  int channels = 1;       // of one stage
+  int channel_lanes = 1;  // how many of them one load takes
+  int row_pitch = 1;      // of the operand in local memory
+  int local_bytes = 0;
+
+  int transform_lanes = 1;
+  int pass_tiles = 1;
+
+  [[nodiscard]] int block_rows() const { return rows * row_items; }
+};
+
+// Extent of the product's x at the typical size: pixels, a row's pixels, or Winograd's tiles.
+double product_rows(const Problem& problem, const Format& format, const Geometry& geometry);
+
+int largest_divisor(int value, int at_most);
+
+}  // namespace convc
