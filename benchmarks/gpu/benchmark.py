@@ -64,7 +64,9 @@ def measure(row: Row, seconds: float) -> None:
         kernel, row.warm_prepare = library.prepare(row.layer, operands.weights, cleanup)
         contenders = {"convc": library.contender(kernel, operands, cleanup)}
         for layout in cudnn.LAYOUTS:
-            contenders[f"cudnn-tensor {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=True)
+            contenders[f"cudnn-tensor {layout}"] = cudnn.cudnn_contender(
+                operands, layout, tf32=True
+            )
             if row.dtype == "f32":
                 contenders[f"cudnn {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=False)
         if clblast := clblast_contender(library, operands, cleanup):
@@ -128,7 +130,9 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
         print_line(title, table)
     for kind in ("cold", "warm"):
         times = [getattr(row, f"{kind}_prepare") * 1e3 for row in rows]
-        print(f"\n{kind} prepare: median {statistics.median(times):.1f} ms, most {max(times):.1f} ms")
+        print(
+            f"\n{kind} prepare: median {statistics.median(times):.1f} ms, most {max(times):.1f} ms"
+        )
     if arguments.json:
         arguments.json.write_text(json.dumps([asdict(row) for row in rows]))
 

@@ -1,12 +1,7 @@
 #include <stdlib.h>
 
-#include "upscale.h"
+#include "tensor_of.h"
 #include "upscaler.h"
-
-static convc_tensor tensor_of(const image* picture) {
-  return convc_dense_tensor(picture->values, CONVC_F32,
-                            convc_make_shape(1, picture->height, picture->width, CHANNELS));
-}
 
 const char* upscale(const image* small, const image* large) {
   float filter[CHANNELS][TAPS][TAPS];

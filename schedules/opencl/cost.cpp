@@ -1,7 +1,9 @@
-// Estimates a plan's time on a large GPU. A kernel is limited by the instructions that its busiest
-// unit issues, by the latency of one work-group's stages, or by memory.
+// Estimates a plan's time on a large GPU. A kernel is limited by what its busiest compute unit must
+// issue, read from local memory or read from the cache, by the latency of one work-group's stages,
+// or by memory.
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 
 #include "schedules/opencl/opencl_schedule.h"
 #include "schedules/opencl/tiling.h"
@@ -9,20 +11,60 @@
 namespace convc {
 namespace {
 
-// The device: an NVIDIA H100.
-constexpr double kUnits = 132;
-constexpr double kHertz = 1.9e9;
-constexpr double kWarp = 32;
-constexpr double kWarpsPerCycle = 4;
-constexpr double kUnitRegisters = 65536;
-constexpr double kBytesPerSecond = 2.6e12;
-constexpr double kLaunchSeconds = 3e-6;
-constexpr double kLoadCycles = 600;
+// The device: an NVIDIA H100 or H200.
+constexpr int kUnits = 132;
+constexpr int kCyclesPerMicrosecond = 1980;
+constexpr int kWarp = 32;
+constexpr int kSchedulers = 4;
+constexpr int kUnitRegisters = 65536;
+constexpr int kUnitLocalBytes = 220 << 10;
+constexpr int kLaunchCycles = 6000;
+
+// Fitted to the times of random plans on an H200. Instructions per work-item:
+constexpr double kPerLocalLoad = 2;
+constexpr double kPerInputLoad = 12;
+constexpr double kPerTapLoad = 10;  // more where it may meet padding
+constexpr double kPerWeightLoad = 6;
+constexpr double kPerStage = 20;
+constexpr double kPerBarrier = 10;
+constexpr double kPerRow = 40;
+constexpr double kPerSum = 3;
+// Cycles:
+constexpr double kLocalWideCycles = 2;
+constexpr double kLocalNarrowCycles = 1;
+constexpr double kPartSumCycles = 4;
+constexpr double kLineCycles = 1;
+constexpr double kLoadLatency = 600;
+constexpr double kHiddenLatency = 400;
+constexpr double kGroupLatency = 1500;
+constexpr double kInstructionLatency = 1.5;
+constexpr double kTransformLatency = 50;
+// Bytes per cycle:
+constexpr double kUnitCacheBytes = 40;
+constexpr double kMemoryBytes = 1800;
+constexpr double kTransformBytes = 1700;
+// Others:
+constexpr double kSpareRegisters = 24;
+constexpr double kOperandRegisters = 2;
+constexpr double kRoundedWaves = 0.8;
+constexpr double kOverlap = 3;
 
 // Limits overlap, but not perfectly.
-double overlapped(double a, double b) {
-  return std::cbrt(a * a * a + b * b * b);
+double overlapped(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit, kOverlap);
+  return std::pow(sum, 1 / kOverlap);
 }
+
+// What one work-item does in one stage.
+struct StageWork {
+  double sums = 0;
+  double input_loads = 0;
+  double weight_loads = 0;
+  double instructions = 0;
+  double local_cycles = 0;  // of its warp, in local memory and the first-level cache
+  double group_bytes = 0;   // that its work-group reads
+};
 
 class GpuCost {
  public:
@@ -30,61 +72,98 @@ class GpuCost {
       : problem_(problem), format_(format), g_(problem, format) {}
 
   double operator()(const Knobs& knobs) const {
-    const GpuTiling t(problem_, format_, g_, knobs);
-    const double rows = product_rows(problem_, format_, g_);
-    const double element = 1.0 * problem_.batch * size_of(problem_.dtype);
-    const double input =
-        element * problem_.height.size * problem_.width.size * problem_.in_channels;
-    const double output =
-        element * problem_.out_height() * problem_.out_width() * problem_.out_channels;
-    if (format_.algorithm != Algorithm::Winograd) {
-      const double others = format_.flat_pixels ? 1 : 1.0 * g_.height.window.steps * problem_.batch;
-      return product(t, std::ceil(rows / t.block_rows()) * others, input + output);
-    }
-    const double passes = std::ceil(rows / t.pass_tiles);
-    const double operands = 4.0 * rows * g_.points() * g_.source_channels * g_.pieces();
-    const double totals = 4.0 * rows * g_.points() * g_.panels * format_.panel_width();
-    const double blocks = std::ceil(rows / passes / t.block_rows()) * g_.points();
-    return passes * (product(t, blocks, (operands + totals) / passes) + 2 * kLaunchSeconds) +
-           (input + operands + totals + output) / kBytesPerSecond;
+    return cycles(GpuTiling(problem_, format_, g_, knobs)) / kCyclesPerMicrosecond / 1e6;
   }
 
  private:
-  [[nodiscard]] double product(const GpuTiling& t, double blocks, double bytes) const {
+  [[nodiscard]] bool is_winograd() const { return format_.algorithm == Algorithm::Winograd; }
+
+  [[nodiscard]] double cycles(const GpuTiling& t) const {
+    const double rows = product_rows(problem_, format_, g_);
+    const double images =
+        1.0 * problem_.batch * size_of(problem_.dtype) *
+        (1.0 * problem_.height.size * problem_.width.size * problem_.in_channels +
+         1.0 * problem_.out_height() * problem_.out_width() * problem_.out_channels);
+    if (!is_winograd()) {
+      const double others = format_.flat_pixels ? 1 : 1.0 * g_.height.window.steps * problem_.batch;
+      return product_cycles(t, std::ceil(rows / t.block_rows()) * others, images);
+    }
+    const double passes = std::ceil(rows / t.pass_tiles);
+    const double blocks = std::ceil(rows / passes / t.block_rows()) * g_.points();
+    const double channels =
+        1.0 * g_.source_channels * g_.pieces() + g_.panels * format_.panel_width();
+    const double intermediates = 4 * blocks * t.block_rows() * channels;
+    const double transforms =
+        2 * kLaunchCycles + overlapped({kTransformLatency * g_.points() * t.transform_lanes,
+                                        (images / passes + intermediates) / kTransformBytes});
+    return passes * (product_cycles(t, blocks, intermediates) + transforms);
+  }
+
+  [[nodiscard]] StageWork stage_work(const GpuTiling& t) const {
     const bool staged = t.staging != Staging::None;
-    const bool prefetches = t.staging >= Staging::Prefetched;
     const double depth = 1.0 * t.steps * format_.dot * t.taps;
-    const double stages = 1.0 * g_.steps() / t.steps * g_.pieces() / t.taps;
-    const double sums = t.rows * t.vectors * format_.lanes;
-
-    // One work-item's instructions per stage.
     const double sharers = staged ? 1.0 * t.work_items / format_.parts : 1;
-    double operands = depth * (staged ? t.block_rows() : t.rows) / sharers / t.channel_lanes;
-    if (format_.across_groups)
-      operands = (t.rows * g_.width.window.stride + t.taps) * t.vectors * t.steps;
-    const double weights = depth * (staged ? format_.vectors : t.vectors) / sharers *
-                           (g_.step > 1 ? format_.lanes : 1);
-    const double local_loads = staged ? depth * (1.0 * t.rows / t.adjacent_rows + t.vectors) : 0;
-    const double per_stage =
-        depth * sums + 3 * local_loads + 20 * std::ceil(operands) + 8 * std::ceil(weights) + 20;
-    const double instructions = stages * per_stage + 40 * t.rows + 6 * sums * format_.parts + 60;
+    StageWork work;
+    work.sums = t.rows * t.vectors * format_.lanes;
+    work.input_loads =
+        std::ceil(depth * (staged ? t.block_rows() : t.rows) / sharers / t.channel_lanes);
+    work.group_bytes = 4 * depth * format_.parts * (t.block_rows() + format_.panel_width());
+    if (format_.across_groups) {
+      const int columns = std::min(t.rows * t.taps, (t.rows - 1) * g_.width.window.stride + t.taps);
+      work.input_loads = columns * t.vectors * t.steps;
+      work.group_bytes = 4 * work.input_loads * format_.lanes * t.work_items;
+    }
+    work.weight_loads = std::ceil(depth * (staged ? format_.vectors : t.vectors) / sharers) *
+                        (g_.step > 1 ? format_.lanes : 1);
 
-    const double registers = sums * (g_.has_partial_sums ? 2 : 1) + 2 * (t.rows + 4 * t.vectors) +
-                             24 + (prefetches ? operands * t.channel_lanes + 4 * weights : 0);
-    const double warps = std::ceil(t.work_items / kWarp);
-    const double resident =
-        std::clamp(std::floor(std::min(kUnitRegisters / (registers * warps * kWarp),
-                                       200e3 / (t.local_bytes + 1024))),
-                   1.0, std::min(32.0, 64 / warps));
-    const double per_unit = std::ceil(blocks * g_.panels / kUnits);
-    const double issue = per_unit * warps * instructions / kWarpsPerCycle;
-    const double stage_cycles =
-        prefetches ? std::max(1.5 * per_stage, kLoadCycles) : 1.5 * per_stage + kLoadCycles;
-    const double latency =
-        std::ceil(per_unit / resident) * (stages * stage_cycles + 2 * kLoadCycles);
-    const double spills = registers > 250 ? 3 : 1;
-    return kLaunchSeconds + overlapped(overlapped(issue, latency) * spills / kHertz,
-                                       (bytes + 4 * g_.weight_count()) / kBytesPerSecond);
+    const double row_loads = staged ? depth * t.rows / t.adjacent_rows : 0;
+    const double column_loads = staged ? depth * t.vectors : 0;
+    const int barriers = t.staging == Staging::TwoBuffers ? 1 : staged ? 2 : 0;
+    const bool meets_padding = !is_winograd() && g_.pieces() > 1;
+    work.instructions = depth * work.sums + kPerLocalLoad * (row_loads + column_loads) +
+                        (kPerInputLoad + (meets_padding ? kPerTapLoad : 0)) * work.input_loads +
+                        kPerWeightLoad * work.weight_loads + kPerStage + kPerBarrier * barriers;
+    // A warp's load takes a cycle for each cache line that it touches.
+    const double neighbours =
+        staged ? (t.channel_lanes > 1 ? t.channels / t.channel_lanes : 4) : t.column_items;
+    work.local_cycles = row_loads * (t.adjacent_rows > 2 ? kLocalWideCycles : kLocalNarrowCycles) +
+                        column_loads * kLocalWideCycles +
+                        kLineCycles * (work.input_loads * std::max(kWarp / neighbours, 4.0) +
+                                       4 * work.weight_loads);
+    return work;
+  }
+
+  // How many work-groups one unit holds at a time.
+  [[nodiscard]] double resident_groups(const GpuTiling& t, const StageWork& work) const {
+    const double fetched =
+        work.input_loads * t.channel_lanes + work.weight_loads * (g_.step > 1 ? 1 : format_.lanes);
+    const double registers = work.sums * (g_.has_partial_sums ? 2 : 1) + kSpareRegisters +
+                             kOperandRegisters * (t.rows + format_.lanes * t.vectors) +
+                             (t.staging >= Staging::Prefetched ? fetched : 0);
+    if (registers > 250) return 0.5;
+    const int items = round_up(t.work_items, kWarp);
+    const double fitting = std::min({kUnitRegisters / (registers * items), 2048.0 / items,
+                                     kUnitLocalBytes / (t.local_bytes + 1024.0)});
+    return std::clamp(std::floor(fitting), 1.0, 32.0);
+  }
+
+  [[nodiscard]] double product_cycles(const GpuTiling& t, double blocks, double bytes) const {
+    const StageWork work = stage_work(t);
+    const double stages = 1.0 * g_.steps() / t.steps * g_.pieces() / t.taps;
+    const double instructions = stages * work.instructions + kPerRow * t.rows + kPerSum * work.sums;
+    const double local =
+        stages * work.local_cycles + (format_.parts > 1 ? kPartSumCycles * work.sums : 0);
+    const double wait = t.staging >= Staging::Prefetched ? kHiddenLatency : kLoadLatency;
+    const double latency = kInstructionLatency * instructions + stages * wait + kGroupLatency;
+
+    const double groups = std::ceil(blocks * g_.panels / kUnits);
+    const double warps = groups * divide_up(t.work_items, kWarp);
+    const double waves = std::max(groups / resident_groups(t, work), 1.0);
+    return kLaunchCycles +
+           overlapped({std::ceil(warps / kSchedulers) * instructions, warps * local,
+                       groups * stages * work.group_bytes / kUnitCacheBytes,
+                       (waves + kRoundedWaves * (std::ceil(waves) - waves)) * latency,
+                       (bytes + 4 * g_.weight_count()) / kMemoryBytes});
   }
 
   Problem problem_;

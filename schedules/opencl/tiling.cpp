@@ -96,7 +96,7 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
 
 std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format& format) const {
   std::vector<Knob> knobs = {
-      {"item_rows", "rows of the product that one work-item sums", 1, 16, {4, 8, 2, 1}},
+      {"item_rows", "rows of the product that one work-item sums", 1, 16, {4, 8, 2, 1, 6, 12}},
       {"item_vectors", "vectors of columns that one work-item sums", 1, 4, {2, 1, 3}},
       {"row_items", "work-items along the rows", 1, kMaxWorkItems, {16, 8, 32, 4, 64, 128, 2, 1}},
       {"stage_steps", "steps of the reduction per stage", 1, 64, {16, 8, 32, 4}},

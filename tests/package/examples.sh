@@ -3,7 +3,7 @@
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 
-for example in minimal onnx_model upscaler; do
+for example in minimal onnx_model opencl_chain upscaler; do
   build_project "$prefix/share/doc/convc/examples/$example" "$example"
 done
 
@@ -17,7 +17,13 @@ expect_equal "$(onnx_model/find_edges)" "\
 ..############..
 ..############..
 ................"
+expect_equal "$(opencl_chain/opencl_chain programs)" "\
+2.5 2.5 4.5 4.5
+2.5 2.5 4.5 4.5
+10.5 10.5 12.5 12.5
+10.5 10.5 12.5 12.5"
 "$build/bin/upscaler_check" upscaler/upscale
+"$build/bin/upscaler_check" upscaler/upscale_opencl
 if upscaler/upscale "$checkout/LICENSE" out.png 2>error; then fail "text was read as a PNG"; fi
 grep "LICENSE: Not a PNG file" error
 [[ ! -e out.png ]] || fail "a failure left an output"
