@@ -41,6 +41,13 @@ convc_test(workbench
   TAGS tuner)
 target_compile_definitions(test_workbench PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_workbench convc)
+add_test(NAME arm_model
+  COMMAND "${CONVC_PYTHON}" "${PROJECT_SOURCE_DIR}/benchmarks/arm/model.py" --convc $<TARGET_FILE:convc>
+          --networks resnet50 --layers res3b_reduce)
+# Each type's summary shows no loop under its bar, and none with spills.
+set(met "neoverse-n1[^\n]* 0 . 0 .\n[^\n]* 0 . 0 .\n")
+set_tests_properties(arm_model PROPERTIES
+  PASS_REGULAR_EXPRESSION "f32 . ${met}. f16 . ${met}. s8 . ${met}")
 
 add_subdirectory(importer)
 if(CONVC_INSTALL)
