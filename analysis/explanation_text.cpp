@@ -82,7 +82,10 @@ std::string mix_text(const std::vector<Instruction>& instructions) {
 }
 
 std::string hot_loop_text(const Explanation& e, bool with_assembly) {
-  if (!e.hot_loop) return fmt::format("Hot loop: none to show, since {}\n", e.not_modelled);
+  if (!e.hot_loop) {
+    return fmt::format("Hot loop: none to show, since {}\n{}", e.not_modelled,
+                       with_assembly ? e.lowered.opencl_source : "");
+  }
   const HotLoop& hot = *e.hot_loop;
   std::string text = fmt::format("Hot loop: {}\n  {}", hot.name, mix_text(hot.body));
   if (!hot.around.empty()) {

@@ -72,6 +72,18 @@ class Outline : public IRVisitor {
   std::map<std::pair<std::string, std::string>, int> stores_;  // by buffer and type
 };
 
+// The device's loops are in its source; the host only launches kernels.
+LoweredPlan outline_of(const OpenclProgram& program) {
+  LoweredPlan lowered;
+  for (const OpenclProgram::Stage& stage : program.stages) {
+    lowered.loop_nest.push_back(
+        fmt::format("kernel {}, in work-groups of {}", stage.entry, stage.work_group_size));
+  }
+  for (const std::size_t bytes : program.intermediate_bytes) lowered.shared_workspace += bytes;
+  lowered.opencl_source = program.source;
+  return lowered;
+}
+
 }  // namespace
 
 LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assembly) try {
@@ -79,6 +91,7 @@ LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assem
   LoweredPlan lowered;
   lowered.shared_workspace = run.scratch.shared;
   lowered.workspace_per_thread = run.scratch.task;
+  if (!run.program.stages.empty()) return outline_of(run.program);
   Outline outline(lowered);
   run.module.get_conceptual_stmt().accept(&outline);
   outline.flush_stores();

@@ -16,6 +16,7 @@ struct LoweredPlan {
   std::size_t shared_workspace = 0;
   std::size_t workspace_per_thread = 0;
   std::string assembly;
+  std::string opencl_source;
 };
 
 // LLVM aborts on failure, so call this in a child process.

@@ -107,7 +107,8 @@ class Bench : public Subcommand {
 
   void write_report(const Library& library, bool emulated,
                     const std::vector<KernelResult>& results) const {
-    const std::string device = execution_.runner.empty() ? this_device() : execution_.runner;
+    std::string device = results.front().outcome.device;
+    if (device.empty()) device = execution_.runner.empty() ? this_device() : execution_.runner;
     Report report;
     report.title = library.name;
     report.conditions =

@@ -15,6 +15,8 @@ std::string milliseconds(double seconds) {
 
 std::string optional_keys(const KernelResult& kernel) {
   std::string json;
+  if (!kernel.outcome.device.empty())
+    json += fmt::format(R"(, "device": {:?})", kernel.outcome.device);
   if (kernel.speedup) {
     json += fmt::format(R"(, "speedup": {:.4g}, "speedup_noise": {:.2g})", kernel.speedup->ratio,
                         kernel.speedup->noise);
@@ -89,6 +91,8 @@ void BenchTable::add_total(const std::vector<KernelResult>& kernels) const {
   const double seconds = total_seconds(kernels);
   print_row({"total", "", milliseconds(seconds), fmt::format("{:.1f}", operations / seconds / 1e9),
              "", after.seconds > 0 ? Speedup(before, after).text() : ""});
+  if (kernels.empty() || kernels.front().outcome.device.empty()) return;
+  fmt::print(file_, "on {}, with the data resident\n", kernels.front().outcome.device);
 }
 
 double total_seconds(const std::vector<KernelResult>& kernels) {

@@ -6,6 +6,7 @@
 #include "cli/built_library.h"
 #include "cli/spec_options.h"
 #include "cli/table.h"
+#include "harness/verification.h"
 #include "spec/error.h"
 #include "tuner/bundle.h"
 
@@ -84,15 +85,27 @@ class Tune : public Subcommand {
 
  private:
   [[nodiscard]] std::string device_name(const Target& target) const {
-    if (!spec_.tuning_device.empty()) return spec_.tuning_device;
-    if (!bundle_.empty() || !import_.empty()) return "bundle";
-    if (!execution_.runner.empty()) return execution_.runner;
-    if (is_foreign(target)) {
+    const std::string& given = spec_.tuning_device;
+    if (!bundle_.empty() || !import_.empty()) return given.empty() ? "bundle" : given;
+    if (is_foreign(target) && execution_.runner.empty()) {
       throw InputError(fmt::format(
           "an emulator's times say nothing of {}; name a device with --runner, or use --bundle",
           target.name));
     }
-    return this_device();
+    if (!given.empty()) return given;
+    if (target.uses_opencl) return opencl_device_name(target);
+    return execution_.runner.empty() ? this_device() : execution_.runner;
+  }
+
+  // Only the runner knows, since it may be on another machine.
+  [[nodiscard]] std::string opencl_device_name(const Target& target) const {
+    Problem least;
+    least.name = "least";
+    const std::vector<Plan> plans = choose_plans(least, target);
+    const BuiltLibrary built({"device", target, {{{least, {}}, plans}}}, execution_);
+    const TrialResult result = run_trial(built.runner(), plans, timing_trial(least, 1, 0));
+    if (!result.ran) throw RunError(result.fault);
+    return result.outcome.device;
   }
 
   TuningRecord tune_one(const PlannedKernel& planned) {

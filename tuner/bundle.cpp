@@ -56,7 +56,8 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
   const Sizes sizes = problem.output_sizes();
   const double limit = options.batch.runner.time_limit_seconds;
   bundle_job job{};
-  std::memcpy(&job.request, Runner::request_header(0, problem, conditions).data(),
+  std::memcpy(&job.request,
+              Runner::request_header(0, problem, conditions, options.batch.runner.device).data(),
               sizeof job.request);
   job.dtype = static_cast<int>(problem.dtype);
   job.outputs = sizes[0] * sizes[1] * sizes[2] * sizes[3];

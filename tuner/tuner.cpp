@@ -82,12 +82,15 @@ class Tuner {
     measure(start);
     if (!record_.start.is_timed())
       throw RunError("its starting plan failed: " + record_.start.fault);
-    run_seconds_ = (now() - built) / 2;
+    run_seconds_ = now() - timing_began_;
     candidate_seconds_ = now() - before;
     BatchOptions& batch = options_.batch;
     batch.build_limit_seconds = std::min(batch.build_limit_seconds, 3 + 5 * (built - before));
-    if (batch.runner.time_limit_seconds == 0)
-      batch.runner.time_limit_seconds = 3 + 20 * run_seconds_;
+    // An OpenCL driver compiles at run time, and may have had the start in its cache.
+    const double least = batch.target.uses_opencl ? 30 : 3;
+    if (batch.runner.time_limit_seconds == 0) {
+      batch.runner.time_limit_seconds = least + 10 * (now() - built);
+    }
   }
 
   [[nodiscard]] Outcome run_once(const BuiltCandidate& built, Placement placement,
@@ -99,12 +102,13 @@ class Tuner {
     return built.runner->run(built.problem, probe_.operands, conditions);
   }
 
-  [[nodiscard]] Measurement check_then_time(const BuiltCandidate& built) const {
+  [[nodiscard]] Measurement check_then_time(const BuiltCandidate& built) {
     if (!built.fault.empty()) return {{}, 0, built.fault};
     try {
       const std::string fault = probe_.fault(run_once(built, Placement::GuardAfter, 0).output,
                                              error_bound(problem_, built.plan.format));
       if (!fault.empty()) return {{}, 0, fault};
+      timing_began_ = now();
       return {{}, run_once(built, Placement::Heap, kTimingSeconds).median_seconds};
     } catch (const std::runtime_error& error) {
       return {{}, 0, error.what()};
@@ -209,6 +213,7 @@ class Tuner {
   std::map<Settings, BuiltCandidate> built_;
   double origin_;                 // when the search would have begun, had it never stopped
   double setup_seconds_;          // about what the reference takes
+  double timing_began_ = 0;       // of the last candidate
   double run_seconds_ = 0;        // one process on the device
   double candidate_seconds_ = 0;  // building, checking and timing one
 };

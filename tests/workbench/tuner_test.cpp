@@ -141,6 +141,16 @@ TEST_CASE("a bundle is checked and timed without convc", "[tuner]") {
   here.expect(1, tune + "--import b", {"wrong answer"});
 }
 
+TEST_CASE("an OpenCL tuning is keyed by the device's own name", "[tuner]") {
+  const Workspace here;
+  here.write("net.json", spec_text(kSmallLayer));
+  here.expect(0, "convc tune net.json --target opencl --seconds 0.01 -o t.json");
+  const TuningRecord record = read_tuning(here.path("t.json")).at(0);
+  CHECK(record.chosen.is_timed());
+  here.expect(0, "convc targets", {"0  " + record.key.device + " ("});
+  here.expect(0, "convc explain net.json --target opencl --tuning t.json", {"work-groups of"});
+}
+
 TEST_CASE("a plan that crashes or hangs the compiler costs only itself", "[tuner]") {
   const Problem problem = problem_from(kSmallLayer);
   BatchOptions options{find_target("host"), {}};
