@@ -11,7 +11,6 @@
 namespace convc {
 namespace {
 
-using Halide::Expr;
 using Halide::Func;
 
 // The best schedule whose instructions the target has.
