@@ -258,6 +258,7 @@ class Estimate {
           copies * t_.staged_channels * std::min(edges * t_.pixel_lanes / t_.rows_x, 1.0);
     } else {
       work_.copied_pixels = copies;
+ if (g_.depth() != m_.problem.group_inputs()) work_.masked_copies = copies;
       work_.copied_vectors =
           copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
       if (gathers || m_.problem.layout == Layout::NCHW)

@@ -137,6 +137,10 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   const int pixel_lanes = pixel_lanes_of(cpu_, problem, format);
   const int lane_steps = cpu_.vector_bytes / operand_bytes(format.arithmetic) / g.step;
 
+  // LLVM regroups unrolled sums that are not fused with their products, which spills them.
+  int most_steps = format.arithmetic == Arithmetic::S16 && !cpu_.accumulates_int16 ? 1 : 4;
+  if (format.parts > 1 && g.pieces() > 1) most_steps = std::min(most_steps, 2);
+
   std::vector<Knob> knobs = {
       {"register_width",
        winograd ? "tiles summed at once in registers"
@@ -151,7 +155,7 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
              rows_x)},
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
-                               : up_to({4, 1, 2}, g.run_steps)},
+                               : up_to({4, 1, 2}, std::min(most_steps, g.run_steps))},
       {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
       {"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
   if (winograd) return knobs;

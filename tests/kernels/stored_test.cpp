@@ -1,0 +1,31 @@
+// What users stored with the first release must keep working.
+#include "compiler/pipelines.h"
+#include "spec/files.h"
+#include "tests/kernels/support.h"
+
+namespace convc {
+namespace {
+
+TEST_CASE("version 1 manifests rebuild kernels that read version 1 packed weights") {
+  const Spec spec = read_spec(source_path("tests/stored/layers.json"));
+  for (const std::string name : {"x86", "arm"}) {
+    Library library{spec.name, find_target(name), {}};
+    std::string packed;
+    for (const Kernel& kernel : spec.kernels) {
+      const Problem& problem = kernel.problem;
+      const auto manifest = source_path("tests/stored/" + name + ".manifest.json");
+      library.kernels.push_back({kernel, plans_from_manifest(manifest, problem, library.target)});
+      Constants constants = operands_of(problem, {0}, {3, -7, 1, 0, 12, -2, 5}).constants;
+      constants.bias = array_of(problem.bias_dtype(), {problem.out_channels}, {4, -9, 2});
+      packed += pack_on_host(problem, library.kernels.back().plans, constants);
+    }
+    INFO(name);
+    if (std::getenv("GEN")) replace_file(source_path("tests/stored/" + name + ".packed"), packed);
+    const bool same_bytes = packed == read_file(source_path("tests/stored/" + name + ".packed"));
+    CHECK(same_bytes);
+    check_library(library);
+  }
+}
+
+}  // namespace
+}  // namespace convc
