@@ -28,9 +28,10 @@ convc_test(harness
   LIBRARIES convc_harness)
 convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp
-          kernels/property_test.cpp kernels/quantized_test.cpp kernels/support.cpp
+          kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp kernels/support.cpp
+          kernels/winograd_matrices_test.cpp
           opencl/opencl_test.cpp
-  LIBRARIES convc_cli ${CMAKE_DL_LIBS}
+  LIBRARIES convc_cli convc_generators ${CMAKE_DL_LIBS}
   TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
 convc_test(cli SOURCES cli/cli_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")

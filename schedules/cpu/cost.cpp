@@ -176,7 +176,7 @@ class Estimate {
     if (!winograd_ && t_.has_interior && border_ > 0) live += 2;
     if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
     if (t_.unroll_pieces > 0 && !across_pixels)
-      live += format_.across_groups ? g_.run_width : (g_.run_width - 1) * format_.vectors;
+      live += format_.across_groups ? std::min(g_.run_width, rows_) : (g_.run_width - 1) * format_.vectors;
 
     // Two multiplications start each cycle, and each sum takes four to come back.
     work_.multiply_cycles =
@@ -194,8 +194,9 @@ class Estimate {
         (t_.unroll_pieces > 0 ? g_.run_width : 1) * (t_.unroll_pieces > 1 ? g_.run_height : 1);
     // LLVM loads an unrolled body's weights early, and interleaves its rows.
     if (t_.unroll_pieces > 0) {
-      work_.crowded_weights =
-          steps_ * std::max(sums + unrolled * format_.vectors - cpu_.registers, 0.0) / unrolled;
+      // A long row of taps slides over its inputs instead, and keeps only those.
+      const double kept = format_.across_groups && t_.unroll_pieces == 1 ? std::min<double>(unrolled, rows_) : unrolled;
+      work_.crowded_weights = steps_ * std::max(sums + kept * format_.vectors - cpu_.registers, 0.0) / unrolled;
       work_.crowded_sums = steps_ * std::max(sums - cpu_.registers * 0.45, 0.0);
       work_.unrolled_vectors =
           steps_ * sums * (t_.unroll_pieces - 1) * (format_.vectors > 1 ? 1 : 0);
@@ -247,6 +248,12 @@ class Estimate {
         t_.staged ? 1
                   : std::min(1.0 * g_.pieces() * t_.block_width * t_.block_height / pixels, 1.0);
     block_bytes_ = pixels * stride_gaps * t_.staged_channels * operand_bytes_;
+    if (t_.panels_inside && g_.panels > t_.panels_per_source) {
+      // By the time a group's turn comes again, the pixels that neighbouring tiles share are gone.
+      const double window = 1.0 * g_.width.window.footprint(t_.register_width) * g_.height.window.footprint(t_.register_height);
+      const double bytes = window * g_.source_channels * size_of(m_.problem.dtype);
+      work_.halo_lines = tiles_ / g_.panels * bytes / 64 * miss_rate(2 * bytes, cpu_.level1_bytes);
+    }
     if (!t_.staged) return;
     const double copies = t_.blocks * pixels * g_.source_channels / t_.staged_channels;
     const bool gathers =
@@ -360,6 +367,8 @@ class Estimate {
     work_.images_from_memory = beyond_level3 * (1 - hidden);
     work_.image_lines = beyond_level2 + 2 * beyond_level3;
     if (t_.prefetch_images) work_.prefetches += std::max(lines, 2 * work_.iterations);
+    // Depthwise layers stream whole vectors already, and prefetches only compete with those loads.
+    if (t_.prefetch_images && format_.across_groups) work_.competing_prefetches = lines;
     // One panel at a time touches only a part of each pixel, which hardware prefetch handles badly.
     if (m_.problem.layout == Layout::NCHW) {
       // Each plane is a stream of its own, and the hardware follows only so many.

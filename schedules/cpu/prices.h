@@ -59,6 +59,8 @@ struct Work {
   double prefetched_from_memory = 0;
   double memory_bound_cycles = 0;
   double prefetches = 0;
+  double competing_prefetches = 0;
+  double halo_lines = 0;
   double operands_from_level2 = 0;
   double operands_from_level3 = 0;
   double prefetched_operands = 0;
@@ -127,6 +129,8 @@ inline double cycles(const Work& w) {
 2.0 * w.prefetched_from_memory + //
 0.7 * w.memory_bound_cycles + //
 0.15 * w.prefetches + //
+1.0 * w.competing_prefetches + //
+0.5 * w.halo_lines + //
 0.3 * w.operands_from_level2 + //
 1.5 * w.operands_from_level3 + //
 0.5 * w.prefetched_operands + //
