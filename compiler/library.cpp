@@ -3,6 +3,8 @@
 #include <Halide.h>
 #include <fmt/format.h>
 
+#include <cstring>
+
 #include "compiler/backend.h"
 #include "compiler/manifest.h"
 #include "compiler/planner.h"
@@ -50,15 +52,23 @@ std::vector<Job> jobs_for(const Build& build) {
   return jobs;
 }
 
+// Halide only warns of a pipeline that it knows to be invalid. Without assertions, such a kernel
+// would return wrong results.
+class StrictReporter : public Halide::CompileTimeErrorReporter {
+  void warning(const char* message) override {
+    if (std::strstr(message, "guaranteed to fail") != nullptr) error(message);
+    fmt::print(stderr, "{}", message);
+  }
+  [[noreturn]] void error(const char* message) override { throw RunError(message); }
+};
+
 void run_jobs(const Build& build, const std::vector<Job>& jobs) {
   run_in_children(
       static_cast<int>(jobs.size()),
       [&](int index) {
-        try {
-          jobs[index].run();
-        } catch (const Halide::Error& error) {
-          throw RunError(error.what());
-        }
+        static StrictReporter reporter;
+        Halide::set_custom_compile_time_error_reporter(&reporter);
+        jobs[index].run();
       },
       [&](int index) {
         return jobs[index].kernel.empty() ? fmt::format("library \"{}\"", build.library.name)

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..cpu.kernels import Build
 from ..cpu.layers import ROOT, BenchError, Layer, find_spec, read_layers
 from .clblast import clblast_contender
-from .contender import Operands, race, random_operands
+from .contender import race, random_operands
 from .kernels import Library, compile_layers
 
 PEERS = ("cudnn", "cudnn-tensor", "clblast")
@@ -27,7 +28,7 @@ PEER_BOUND = 1e-2
 @dataclass
 class Row:
     network: str
-    dtype: str
+    build: Build
     layer: Layer
     folder: str
     algorithm: str = ""
@@ -41,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("networks", nargs="*", default=["vgg16", "resnet50", "dcgan"])
     parser.add_argument("--batches", type=int, nargs="+", default=[32, 1])
     parser.add_argument("--dtypes", choices=BOUNDS, nargs="+", default=list(BOUNDS))
+    parser.add_argument("--layout", choices=("nhwc", "nchw"), default="nhwc", help="convc's")
+    parser.add_argument("--run-time-sizes", action="store_true")
+    parser.add_argument("--alone", action="store_true", help="time no peer")
     parser.add_argument("--seconds", type=float, default=0.05, help="per layer and library")
     parser.add_argument("--per-layer", action="store_true")
     parser.add_argument("--json", type=Path, help="also write every time to this file")
@@ -51,31 +55,32 @@ def parse_arguments() -> argparse.Namespace:
 
 def prepare_cold(row: Row) -> float:
     with ExitStack() as cleanup:
-        weights = np.zeros(row.layer.weights, np.float16 if row.dtype == "f16" else np.float32)
+        weights = np.zeros(
+            row.layer.weights, np.float16 if row.build.dtype == "f16" else np.float32
+        )
         return Library(Path(row.folder)).prepare(row.layer, weights, cleanup)[1]
 
 
-def measure(row: Row, seconds: float) -> None:
+def measure(row: Row, seconds: float, *, alone: bool) -> None:
     from . import cudnn  # slow to import, and the processes that prepare do not need it
 
     library = Library(Path(row.folder))
-    operands = random_operands(row.layer, row.dtype)
+    operands = random_operands(row.layer, row.build.dtype)
     with ExitStack() as cleanup:
         kernel, row.warm_prepare = library.prepare(row.layer, operands.weights, cleanup)
-        contenders = {"convc": library.contender(kernel, operands, cleanup)}
-        for layout in cudnn.LAYOUTS:
+        contenders = {"convc": library.contender(kernel, operands, row.build.layout, cleanup)}
+        for layout in () if alone else cudnn.LAYOUTS:
             contenders[f"cudnn-tensor {layout}"] = cudnn.cudnn_contender(
                 operands, layout, tf32=True
             )
-            if row.dtype == "f32":
+            if row.build.dtype == "f32":
                 contenders[f"cudnn {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=False)
-        if clblast := clblast_contender(library, operands, cleanup):
+        if not alone and (clblast := clblast_contender(library, operands, cleanup)):
             contenders["clblast"] = clblast
-        ends = [0, -1]
-        exact = cudnn.exact_result(Operands(row.layer, operands.input[ends], operands.weights))
+        exact = cudnn.exact_result(operands)
         for name, time in race(contenders, seconds).items():
-            error = np.linalg.norm(contenders[name].result()[ends] - exact) / np.linalg.norm(exact)
-            if not error <= (BOUNDS[row.dtype] if name == "convc" else PEER_BOUND):
+            error = np.linalg.norm(contenders[name].result() - exact) / np.linalg.norm(exact)
+            if not error <= (BOUNDS[row.build.dtype] if name == "convc" else PEER_BOUND):
                 raise BenchError(f"{row.layer.name}: {name} has a relative error of {error:.2g}")
             # Each layer counts cuDNN's better layout.
             peer = name.split()[0]
@@ -104,14 +109,15 @@ def print_line(title: str, rows: list[Row]) -> None:
 def run(arguments: argparse.Namespace, work: Path) -> None:
     tables: dict[str, list[Row]] = {}
     for dtype in arguments.dtypes:
+        build = Build(dtype, "auto", arguments.layout, arguments.run_time_sizes)
         for batch in arguments.batches:
             for network in arguments.networks:
                 given = read_layers(find_spec(network))
                 layers = [replace(layer, input=(batch, *layer.input[1:])) for layer in given]
                 folder = work / str(len(tables))
-                compile_layers(arguments.convc, arguments.flag, dtype, layers, folder)
+                compile_layers(arguments.convc, arguments.flag, build, layers, folder)
                 title = f"{Path(network).stem}, {dtype}, batch {batch}"
-                tables[title] = [Row(network, dtype, layer, str(folder)) for layer in layers]
+                tables[title] = [Row(network, build, layer, str(folder)) for layer in layers]
     rows = [row for table in tables.values() for row in table]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for row, seconds in zip(rows, pool.map(prepare_cold, rows), strict=True):
@@ -124,7 +130,7 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
     print(f"| | convc | {' | '.join(PEERS)} |\n{'|---' * (len(PEERS) + 2)}|")
     for title, table in tables.items():
         for row in table:
-            measure(row, arguments.seconds)
+            measure(row, arguments.seconds, alone=arguments.alone)
             if arguments.per_layer:
                 print_line(f"{row.layer.name}, {row.algorithm}", [row])
         print_line(title, table)

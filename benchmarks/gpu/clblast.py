@@ -38,5 +38,5 @@ def clblast_contender(library: Library, operands: Operands, cleanup: ExitStack) 
             raise BenchError(f"{layer.name}: CLBlast returned {status}")
 
     return Contender(
-        enqueue, library.finish, lambda: library.download(tensors[2], result).transpose(0, 2, 3, 1)
+        enqueue, library.finish, lambda: library.download_ends(tensors[2], result, "nchw")
     )

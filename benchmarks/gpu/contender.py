@@ -11,6 +11,8 @@ from ..cpu.layers import Layer
 from ..cpu.workload import Array
 
 ROUNDS = 5
+# The batch items that are checked.
+ENDS = [0, -1]
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,10 @@ class Operands:
 def random_operands(layer: Layer, dtype: str) -> Operands:
     random = np.random.default_rng(1)
     stored = np.float16 if dtype == "f16" else np.float32
-    image = random.random(layer.input, np.float32) - 0.5
+    # A prime number of values, repeated, is much quicker to make than a large batch.
+    image = np.resize((random.random(1_000_003, np.float32) - 0.5).astype(stored), layer.input)
     weights = (random.random(layer.weights, np.float32) - 0.5) / np.sqrt(np.prod(layer.weights[1:]))
-    return Operands(layer, image.astype(stored), weights.astype(stored))
+    return Operands(layer, image, weights.astype(stored))
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Contender:
 
     enqueue: Callable[[], object]
     finish: Callable[[], object]
-    result: Callable[[], Array]  # NHWC
+    result: Callable[[], Array]  # NHWC, of the ENDS
     runs_per_enqueue: int = 1
 
     def seconds_per_run(self, enqueues: int) -> float:

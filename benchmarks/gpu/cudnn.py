@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from ..cpu.workload import Array
-from .contender import Contender, Operands
+from .contender import ENDS, Contender, Operands
 
 # Runs are replayed from a CUDA graph, so that none of PyTorch's own overhead is timed.
 RUNS_PER_GRAPH = 4
@@ -39,7 +39,9 @@ def to_nhwc(tensor: Any) -> Array:  # noqa: ANN401
 
 def exact_result(operands: Operands) -> Array:
     torch.backends.cudnn.benchmark = False
-    wide = Operands(operands.layer, operands.input.astype(float), operands.weights.astype(float))
+    wide = Operands(
+        operands.layer, operands.input[ENDS].astype(float), operands.weights.astype(float)
+    )
     return to_nhwc(convolution(wide, "nchw")())
 
 
@@ -56,6 +58,6 @@ def cudnn_contender(operands: Operands, layout: str, *, tf32: bool) -> Contender
     return Contender(
         lambda: (graph.replay(), run),
         torch.cuda.synchronize,
-        lambda: to_nhwc(result),
+        lambda: to_nhwc(result[ENDS]),
         RUNS_PER_GRAPH,
     )

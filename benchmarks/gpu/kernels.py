@@ -14,7 +14,7 @@ from ..cpu.cache import run_tool
 from ..cpu.kernels import Build, Shape, tensor_of
 from ..cpu.layers import BenchError, Layer
 from ..cpu.workload import Array
-from .contender import Contender, Operands
+from .contender import ENDS, Contender, Operands
 
 
 class DeviceTensor(ctypes.Structure):
@@ -46,10 +46,10 @@ class Sizes(ctypes.Structure):
 
 
 def compile_layers(
-    tool: Path, flags: Sequence[str], dtype: str, layers: Sequence[Layer], folder: Path
+    tool: Path, flags: Sequence[str], build: Build, layers: Sequence[Layer], folder: Path
 ) -> None:
     folder.mkdir(parents=True)
-    spec = {"kernels": [Build(dtype, "auto").spec(layer) for layer in layers]}
+    spec = {"kernels": [build.spec(layer) for layer in layers]}
     (folder / "network.json").write_text(json.dumps(spec))
     command: list[str | Path] = [tool.resolve(), "compile", folder / "network.json"]
     run_tool([*command, "--target", "opencl", *flags, "-o", folder])
@@ -95,9 +95,13 @@ class Library:
         self.call("convc_opencl_upload", self.queue, byref(tensor_of(dense)), byref(tensor))
         return tensor
 
-    def download(self, tensor: DeviceTensor, into: Array) -> Array:
-        self.call("convc_opencl_download", self.queue, byref(tensor), byref(tensor_of(into)))
-        return into
+    def download_ends(self, tensor: DeviceTensor, like: Array, layout: str) -> Array:
+        ends = np.empty((len(ENDS), 1, *like.shape[1:]), like.dtype)
+        for end, into in zip(ENDS, ends, strict=True):
+            item = DeviceTensor.from_buffer_copy(tensor)
+            item.offset, item.shape[0] = end % len(like) * item.strides[0], 1
+            self.call("convc_opencl_download", self.queue, byref(item), byref(tensor_of(into)))
+        return ends[:, 0].transpose([layout.index(axis) for axis in "nhwc"])
 
     def prepare(self, layer: Layer, weights: Array, cleanup: ExitStack) -> tuple[c_void_p, float]:
         """The prepared kernel, and the seconds that its prepare function took."""
@@ -114,12 +118,16 @@ class Library:
         cleanup.callback(self.api.convc_opencl_release, kernel)
         return kernel, time.perf_counter() - start
 
-    def contender(self, kernel: c_void_p, operands: Operands, cleanup: ExitStack) -> Contender:
-        result = np.empty(operands.layer.output, operands.input.dtype)
-        source, target = self.upload(operands.input, cleanup), self.allocate(result, cleanup)
+    def contender(
+        self, kernel: c_void_p, operands: Operands, layout: str, cleanup: ExitStack
+    ) -> Contender:
+        order = ["nhwc".index(axis) for axis in layout]
+        result = np.empty(operands.layer.output, operands.input.dtype).transpose(order)
+        source = self.upload(operands.input.transpose(order), cleanup)
+        target = self.allocate(result, cleanup)
         arguments = (kernel, byref(source), None, byref(target))
         return Contender(
             lambda: self.call("convc_opencl_enqueue", *arguments),
             self.finish,
-            lambda: self.download(target, result),
+            lambda: self.download_ends(target, result, layout),
         )

@@ -176,7 +176,8 @@ class Estimate {
     if (!winograd_ && t_.has_interior && border_ > 0) live += 2;
     if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
     if (t_.unroll_pieces > 0 && !across_pixels)
-      live += format_.across_groups ? std::min(g_.run_width, rows_) : (g_.run_width - 1) * format_.vectors;
+      live += format_.across_groups ? std::min(g_.run_width, rows_)
+                                    : (g_.run_width - 1) * format_.vectors;
 
     // Two multiplications start each cycle, and each sum takes four to come back.
     work_.multiply_cycles =
@@ -195,8 +196,11 @@ class Estimate {
     // LLVM loads an unrolled body's weights early, and interleaves its rows.
     if (t_.unroll_pieces > 0) {
       // A long row of taps slides over its inputs instead, and keeps only those.
-      const double kept = format_.across_groups && t_.unroll_pieces == 1 ? std::min<double>(unrolled, rows_) : unrolled;
-      work_.crowded_weights = steps_ * std::max(sums + kept * format_.vectors - cpu_.registers, 0.0) / unrolled;
+      const double kept = format_.across_groups && t_.unroll_pieces == 1
+                              ? std::min<double>(unrolled, rows_)
+                              : unrolled;
+      work_.crowded_weights =
+          steps_ * std::max(sums + kept * format_.vectors - cpu_.registers, 0.0) / unrolled;
       work_.crowded_sums = steps_ * std::max(sums - cpu_.registers * 0.45, 0.0);
       work_.unrolled_vectors =
           steps_ * sums * (t_.unroll_pieces - 1) * (format_.vectors > 1 ? 1 : 0);
@@ -250,7 +254,8 @@ class Estimate {
     block_bytes_ = pixels * stride_gaps * t_.staged_channels * operand_bytes_;
     if (t_.panels_inside && g_.panels > t_.panels_per_source) {
       // By the time a group's turn comes again, the pixels that neighbouring tiles share are gone.
-      const double window = 1.0 * g_.width.window.footprint(t_.register_width) * g_.height.window.footprint(t_.register_height);
+      const double window = 1.0 * g_.width.window.footprint(t_.register_width) *
+                            g_.height.window.footprint(t_.register_height);
       const double bytes = window * g_.source_channels * size_of(m_.problem.dtype);
       work_.halo_lines = tiles_ / g_.panels * bytes / 64 * miss_rate(2 * bytes, cpu_.level1_bytes);
     }
@@ -265,7 +270,7 @@ class Estimate {
           copies * t_.staged_channels * std::min(edges * t_.pixel_lanes / t_.rows_x, 1.0);
     } else {
       work_.copied_pixels = copies;
- if (g_.depth() != m_.problem.group_inputs()) work_.masked_copies = copies;
+      if (g_.depth() != m_.problem.group_inputs()) work_.masked_copies = copies;
       work_.copied_vectors =
           copies * divide_up(t_.staged_channels * operand_bytes_, cpu_.vector_bytes);
       if (gathers || m_.problem.layout == Layout::NCHW)

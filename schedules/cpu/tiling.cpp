@@ -94,7 +94,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     if (axis.dynamic) return true;
     if (!winograd && undivided_axes == 0) return a.window.steps >= rows;
     if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
-    return a.window.steps > 4 * rows ||   !a.window.reads_padding;
+    return a.window.steps > 4 * rows || !a.window.reads_padding;
   };
   has_interior = (winograd || !staged) && can_be_inside(problem.width, g.width, register_width) &&
                  can_be_inside(problem.height, g.height, register_height);

@@ -21,39 +21,54 @@ constexpr int kUnitLocalBytes = 220 << 10;
 constexpr int kLaunchCycles = 6000;
 
 // Fitted to the times of random plans on an H200. Instructions per work-item:
-constexpr double kPerLocalLoad = 2;
-constexpr double kPerInputLoad = 12;
-constexpr double kPerTapLoad = 10;  // more where it may meet padding
-constexpr double kPerWeightLoad = 6;
-constexpr double kPerStage = 20;
-constexpr double kPerBarrier = 10;
-constexpr double kPerRow = 40;
-constexpr double kPerSum = 3;
+constexpr double kPerLocalLoad = 0.341;
+constexpr double kPerInputLoad = 2.93;
+constexpr double kPerTapLoad = 2.17;  // more where it may meet padding
+constexpr double kPerWeightLoad = 5.82;
+constexpr double kPerStage = 4.44;
+constexpr double kPerBarrier = 16.6;
+constexpr double kPerRow = 8.34;
+constexpr double kPerSum = 1.57;
+constexpr double kPerLoneSum = 6.22;  // where sums are stored one by one
 // Cycles:
-constexpr double kLocalWideCycles = 2;
-constexpr double kLocalNarrowCycles = 1;
-constexpr double kPartSumCycles = 4;
-constexpr double kLineCycles = 1;
-constexpr double kLoadLatency = 600;
-constexpr double kHiddenLatency = 400;
-constexpr double kGroupLatency = 1500;
-constexpr double kInstructionLatency = 1.5;
-constexpr double kTransformLatency = 50;
+constexpr double kLocalWideCycles = 1.61;
+constexpr double kLocalUnsharedCycles = 2.91;
+constexpr double kLocalNarrowCycles = 0.645;
+constexpr double kPartSumCycles = 50.6;
+constexpr double kLineCycles = 0.236;
+constexpr double kStoreLineCycles = 2.85;
+constexpr double kLoadLatency = 510;
+constexpr double kHiddenLatency = 371;
+constexpr double kGroupLatency = 1480;
+constexpr double kInstructionLatency = 1.34;
+constexpr double kTransformLatency = 36.4;
 // Bytes per cycle:
-constexpr double kUnitCacheBytes = 40;
-constexpr double kMemoryBytes = 1800;
-constexpr double kTransformBytes = 1700;
+constexpr double kUnitCacheBytes = 33.9;
+constexpr double kMemoryBytes = 2190;
+constexpr double kTransformBytes = 2040;
 // Others:
-constexpr double kSpareRegisters = 24;
-constexpr double kOperandRegisters = 2;
-constexpr double kRoundedWaves = 0.8;
-constexpr double kOverlap = 3;
+constexpr double kSpareRegisters = 14.1;
+constexpr double kOperandRegisters = 0.901;
+constexpr double kPrefetchedRegisters = 0.884;
+constexpr double kStagedRegisters = 0.4;
+constexpr double kLoneGroupStall =
+    0.2;  // the share of time lost at barriers with one group per unit
+constexpr double kUnstagedRegisters = 0.415;
+constexpr double kTwoBufferRegisters = 0.762;
+constexpr double kOverlap = 1.72;
 
 // Limits overlap, but not perfectly.
 double overlapped(std::initializer_list<double> limits) {
   double sum = 0;
   for (const double limit : limits) sum += std::pow(limit, kOverlap);
   return std::pow(sum, 1 / kOverlap);
+}
+
+template <typename Loops>
+double loads_per_item(const Loops& loops) {
+  int loads = 1;
+  for (const CopyLoop& loop : loops) loads *= loop.extent / loop.items;
+  return loads;
 }
 
 // What one work-item does in one stage.
@@ -102,19 +117,17 @@ class GpuCost {
   [[nodiscard]] StageWork stage_work(const GpuTiling& t) const {
     const bool staged = t.staging != Staging::None;
     const double depth = 1.0 * t.steps * format_.dot * t.taps;
-    const double sharers = staged ? 1.0 * t.work_items / format_.parts : 1;
     StageWork work;
     work.sums = t.rows * t.vectors * format_.lanes;
-    work.input_loads =
-        std::ceil(depth * (staged ? t.block_rows() : t.rows) / sharers / t.channel_lanes);
+    work.input_loads = staged ? loads_per_item(t.operand_copy) : depth * t.rows / t.channel_lanes;
     work.group_bytes = 4 * depth * format_.parts * (t.block_rows() + format_.panel_width());
     if (format_.across_groups) {
       const int columns = std::min(t.rows * t.taps, (t.rows - 1) * g_.width.window.stride + t.taps);
       work.input_loads = columns * t.vectors * t.steps;
       work.group_bytes = 4 * work.input_loads * format_.lanes * t.work_items;
     }
-    work.weight_loads = std::ceil(depth * (staged ? format_.vectors : t.vectors) / sharers) *
-                        (g_.step > 1 ? format_.lanes : 1);
+    work.weight_loads = staged ? loads_per_item(t.weights_copy)
+                               : depth * t.vectors * (g_.step > 1 ? format_.lanes : 1);
 
     const double row_loads = staged ? depth * t.rows / t.adjacent_rows : 0;
     const double column_loads = staged ? depth * t.vectors : 0;
@@ -124,10 +137,12 @@ class GpuCost {
                         (kPerInputLoad + (meets_padding ? kPerTapLoad : 0)) * work.input_loads +
                         kPerWeightLoad * work.weight_loads + kPerStage + kPerBarrier * barriers;
     // A warp's load takes a cycle for each cache line that it touches.
-    const double neighbours =
-        staged ? (t.channel_lanes > 1 ? t.channels / t.channel_lanes : 4) : t.column_items;
+    const double neighbours = staged ? (t.channel_lanes > 1 ? t.channels / t.channel_lanes
+                                        : problem_.layout == Layout::NCHW ? kWarp
+                                                                          : 4)
+                                     : t.column_items;
     work.local_cycles = row_loads * (t.adjacent_rows > 2 ? kLocalWideCycles : kLocalNarrowCycles) +
-                        column_loads * kLocalWideCycles +
+                        column_loads * kLocalUnsharedCycles +
                         kLineCycles * (work.input_loads * std::max(kWarp / neighbours, 4.0) +
                                        4 * work.weight_loads);
     return work;
@@ -135,11 +150,12 @@ class GpuCost {
 
   // How many work-groups one unit holds at a time.
   [[nodiscard]] double resident_groups(const GpuTiling& t, const StageWork& work) const {
-    const double fetched =
-        work.input_loads * t.channel_lanes + work.weight_loads * (g_.step > 1 ? 1 : format_.lanes);
+    const double fetched = work.input_loads * t.channel_lanes + work.weight_loads * t.weight_lanes;
+    const double per_fetched[] = {kUnstagedRegisters, kStagedRegisters, kPrefetchedRegisters,
+                                  kTwoBufferRegisters};
     const double registers = work.sums * (g_.has_partial_sums ? 2 : 1) + kSpareRegisters +
                              kOperandRegisters * (t.rows + format_.lanes * t.vectors) +
-                             (t.staging >= Staging::Prefetched ? fetched : 0);
+                             per_fetched[static_cast<int>(t.staging)] * fetched;
     if (registers > 250) return 0.5;
     const int items = round_up(t.work_items, kWarp);
     const double fitting = std::min({kUnitRegisters / (registers * items), 2048.0 / items,
@@ -150,19 +166,23 @@ class GpuCost {
   [[nodiscard]] double product_cycles(const GpuTiling& t, double blocks, double bytes) const {
     const StageWork work = stage_work(t);
     const double stages = 1.0 * g_.steps() / t.steps * g_.pieces() / t.taps;
-    const double instructions = stages * work.instructions + kPerRow * t.rows + kPerSum * work.sums;
+    const double instructions =
+        stages * work.instructions + kPerRow * t.rows +
+        (problem_.layout == Layout::NHWC || is_winograd() ? kPerSum : kPerLoneSum) * work.sums;
     const double local =
-        stages * work.local_cycles + (format_.parts > 1 ? kPartSumCycles * work.sums : 0);
+        stages * work.local_cycles + (format_.parts > 1 ? kPartSumCycles * work.sums : 0) +
+        kStoreLineCycles * t.rows * t.vectors * kWarp / std::min(t.column_items, 8);
     const double wait = t.staging >= Staging::Prefetched ? kHiddenLatency : kLoadLatency;
     const double latency = kInstructionLatency * instructions + stages * wait + kGroupLatency;
 
     const double groups = std::ceil(blocks * g_.panels / kUnits);
     const double warps = groups * divide_up(t.work_items, kWarp);
-    const double waves = std::max(groups / resident_groups(t, work), 1.0);
+    const double resident = resident_groups(t, work);
+    const double waves = std::ceil(groups / resident);
+    const double stalls = 1 + kLoneGroupStall / std::min(groups, resident);
     return kLaunchCycles +
-           overlapped({std::ceil(warps / kSchedulers) * instructions, warps * local,
-                       groups * stages * work.group_bytes / kUnitCacheBytes,
-                       (waves + kRoundedWaves * (std::ceil(waves) - waves)) * latency,
+           overlapped({std::ceil(warps / kSchedulers) * instructions * stalls, warps * local,
+                       groups * stages * work.group_bytes / kUnitCacheBytes, waves * latency,
                        (bytes + 4 * g_.weight_count()) / kMemoryBytes});
   }
 

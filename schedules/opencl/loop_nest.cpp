@@ -52,9 +52,8 @@ struct Nest {
     for (const Loop& loop : items) stage.gpu_threads(loop, kDevice);
     for (const Loop& loop : groups) stage.gpu_blocks(loop, kDevice);
     // Halide allows a guard among GPU loops only within a loop of this name.
-    if (!groups.empty())
-      stage.rename(groups.back(),
-                   {Halide::Internal::gpu_thread_name(0).substr(1), groups.back().is_rvar});
+    const std::string name = Halide::Internal::gpu_thread_name(0).substr(1);
+    if (!groups.empty()) stage.rename(groups.back(), {name, groups.back().is_rvar});
   }
 };
 
@@ -119,23 +118,20 @@ class GpuLoopNest {
   }
 
   void arrange_winograd(WinogradStages& w) {
-    const int lanes = largest_divisor(format_.lanes, t_.transform_lanes);
     const Loop in_pass = split_off(store_, o_.n, t_.pass_tiles);
-    const int column_items = format_.panel_width() / lanes;
-    const Loop tile_item = split_off(store_, in_pass, std::max(kTransformItems / column_items, 1));
-    const Loop in_vector = split_off(store_, o_.lane, lanes);
-    Nest{{o_.x, o_.y}, {}, {o_.lane, o_.vector, tile_item}, {}, {o_.panel, in_pass}}.apply(
-        store_.reorder(o_.panel, in_pass, o_.n), in_vector, stores_vectors());
-    w.output_rows.compute_at(s_.output, o_.lane)
-        .store_in(MemoryType::Register)
-        .bound(i, 0, format_.tile_width)
-        .bound_extent(lane, lanes)
-        .bound_extent(vector, 1)
-        .bound_extent(tile, 1)
-        .bound_extent(panel, 1);
-    Nest{{i, v}, {}, {}, {}, {}}.apply(w.output_rows, lane);
-
     const LoopLevel pass(s_.output, o_.n);
+    w.transformed_input.compute_at(pass)
+        .bound(c, 0, g_.source_channels)
+        .bound_storage(tile, t_.pass_tiles);
+    w.output_rows.bound(i, 0, format_.tile_width).bound_extent(panel, 1);
+    if (problem_.layout == Layout::NHWC) {
+      transform_input_in_registers(w);
+      transform_output_in_registers(w, in_pass);
+    } else {
+      transform_input_transposing(w);
+      transform_output_transposing(w, in_pass);
+    }
+
     s_.total.compute_at(pass)
         .bound(lane, 0, format_.lanes)
         .bound(vector, 0, format_.vectors)
@@ -147,25 +143,75 @@ class GpuLoopNest {
     nest.groups = {panel, x, y, n};
     nest.apply(s_.total, lane);
     arrange_product(LoopLevel(s_.total, panel));
-    arrange_input_transform(w, pass);
   }
 
-  void arrange_input_transform(WinogradStages& w, const LoopLevel& pass) const {
-    const bool nhwc = problem_.layout == Layout::NHWC;
+  void transform_input_in_registers(WinogradStages& w) const {
     const int lanes = largest_divisor(g_.source_channels, t_.transform_lanes);
-    const int channel_items = std::min(g_.source_channels / lanes, nhwc ? 32 : 4);
+    const int channel_items = std::min(g_.source_channels / lanes, 32);
     Func input = w.transformed_input;
-    input.compute_at(pass).bound(c, 0, g_.source_channels).bound_storage(tile, t_.pass_tiles);
     const Loop in_vector = split_off(input, c, lanes);
     const Loop channel_item = split_off(input, c, channel_items);
     const Loop tile_item = split_off(input, tile, kTransformItems / channel_items);
-    Nest{{u, v}, {}, {channel_item, tile_item}, {}, {c, piece_x, piece_y, tile}}.apply(input,
-                                                                                       in_vector);
+    const Nest nest{{u, v}, {}, {channel_item, tile_item}, {}, {c, piece_x, piece_y, tile}};
+    nest.apply(input, in_vector);
     w.input_columns.compute_at(input, channel_item.var)
         .store_in(MemoryType::Register)
         .bound_extent(c, lanes)
         .bound_extent(tile, 1);
     Nest{{v, i}, {}, {}, {}, {}}.apply(w.input_columns, c);
+  }
+
+  void transform_output_in_registers(WinogradStages& w, const Loop& tiles) {
+    const int lanes = largest_divisor(format_.lanes, t_.transform_lanes);
+    const int column_items = format_.panel_width() / lanes;
+    const Loop tile_item = split_off(store_, tiles, std::max(kTransformItems / column_items, 1));
+    const Loop in_vector = split_off(store_, o_.lane, lanes);
+    const Nest nest{{o_.x, o_.y}, {}, {o_.lane, o_.vector, tile_item}, {}, {o_.panel, tiles}};
+    nest.apply(store_.reorder(o_.panel, tiles, o_.n), in_vector, stores_vectors());
+    w.output_rows.compute_at(s_.output, o_.lane)
+        .store_in(MemoryType::Register)
+        .bound_extent(lane, lanes)
+        .bound_extent(vector, 1)
+        .bound_extent(tile, 1);
+    Nest{{i, v}, {}, {}, {}, {}}.apply(w.output_rows, lane);
+  }
+
+  // Work-items run along the image's rows for one half of a transform, and along channels for the
+  // other.
+  void transform_input_transposing(WinogradStages& w) const {
+    const int channels = largest_divisor(g_.source_channels, kTransposedChannels);
+    Func input = w.transformed_input;
+    const Loop channel_item = split_off(input, c, channels);
+    const Loop tile_item = split_off(input, tile, kTransposedTiles);
+    const Nest nest{{v}, {}, {channel_item, tile_item}, {}, {c, piece_x, piece_y, tile}};
+    nest.apply(input, u, false);
+    Func columns = w.input_columns.compute_at(input, c)
+                       .store_in(MemoryType::GPUShared)
+                       .reorder_storage(i, tile, c, v)
+                       .bound_storage(i, g_.width.points() | 1)
+                       .bound_extent(c, channels)
+                       .bound_extent(tile, kTransposedTiles);
+    const int spare = kTransposedChannels / g_.width.points();
+    const Loop share = split_off(columns, c, largest_divisor(channels, spare));
+    Nest{{c}, {}, {i, tile, share}, {}, {}}.apply(columns, v, false);
+  }
+
+  void transform_output_transposing(WinogradStages& w, const Loop& tiles) {
+    const int vectors = largest_divisor(format_.vectors, kTransposedChannels / format_.lanes);
+    const Loop tile_item = split_off(store_, tiles, kTransposedTiles);
+    const Loop in_group = split_off(store_, o_.vector, vectors);
+    const int spare = kTransposedChannels / format_.tile_width;
+    const Loop share = split_off(store_, in_group, largest_divisor(vectors, spare));
+    const Nest nest{{o_.y}, {in_group}, {o_.x, tile_item, share}, {}, {o_.vector, o_.panel, tiles}};
+    nest.apply(store_.reorder(o_.panel, tiles, o_.n), o_.lane, false);
+    w.output_rows.compute_at(s_.output, o_.vector)
+        .store_in(MemoryType::GPUShared)
+        .reorder_storage(i, tile, lane, vector, v)
+        .bound_storage(i, format_.tile_width | 1)
+        .bound(lane, 0, format_.lanes)
+        .bound_extent(vector, vectors)
+        .bound_extent(tile, kTransposedTiles);
+    Nest{{v}, {}, {lane, vector, tile}, {}, {}}.apply(w.output_rows, i, false);
   }
 
   // Blocks at the edge are computed whole.
@@ -221,17 +267,13 @@ class GpuLoopNest {
     }
   }
 
-  // All work-items share the copy, taking the given loops in order.
-  void copy_together(Func& stage, const Loop& lanes,
-                     const std::vector<std::pair<Halide::Var, int>>& loops) const {
-    Nest nest;
-    int spare = t_.work_items;
-    for (const auto& [loop, extent] : loops) {
-      const int items = largest_divisor(extent, spare);
-      spare /= items;
-      nest.items.push_back(split_off(stage, loop, items));
-      nest.unrolled.emplace_back(loop);
-    }
+  template <std::size_t Count>
+  static void copy_together(Func& stage, const Loop& lanes, const Loops& loops,
+                            const std::array<CopyLoop, Count>& shares, bool second_first = false) {
+    Nest nest{loops, {}, {}, {}, {}};
+    for (std::size_t k = 0; k < Count; ++k)
+      nest.items.push_back(split_off(stage, loops[k], shares[k].items));
+    if (second_first) std::swap(nest.items[0], nest.items[1]);
     nest.apply(stage, lanes);
   }
 
@@ -245,19 +287,14 @@ class GpuLoopNest {
     s_.operand.bound_extent(c, t_.channels)
         .reorder_storage(x, c, piece_x)
         .bound_storage(x, t_.row_pitch);
-    const Loop lanes = split_off(s_.operand, c, t_.channel_lanes);
-    std::vector<std::pair<Halide::Var, int>> loops = {
-        {c, t_.channels / t_.channel_lanes}, {x, t_.block_rows()}, {piece_x, t_.taps}};
-    if (t_.channel_lanes == 1) std::swap(loops[0], loops[1]);
-    copy_together(s_.operand, lanes, loops);
+    copy_together(s_.operand, split_off(s_.operand, c, t_.channel_lanes), {c, x, piece_x},
+                  t_.operand_copy, t_.channel_lanes == 1);
 
     s_.weights.bound_extent(dim::step, t_.steps).reorder_storage(lane, vector, dim::dot, part);
-    copy_together(s_.weights, lane,
-                  {{dim::dot, format_.dot},
-                   {part, format_.parts},
-                   {vector, format_.vectors},
-                   {dim::step, t_.steps},
-                   {piece_x, t_.taps}});
+    const Loops packed = {dim::dot, part, lane, vector, dim::step, piece_x};
+    const Loop lanes =
+        split_off(s_.weights, packed[adjacent_weights_axis(format_)], t_.weight_lanes);
+    copy_together(s_.weights, lanes, packed, t_.weights_copy);
   }
 
   const Problem& problem_;

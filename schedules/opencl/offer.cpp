@@ -8,7 +8,7 @@
 namespace convc {
 namespace {
 
-constexpr int kLanes = 4;  // the widest load is 16 bytes
+constexpr int kLanes = kWideLoad;
 constexpr int kMaxVectors = 32;
 constexpr int kMaxParts = 8;
 // One work-item transforms a whole tile in registers.

@@ -10,7 +10,6 @@ namespace convc {
 namespace {
 
 constexpr int kMaxSums = 128;  // per work-item; GPUs give one at most 255 registers
-constexpr int kWideLoad = 4;
 
 void arrange_work_items(const Format& format, const Knobs& knobs, GpuTiling& t) {
   t.vectors = largest_divisor(format.vectors, knobs.at("item_vectors"));
@@ -45,8 +44,27 @@ void fit_local_memory(const Format& format, const Geometry& g, GpuTiling& t) {
   }
 }
 
+void share_copies(const Format& format, GpuTiling& t) {
+  const auto share = [&](auto& loops) {
+    int spare = t.work_items;
+    for (CopyLoop& loop : loops) spare /= loop.items = largest_divisor(loop.extent, spare);
+  };
+  t.operand_copy = {{{t.channels / t.channel_lanes}, {t.block_rows()}, {t.taps}}};
+  // Rows come first where channels are not read together.
+  if (t.channel_lanes == 1) std::swap(t.operand_copy[0], t.operand_copy[1]);
+  share(t.operand_copy);
+  if (t.channel_lanes == 1) std::swap(t.operand_copy[0], t.operand_copy[1]);
+
+  t.weights_copy = {
+      {{format.dot}, {format.parts}, {format.lanes}, {format.vectors}, {t.steps}, {t.taps}}};
+  int& adjacent = t.weights_copy[adjacent_weights_axis(format)].extent;
+  t.weight_lanes = largest_divisor(adjacent, kWideLoad);
+  adjacent /= t.weight_lanes;
+  share(t.weights_copy);
+}
+
 int tiles_per_pass(const Problem& problem, const Format& format, const Geometry& g, int megabytes,
-                   int block_rows) {
+                   int multiple) {
   const double columns = 1.0 * g.panels * format.panel_width();
   const double tile_bytes = 4.0 * g.points() * (1.0 * g.source_channels * g.pieces() + columns);
   const double most = std::max(megabytes * 1048576.0 / tile_bytes, 1.0);
@@ -54,7 +72,7 @@ int tiles_per_pass(const Problem& problem, const Format& format, const Geometry&
   // Passes of equal size. An image of run-time size may be far larger than the typical one.
   double per_pass = std::ceil(tiles / std::ceil(tiles / most));
   if (problem.has_dynamic_size()) per_pass = std::max(per_pass, most / 8);
-  return round_up(static_cast<int>(per_pass), block_rows);
+  return round_up(static_cast<int>(per_pass), multiple);
 }
 
 }  // namespace
@@ -85,18 +103,21 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
   const bool winograd = format.algorithm == Algorithm::Winograd;
   const bool channels_adjacent = winograd || problem.layout == Layout::NHWC;
   if (channels_adjacent && channels % kWideLoad == 0) channel_lanes = kWideLoad;
+  share_copies(format, *this);
   adjacent_rows = rows;
   if (staging != Staging::None) {
     adjacent_rows = channels_adjacent ? std::gcd(rows, kWideLoad) : 1;
   }
   if (!winograd) return;
   transform_lanes = knobs.at("transform_lanes");
-  pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), block_rows());
+  const int multiple =
+      problem.layout == Layout::NHWC ? block_rows() : std::lcm(block_rows(), kTransposedTiles);
+  pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), multiple);
 }
 
 std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format& format) const {
   std::vector<Knob> knobs = {
-      {"item_rows", "rows of the product that one work-item sums", 1, 16, {4, 8, 2, 1, 6, 12}},
+      {"item_rows", "rows of the product that one work-item sums", 1, 16, {4, 8, 2, 1, 6, 12, 7}},
       {"item_vectors", "vectors of columns that one work-item sums", 1, 4, {2, 1, 3}},
       {"row_items", "work-items along the rows", 1, kMaxWorkItems, {16, 8, 32, 4, 64, 128, 2, 1}},
       {"stage_steps", "steps of the reduction per stage", 1, 64, {16, 8, 32, 4}},
@@ -107,8 +128,8 @@ std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format
        3,
        {2, 3, 1, 0}}};
   if (format.algorithm != Algorithm::Winograd) return knobs;
-  knobs.push_back({"transform_lanes", "channels that one work-item transforms", 1, 4, {2, 1, 4}});
-  knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {256, 64}});
+  knobs.push_back({"transform_lanes", "channels that one work-item transforms", 1, 4, {1, 2, 4}});
+  knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {512}});
   return knobs;
 }
 

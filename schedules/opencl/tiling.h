@@ -9,6 +9,8 @@
 // the three on `pass_tiles` tiles at a time, so that its intermediates have a fixed size.
 #pragma once
 
+#include <array>
+
 #include "generators/geometry.h"
 
 namespace convc {
@@ -23,6 +25,18 @@ enum class Staging : std::uint8_t {
 // What OpenCL 1.2 promises of local memory, and the work-group that every common GPU takes.
 constexpr int kLocalBytes = 32 << 10;
 constexpr int kMaxWorkItems = 256;
+// The elements of the widest load.
+constexpr int kWideLoad = 4;
+// In NCHW, Winograd's transforms pass this many tiles by channels through local memory, so that
+// both their reads and their writes coalesce. An odd count meets no bank conflict.
+constexpr int kTransposedTiles = 7;
+constexpr int kTransposedChannels = 16;
+
+// One loop of a copy that all work-items share.
+struct CopyLoop {
+  int extent = 1;
+  int items = 1;
+};
 
 // Any values of the knobs give a valid tiling: each is lowered to the nearest that fits.
 struct GpuTiling {
@@ -43,6 +57,9 @@ struct GpuTiling {
   int channel_lanes = 1;  // how many of them one load takes
   int row_pitch = 1;      // of the operand in local memory
   int local_bytes = 0;
+  int weight_lanes = 1;                  // how many weights one load takes
+  std::array<CopyLoop, 3> operand_copy;  // c, x and piece_x
+  std::array<CopyLoop, 6> weights_copy;  // in the packed order, from dot to piece_x
 
   int transform_lanes = 1;
   int pass_tiles = 1;
@@ -52,6 +69,12 @@ struct GpuTiling {
 
 // Extent of the product's x at the typical size: pixels, a row's pixels, or Winograd's tiles.
 double product_rows(const Problem& problem, const Format& format, const Geometry& geometry);
+
+// Which of dot, part and lane has adjacent weights.
+inline int adjacent_weights_axis(const Format& format) {
+  if (format.dot > 1) return 0;
+  return format.parts > 1 ? 1 : 2;
+}
 
 int largest_divisor(int value, int at_most);
 

@@ -34,7 +34,12 @@ Runner faulty_runner(const Command& command = {}, double time_limit = 0) {
   for (const auto& fault : kFaults) names.push_back(fault.first);
   Target target;
   target.processor = Processor::Any;
-  return {folder.path() / "kernels.o", names, target, {"cc", command, false, time_limit}};
+  RunnerOptions options;
+  options.cc = "cc";
+  options.command = command;
+  options.threaded = false;
+  options.time_limit_seconds = time_limit;
+  return {folder.path() / "kernels.o", names, target, options};
 }
 
 Problem filter_named(const std::string& name) {

@@ -20,7 +20,6 @@ TEST_CASE("version 1 manifests rebuild kernels that read version 1 packed weight
       packed += pack_on_host(problem, library.kernels.back().plans, constants);
     }
     INFO(name);
-    if (std::getenv("GEN")) replace_file(source_path("tests/stored/" + name + ".packed"), packed);
     const bool same_bytes = packed == read_file(source_path("tests/stored/" + name + ".packed"));
     CHECK(same_bytes);
     check_library(library);

@@ -43,6 +43,8 @@ Library every_kind_of_kernel() {
       {plain + R"(, "dtype": "f16")", {{"algorithm", "direct"}, {"parts", "2"}, {"staging", "2"}}},
       {plain, {{"algorithm", "direct"}, {"parts", "1"}, {"staging", "0"}}},
       {plain, {{"algorithm", "winograd"}, {"staging", "3"}, {"stage_steps", "4"}}},
+      {R"("input": [2, 8, 9, 7], "layout": "nchw", "out_channels": 10, "kernel": 3, "residual": true)",
+       {{"algorithm", "winograd"}}},
       {plain + R"(, "strides": 2)",
        {{"algorithm", "winograd"}, {"taps_width", "2"}, {"staging", "2"}, {"stage_taps", "1"}}},
       {R"("input": [1, 37, 3, 4], "layout": "nchw", "op": "conv_transpose", "out_channels": 3, )"
