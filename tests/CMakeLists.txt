@@ -28,9 +28,8 @@ convc_test(harness
   LIBRARIES convc_harness)
 convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp
-          kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp kernels/support.cpp
-          kernels/winograd_matrices_test.cpp
-          opencl/opencl_test.cpp
+          kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
+          kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
   LIBRARIES convc_cli convc_generators ${CMAKE_DL_LIBS}
   TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
 convc_test(cli SOURCES cli/cli_test.cpp)
@@ -42,6 +41,11 @@ convc_test(workbench
   TAGS tuner)
 target_compile_definitions(test_workbench PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_workbench convc)
+
+# The scripts' environment has NumPy.
+find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" REQUIRED)
+add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
+         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 add_test(NAME arm_model
   COMMAND "${CONVC_PYTHON}" "${PROJECT_SOURCE_DIR}/benchmarks/arm/model.py" --convc $<TARGET_FILE:convc>
           --networks resnet50 --layers res3b_reduce)

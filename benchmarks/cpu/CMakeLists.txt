@@ -2,10 +2,3 @@
 add_library(convc_bench_native OBJECT EXCLUDE_FROM_ALL native/parallel_for.c native/timing.c)
 target_include_directories(convc_bench_native PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 target_compile_options(convc_bench_native PRIVATE -fopenmp)
-
-if(CONVC_BUILD_TESTS)
-  # The scripts' environment has NumPy.
-  find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" REQUIRED)
-  add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
-           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-endif()

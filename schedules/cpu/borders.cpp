@@ -28,8 +28,29 @@ class RewriteCalls : public IRMutator {
   std::function<Expr(const Call*)> rewrite_;
 };
 
+// A let that only the other version used may read outside the image.
+class DropUnusedLets : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Variable* variable) override {
+    used_.insert(variable->name);
+    return variable;
+  }
+  template <typename Node, typename LetType>
+  Node visit_let(const LetType* let) {
+    Node body = mutate(let->body);
+    if (used_.count(let->name) == 0 && !let->value.type().is_handle()) return body;
+    return LetType::make(let->name, mutate(let->value), body);
+  }
+  Expr visit(const Let* let) override { return visit_let<Expr>(let); }
+  Stmt visit(const LetStmt* let) override { return visit_let<Stmt>(let); }
+
+  std::set<std::string> used_;
+};
+
 Stmt with_argument(const Stmt& body, const char* marker, int argument) {
-  return RewriteCalls(marker, [=](const Call* call) { return call->args[argument]; }).mutate(body);
+  RewriteCalls choose(marker, [=](const Call* call) { return call->args[argument]; });
+  return DropUnusedLets().mutate(choose.mutate(body));
 }
 
 // Lifts a marker's condition to the innermost loop that it depends on, and has `branch` rewrite

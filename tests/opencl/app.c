@@ -23,13 +23,24 @@ static int slow_calls;
     ++slow_calls;                                                                                \
     return ((__typeof__(&counted_##name))dlsym(RTLD_NEXT, #name))(a, b, c, d, e, f, g, h, i, j); \
   }
-COUNT_CALLS(clCreateBuffer)
 COUNT_CALLS(clCreateKernel)
 COUNT_CALLS(clBuildProgram)
 COUNT_CALLS(clEnqueueWriteBuffer)
 COUNT_CALLS(clEnqueueReadBuffer)
 COUNT_CALLS(clEnqueueMapBuffer)
 COUNT_CALLS(clFinish)
+
+static int memory_is_exhausted;
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
+                      cl_int* error) {
+  ++slow_calls;
+  if (memory_is_exhausted) {
+    *error = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return NULL;
+  }
+  return ((__typeof__(&clCreateBuffer))dlsym(RTLD_NEXT, "clCreateBuffer"))(context, flags, size,
+                                                                           host, error);
+}
 
 enum { SIDE = 6, ELEMENTS = SIDE * SIDE * 4 };
 
@@ -71,6 +82,7 @@ int main(int argc, char** argv) {
       context, device.id, ordered ? 0 : CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
   const convc_opencl_options options = {.queue = queue, .cache_folder = argc > 2 ? argv[2] : ""};
   convc_opencl_kernel* kernel = NULL;
+  memory_is_exhausted = strcmp(argv[1], "exhausted") == 0;
   if (report("prepare", k->prepare(&options, packed, &kernel)) != CONVC_OK) return 0;
   printf("from cache: %d\nprepare is counted: %d\n", kernel->from_cache, slow_calls > 0);
 

@@ -164,8 +164,7 @@ TEST_CASE("an app's own queue and buffers, the cache folder, and every failure",
   check_mentions(output_of({app, "run", cache}), {"from cache: 1", sums});
   check_mentions(output_of({app, "run", entry / "not a folder"}), {"from cache: 0", sums});
 
-  check_mentions(output_of({"oclgrind", "--global-mem-size", "512", app, "run"}),
-                 {"prepare: 13", "ran out of memory"});
+  check_mentions(output_of({app, "exhausted"}), {"prepare: 13", "ran out of memory"});
   check_mentions(output_of({app, "unordered"}), {"prepare: 10", "out of order"});
   check_mentions(output_of({"env", "CONVC_OPENCL_DEVICE=no such", app, "run"}),
                  {"device: 11", "\"no such\"", "the devices are 0 ("});

@@ -17,7 +17,8 @@ END
 
 # A package of its own, whose tool can be touched, logs its arguments, and compiles only once.
 mkdir -p package/bin
-cp -rs "$prefix"/lib* package
+cp -rs "$prefix"/lib* "$prefix/include" package
+ln -s "$prefix/bin/convc-generators" package/bin
 cp --remove-destination -r "$(find "$prefix" -type d -name cmake)" package/lib*/
 cat >package/bin/convc <<'END'
 #!/bin/sh -e
