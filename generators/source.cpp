@@ -71,9 +71,10 @@ void Convolution::pad_input(Halide::Type type) {
   const Expr index = Halide::Internal::is_const_one(channel.exists) && !format.across_groups
                          ? channel.index
                          : known_within(channel.index, problem.in_channels);
-  const auto read = [&](const Expr& column, const Expr& row) {
+  const auto read = [&](const Expr& column, const Expr& row,
+                        const Expr& wanted = Halide::Internal::const_true()) {
     const Expr stored = inputs.input(index, column, row, clamp(n, 0, inputs.batch - 1));
-    Expr value = convert(*this, load_where(channel.exists, stored), type);
+    Expr value = convert(*this, load_where(channel.exists && wanted, stored), type);
     // Padded channels meet zero weights, so they only have to be finite.
     if (geometry.depth() == problem.group_inputs()) return value;
     return select(channel.exists, value, Halide::Internal::make_zero(type));
@@ -83,6 +84,11 @@ void Convolution::pad_input(Halide::Type type) {
       select(inside(width, x) && inside(height, y),
              read(clamp(x, 0, width.in_size - 1), clamp(y, 0, height.in_size - 1)),
              padding(problem, type));
+  const Expr in_image = x >= 0 && x < width.in_size && inside(height, y);
+  stages.masked = Halide::Func("masked");
+  stages.masked(c, x, y, n) = select(
+      in_image, read(known_within(x, width.in_size), clamp(y, 0, height.in_size - 1), in_image),
+      padding(problem, type));
   stages.unpadded = Halide::Func("unpadded");
   stages.unpadded(c, x, y, n) =
       read(known_within(x, width.in_size), known_within(y, height.in_size));

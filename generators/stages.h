@@ -45,6 +45,7 @@ struct Reduction {
 };
 
 struct WinogradStages {
+  Halide::Func samples;            // (c, i, j, piece_x, piece_y, tile): a tile's part of `source`
   Halide::Func input_columns;      // (c, i, v, piece_x, piece_y, tile): transformed along y
   Halide::Func transformed_input;  // (c, tile, piece_x, piece_y, u, v)
   Halide::Func output_rows;        // (lane, vector, i, v, tile, panel): transformed along x
@@ -61,6 +62,7 @@ struct Stages {
   // (c, x, y, n): the padded input, converted for the product or the Winograd transform.
   Halide::Func source;
   Halide::Func unpadded;  // the same, but only for pixels inside the image; no stage calls it
+  Halide::Func masked;    // the same as `source`, for vectors along x: padding is not read
   // (c, piece_x, piece_y, x, y, n, panel): the product's left side. c runs over the reduction's
   // channels, or with Format::across_groups over the panel's columns for each of them.
   Halide::Func operand;
@@ -73,8 +75,9 @@ struct Stages {
   Halide::Func total;
   Halide::RVar parts;
   std::optional<WinogradStages> winograd;
-  // (lane, vector, x, y, n, panel) over the OutputLoops: after the epilogue, in the stored type.
-  Halide::Func result;
+  // (lane, vector, x, y, n, panel) over the OutputLoops: before the epilogue, and after it in the
+  // stored type.
+  Halide::Func finished, result;
   Halide::Func output;  // (c, x, y, n); its only definition that does work is update(0)
   OutputLoops loops;
 

@@ -111,7 +111,7 @@ class TiledAxis {
 
 void define_winograd(Convolution& conv) {
   using dim::c, dim::piece_x, dim::piece_y, dim::x, dim::y, dim::n, dim::panel;
-  using dim::lane, dim::vector, dim::tile, dim::u, dim::v, dim::i;
+  using dim::lane, dim::vector, dim::tile, dim::u, dim::v, dim::i, dim::j;
   const Arithmetic arithmetic = conv.format.arithmetic;
   const bool integer = arithmetic == Arithmetic::S16;
   const TiledAxis across(conv.width, arithmetic);
@@ -123,14 +123,14 @@ void define_winograd(Convolution& conv) {
 
   // Transforms are never done in F16: only their results, which cannot have grown, are narrowed.
   conv.pad_input(integer ? Halide::Int(16) : Halide::Float(32));
+  Func samples("samples");
+  samples(c, i, j, piece_x, piece_y, tile) =
+      stages.source(c, across.sample(tile_x(tile), piece_x, i),
+                    down.sample(tile_y(tile), piece_y, j), item(tile));
   Func input_columns("input_columns");
   input_columns(c, i, v, piece_x, piece_y, tile) = transform(
       down.matrices.input, v,
-      [&](int j) {
-        return stages.source(c, across.sample(tile_x(tile), piece_x, i),
-                             down.sample(tile_y(tile), piece_y, j), item(tile));
-      },
-      2);
+      [&](int index) { return samples(c, i, index, piece_x, piece_y, tile); }, 2);
   Func transformed_input("transformed_input");
   transformed_input(c, tile, piece_x, piece_y, u, v) =
       cast(operand_type(arithmetic),
@@ -158,7 +158,7 @@ void define_winograd(Convolution& conv) {
       [&](int point) { return output_rows(lane, vector, x, point, n, panel); }, 1);
   if (integer) sum = Halide::cast<int>(sum) / (across.matrices.scale * down.matrices.scale);
 
-  stages.winograd = WinogradStages{input_columns, transformed_input, output_rows};
+  stages.winograd = WinogradStages{samples, input_columns, transformed_input, output_rows};
   conv.write_output(sum, {across.step(tile_x(n), x), down.step(tile_y(n), y), item(n)},
                     {{0, conv.format.tile_width}, {0, conv.format.tile_height}, {0, tiles}});
 }

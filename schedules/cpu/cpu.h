@@ -17,7 +17,8 @@ struct Cpu {
 
   // Multiplies by one lane of a register, so one load serves several steps of the reduction.
   bool multiplies_by_lane = false;
-  bool has_masks = false;  // partial vectors load and store about as fast as whole ones
+  bool has_masks = false;          // partial vectors load and store about as fast as whole ones
+  bool masks_float_loads = false;  // at least that much of it
   bool has_half_arithmetic = false;
   bool has_prefetch = true;
   int int16_dot = 1;                   // 16-bit products that one instruction sums into a lane

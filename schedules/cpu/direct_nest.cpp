@@ -1,7 +1,6 @@
 // The loops of direct and transposed convolution.
 #include "schedules/cpu/borders.h"
 #include "schedules/cpu/loop_nest.h"
-#include "schedules/cpu/passes.h"
 
 namespace convc {
 namespace {
@@ -30,7 +29,9 @@ void LoopNest::arrange_direct() {
   const Expr down = into_blocks(o_.y, block_y, tile_y, in_y, t_.block_height, t_.register_height);
   share_panels(across * down * o_.n.extent());
 
+  const bool transposes = t_.writes_planes && t_.pixel_lanes == 1;
   Loops order = {o_.lane, o_.vector, in_x, in_y};
+  if (transposes) order = {in_x, o_.lane, o_.vector, in_y};
   if (t_.panels_inside) {
     order.insert(order.end(), {panel_, group_, tile_x, tile_y});
   } else {
@@ -38,13 +39,16 @@ void LoopNest::arrange_direct() {
   }
   order.insert(order.end(), {block_, block_y, o_.n, share_});
   store_.reorder(order);
-  if (t_.pixel_lanes > 1) {
-    store_.vectorize(in_x, t_.pixel_lanes);
-    lowering_.passes.emplace_back(prefer_unit_strides);
+  if (transposes) {
+    store_.vectorize(in_x);
+    hold_transposed(before_stores(), {s_.output, o_.vector}, {dim::lane, format_.lanes},
+                    {x, t_.register_width});
+  } else if (t_.pixel_lanes > 1) {
+    store_.vectorize(in_x, t_.pixel_lanes).unroll(in_x);
   } else {
-    store_.vectorize(o_.lane);
+    store_.vectorize(o_.lane).unroll(in_x);
   }
-  store_.unroll(o_.vector).unroll(in_x).unroll(in_y);
+  store_.unroll(o_.vector).unroll(in_y);
   store_.parallel(block_).parallel(block_y).parallel(o_.n).parallel(share_);
 
   const Halide::LoopLevel register_tile(s_.output, t_.panels_inside ? panel_ : tile_x);
@@ -64,8 +68,12 @@ void LoopNest::arrange_direct() {
 }
 
 void LoopNest::copy_input() {
-  Halide::Func& source = s_.source;
-  const int width = round_up(g_.width.window.footprint(t_.block_width), t_.pixel_lanes);
+  const bool transposes = t_.reads_planes && t_.pixel_lanes == 1;
+  Halide::Func source = transposes ? s_.source.in() : s_.source;
+  const int footprint = g_.width.window.footprint(t_.block_width);
+  const int pixels = transposes ? std::min(cpu_.float_lanes(), footprint) : t_.pixel_lanes;
+  const int width = round_up(footprint, pixels);
+  const Halide::Var pixel("pixel");
   source.compute_at(s_.output, t_.panels_inside ? block_ : group_)
       .bound_extent(x, width)
       .bound_extent(y, g_.height.window.footprint(t_.block_height))
@@ -79,17 +87,22 @@ void LoopNest::copy_input() {
   if (t_.pixel_lanes == 1) {
     const int one_source = g_.depth() * (format_.across_groups ? format_.panel_width() : 1);
     source.bound_storage(c, t_.channel_pitch);
-    vectorize_channels(source, one_source, cpu_.vector_bytes / source.type().bytes());
+    const int lanes = transposes ? cpu_.float_lanes() : cpu_.vector_bytes / source.type().bytes();
+    vectorize_channels(source, one_source, lanes);
+    if (!transposes) return;
+    // A few planes at a time, which hardware prefetch can follow.
+    source.split(x, x, pixel, pixels, TailStrategy::RoundUp)
+        .reorder(channel_lane_, pixel, x, y, c)
+        .unroll(pixel);
+    hold_transposed(s_.source, {source, x}, {x, pixels}, {c, std::min(lanes, one_source)});
     return;
   }
   // An odd count of vectors per row keeps channels out of each other's cache sets.
-  const Halide::Var pixel("pixel");
   source.reorder_storage(x, y, c, n)
       .bound_storage(x, (width / t_.pixel_lanes | 1) * t_.pixel_lanes)
       .split(x, x, pixel, t_.pixel_lanes, TailStrategy::RoundUp)
       .reorder(pixel, x, y, c)
-      .vectorize(pixel)
-      .always_partition({x});
+      .vectorize(pixel);
 }
 
 // A register tile decides at each tap, or at each group of them that is too short to divide.

@@ -23,6 +23,7 @@ LoopNest::LoopNest(const Cpu& cpu, const Problem& problem, const Plan& plan, Low
 
 void LoopNest::arrange() {
   lowering_.passes.emplace_back(collapse_parallel_loops);
+  if (t_.reads_planes) s_.source.function().definition().values()[0] = s_.masked.value();
   if (s_.winograd) {
     arrange_winograd();
   } else {
@@ -31,6 +32,12 @@ void LoopNest::arrange() {
   // Every guard is a cheap, predictable branch; peeling them would multiply the code.
   store_.never_partition_all();
   lowering_.passes.emplace_back(unmask_padded_loads);
+  if (t_.reads_planes || t_.writes_planes) lowering_.passes.push_back(prefer_dense_vectors(cpu_));
+}
+
+// The last stage whose vectors run across channels. A residual's run along its planes' rows.
+Halide::Func LoopNest::before_stores() const {
+  return t_.writes_planes && problem_.residual ? s_.finished : s_.result;
 }
 
 // One thread takes all panels, so that each block's input is prepared once. More threads split

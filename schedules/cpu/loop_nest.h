@@ -23,7 +23,8 @@ class LoopNest {
   // winograd_nest.cpp
   void arrange_winograd();
   void transform_input();
-  void transform_output(const Halide::RVar& looped);
+  void transform_output(const Halide::RVar& level);
+  void transpose_samples(int channels);
 
   // register_tile.cpp
   void sum_in_registers(const Halide::LoopLevel& register_tile);
@@ -32,7 +33,17 @@ class LoopNest {
   void spread_over_registers(Halide::Stage stage) const;
   [[nodiscard]] Loops around_tile(Loops inside, const Loops& outside) const;
 
+  // transposes.cpp
+  struct Side {
+    Halide::Var var;
+    int size;
+  };
+  // `square` is computed in vectors along one side, and then read in vectors along the other.
+  void hold_transposed(Halide::Func square, const Halide::LoopLevel& level, const Side& written,
+                       const Side& read);
+
   // loop_nest.cpp
+  [[nodiscard]] Halide::Func before_stores() const;
   void share_panels(const Halide::Expr& blocks);
   void vectorize_channels(Halide::Func& stage, int channels, int lanes) const;
   void prefetch(const std::vector<std::string>& tile_loops, int tiles);

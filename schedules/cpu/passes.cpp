@@ -19,8 +19,19 @@ class UnmaskLoads : public IRMutator {
   }
 };
 
-class PreferUnitStrides : public IRMutator {
+class PreferDenseVectors : public IRMutator {
+ public:
+  explicit PreferDenseVectors(const Cpu& cpu) : cpu_(cpu) {}
+
+ private:
   using IRMutator::visit;
+
+  // When a dense access will do, and the predicate that it then needs.
+  static std::pair<Expr, Expr> dense_case(const Ramp* ramp, const Expr& predicate, bool masks) {
+    if (masks || is_const_one(predicate)) return {ramp->stride == 1, predicate};
+    return {ramp->stride == 1 && VectorReduce::make(VectorReduce::And, predicate, 1),
+            const_true(ramp->lanes)};
+  }
 
   static const Ramp* run_time_ramp(const Expr& index) {
     const auto* ramp = index.as<Ramp>();
@@ -30,10 +41,11 @@ class PreferUnitStrides : public IRMutator {
   Expr visit(const Load* load) override {
     const Ramp* ramp = run_time_ramp(load->index);
     if (ramp == nullptr) return IRMutator::visit(load);
+    const bool masks = cpu_.has_masks || (cpu_.masks_float_loads && load->type.bits() == 32);
+    const auto [is_dense, predicate] = dense_case(ramp, load->predicate, masks);
     const Expr dense = Load::make(load->type, load->name, Ramp::make(ramp->base, 1, ramp->lanes),
-                                  load->image, load->param, load->predicate, {});
-    return Call::make(load->type, Call::if_then_else, {ramp->stride == 1, dense, load},
-                      Call::PureIntrinsic);
+                                  load->image, load->param, predicate, {});
+    return Call::make(load->type, Call::if_then_else, {is_dense, dense, load}, Call::PureIntrinsic);
   }
 
   // The general case is a loop over the lanes, which takes little code.
@@ -63,11 +75,14 @@ class PreferUnitStrides : public IRMutator {
     scatter =
         spill(values, value,
               spill(mask, Cast::make(Halide::Int(32, ramp->lanes), store->predicate), scatter));
+    const auto [is_dense, predicate] = dense_case(ramp, store->predicate, cpu_.has_masks);
     const Stmt dense = Store::make(store->name, value, Ramp::make(ramp->base, 1, ramp->lanes),
-                                   store->param, store->predicate, {});
+                                   store->param, predicate, {});
     return LetStmt::make(value.as<Variable>()->name, mutate(store->value),
-                         IfThenElse::make(ramp->stride == 1, dense, scatter));
+                         IfThenElse::make(is_dense, dense, scatter));
   }
+
+  const Cpu& cpu_;
 };
 
 class CollapseParallelLoops : public IRMutator {
@@ -108,8 +123,8 @@ class CollapseParallelLoops : public IRMutator {
 
 }  // namespace
 
-Stmt prefer_unit_strides(const Stmt& body) {
-  return PreferUnitStrides().mutate(body);
+Lowering::Pass prefer_dense_vectors(const Cpu& cpu) {
+  return [=](const Stmt& body) { return PreferDenseVectors(cpu).mutate(body); };
 }
 
 Stmt collapse_parallel_loops(const Stmt& body) {

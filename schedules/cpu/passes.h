@@ -1,6 +1,7 @@
 // Rewrites of a lowered CPU pipeline that Halide's directives cannot express.
 #pragma once
 
+#include "schedules/cpu/cpu.h"
 #include "schedules/lowering.h"
 
 namespace convc {
@@ -10,8 +11,8 @@ namespace convc {
 Halide::Internal::Stmt unmask_padded_loads(const Halide::Internal::Stmt& body);
 
 // Gives each vector access to the caller's tensors whose stride is known only at run time a
-// contiguous version.
-Halide::Internal::Stmt prefer_unit_strides(const Halide::Internal::Stmt& body);
+// contiguous version. Where the CPU's masks are slow, only whole vectors take that.
+Lowering::Pass prefer_dense_vectors(const Cpu& cpu);
 
 // Makes one loop of directly nested parallel loops. Fusing them in the schedule instead would put
 // divisions into every bound, where Halide can no longer prove that a tile's size is constant.

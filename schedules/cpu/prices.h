@@ -1,149 +1,87 @@
-// The kinds of work that the CPU cost model counts, and what each costs.
+// The kinds of work that the CPU cost model counts, and the cycles that each unit adds.
+//
+// They are a least-squares fit, in log time, to plans timed on Zen 4 and Zen 5 cores with AVX2 and
+// AVX-512. Work that overlaps with arithmetic is therefore cheap.
 #pragma once
 
-namespace convc {
+namespace convc::price {
 
-struct Work {
-  // Of the product.
-  double multiply_cycles = 0;
-  double near_latency = 0;
-  double spills = 0;
-  double crowded_weights = 0;
-  double crowded_sums = 0;
-  double unrolled_vectors = 0;
-  double stacked_rows = 0;
-  double broadcast_loads = 0;
-  double vector_loads = 0;
-  double weight_loads = 0;
-  double reloaded_weights = 0;
-  double iterations = 0;
-  double inner_loops = 0;
-  double tiles = 0;
-  double partial_sums = 0;
-  double part_additions = 0;
-  double conversions = 0;
-  // Of reading the input in place at the border, or of copying it.
-  double border_vectors = 0;
-  double border_broadcasts = 0;
-  double border_rows = 0;
-  double set_conflicts = 0;
-  double copied_pixels = 0;
-  double masked_copies = 0;
-  double copied_vectors = 0;
-  double gathered_elements = 0;
-  double copies_beyond_level1 = 0;
-  double copies_beyond_level2 = 0;
-  // Of the epilogue.
-  double stores = 0;
-  double stored_rows = 0;
-  double scattered_stores = 0;
-  double masked_stores = 0;
-  double slow_masked_stores = 0;
-  // Of Winograd's transforms.
-  double transform_operations = 0;
-  double transformed_inputs = 0;
-  double transformed_outputs = 0;
-  double transform_tiles = 0;
-  double border_samples = 0;
-  double transform_spills = 0;
-  double tiles_beyond_level1 = 0;
-  double inputs_beyond_level2 = 0;
-  double sums_beyond_level2 = 0;
-  // Of memory, in cache lines.
-  double weights_from_level2 = 0;
-  double rereads_from_level3 = 0;
-  double rereads_from_memory = 0;
-  double weights_from_level3 = 0;
-  double weights_from_memory = 0;
-  double prefetched_from_level3 = 0;
-  double prefetched_from_memory = 0;
-  double memory_bound_cycles = 0;
-  double prefetches = 0;
-  double competing_prefetches = 0;
-  double halo_lines = 0;
-  double operands_from_level2 = 0;
-  double operands_from_level3 = 0;
-  double prefetched_operands = 0;
-  double operands_from_memory = 0;
-  double images_from_level3 = 0;
-  double images_from_memory = 0;
-  double image_lines = 0;
-  double strided_lines = 0;
-  double strided_level1_lines = 0;
-  double plane_lines = 0;
-  double plane_starts = 0;
-  double stream_starts = 0;
-  double tasks = 0;
-};
+// Of the product.
+constexpr double multiply_cycles = 1;
+constexpr double near_latency = 0.019;
+constexpr double spills = 1.2;
+constexpr double crowded_weights = 1.1;
+constexpr double crowded_sums = 0.49;
+constexpr double unrolled_vectors = 0.15;
+constexpr double stacked_rows = 0.14;
+constexpr double broadcast_loads = 0.047;
+constexpr double vector_loads = 0.32;
+constexpr double weight_loads = 0.023;
+constexpr double reloaded_weights = 0.31;
+constexpr double iterations = 0.083;
+constexpr double inner_loops = 0.48;
+constexpr double tiles = 1.9;
+constexpr double partial_sums = 0.83;
+constexpr double part_additions = 1.5;
+constexpr double conversions = 0.85;
 
-// The prices are a least-squares fit, in log time, to plans timed on a Zen 5 core with AVX2 and
-// AVX-512. They are what each kind adds, so work that overlaps with arithmetic is cheap.
-inline double cycles(const Work& w) {
-  return 1.0 * w.multiply_cycles +           //
-         0.0186 * w.near_latency +           //
-         1.19 * w.spills +                   //
-         1.06 * w.crowded_weights +          //
-         0.489 * w.crowded_sums +            //
-         0.148 * w.unrolled_vectors +        //
-         0.142 * w.stacked_rows +            //
-         0.0466 * w.broadcast_loads +        //
-         0.317 * w.vector_loads +            //
-         0.0228 * w.weight_loads +           //
-         0.31 * w.reloaded_weights +         //
-         0.0833 * w.iterations +             //
-         0.484 * w.inner_loops +             //
-         1.91 * w.tiles +                    //
-         0.834 * w.partial_sums +            //
-         1.48 * w.part_additions +           //
-         0.846 * w.conversions +             //
-         0.274 * w.border_vectors +          //
-         0.369 * w.border_broadcasts +       //
-         0.106 * w.border_rows +             //
-         0.0979 * w.set_conflicts +          //
-         2.11 * w.copied_pixels +            //
-         2.0 * w.masked_copies +             //
-         1.31 * w.copied_vectors +           //
-         0.293 * w.gathered_elements +       //
-         1.07 * w.copies_beyond_level1 +     //
-         23.9 * w.copies_beyond_level2 +     //
-         0.665 * w.stores +                  //
-         0.823 * w.stored_rows +             //
-         2.36 * w.scattered_stores +         //
-         0.386 * w.masked_stores +           //
-         8.82 * w.slow_masked_stores +       //
-         0.416 * w.transform_operations +    //
-         1.68 * w.transformed_inputs +       //
-         1.09 * w.transformed_outputs +      //
-         6.61 * w.transform_tiles +          //
-         1.01 * w.border_samples +           //
-         0.0611 * w.transform_spills +       //
-         1.26 * w.tiles_beyond_level1 +      //
-         1.54 * w.inputs_beyond_level2 +     //
-         1.39 * w.sums_beyond_level2 +       //
-         0.116 * w.weights_from_level2 +     //
-         0.26 * w.rereads_from_level3 +      //
-         1.06 * w.rereads_from_memory +      //
-         0.797 * w.weights_from_level3 +     //
-         6.43 * w.weights_from_memory +      //
-         0.606 * w.prefetched_from_level3 +  //
-         2.31 * w.prefetched_from_memory +   //
-         0.526 * w.memory_bound_cycles +     //
-         0.12 * w.prefetches +               //
-         1.07 * w.competing_prefetches +     //
-         0.3 * w.halo_lines +                //
-         0.178 * w.operands_from_level2 +    //
-         0.68 * w.operands_from_level3 +     //
-         0.479 * w.prefetched_operands +     //
-         1.73 * w.operands_from_memory +     //
-         0.674 * w.images_from_level3 +      //
-         9.26 * w.images_from_memory +       //
-         0.371 * w.image_lines +             //
-         0.389 * w.strided_lines +           //
-         0.0814 * w.strided_level1_lines +   //
-         15.6 * w.plane_lines +              //
-         17.2 * w.plane_starts +             //
-         23.7 * w.stream_starts +            //
-         81.3 * w.tasks;
-}
+// Of reading the input in place at the border, or of copying it.
+constexpr double border_vectors = 0.27;
+constexpr double border_broadcasts = 0.37;
+constexpr double border_rows = 0.11;
+constexpr double set_conflicts = 0.098;
+constexpr double copied_pixels = 2.1;
+constexpr double masked_copies = 2;
+constexpr double copied_vectors = 1.3;
+constexpr double gathered_elements = 0.29;
+constexpr double plane_loads = 1.2;
+constexpr double shuffles = 0.6;
+constexpr double copies_beyond_level1 = 1.1;
+constexpr double copies_beyond_level2 = 24;
 
-}  // namespace convc
+// Of the epilogue.
+constexpr double stores = 0.67;
+constexpr double stored_rows = 0.82;
+constexpr double plane_stores = 2.5;
+constexpr double scattered_stores = 2.4;
+constexpr double masked_stores = 0.39;
+constexpr double slow_masked_stores = 8.8;
+
+// Of Winograd's transforms.
+constexpr double transform_operations = 0.42;
+constexpr double transformed_inputs = 1.7;
+constexpr double transformed_outputs = 1.1;
+constexpr double transform_tiles = 6.6;
+constexpr double border_samples = 1;
+constexpr double transform_spills = 0.061;
+constexpr double tiles_beyond_level1 = 1.3;
+constexpr double inputs_beyond_level2 = 1.5;
+constexpr double sums_beyond_level2 = 1.4;
+
+// Of memory, in cache lines.
+constexpr double weights_from_level2 = 0.12;
+constexpr double rereads_from_level3 = 0.26;
+constexpr double rereads_from_memory = 1.1;
+constexpr double weights_from_level3 = 0.8;
+constexpr double weights_from_memory = 6.4;
+constexpr double prefetched_from_level3 = 0.61;
+constexpr double prefetched_from_memory = 2.3;
+constexpr double memory_bound_cycles = 0.53;
+constexpr double prefetches = 0.12;
+constexpr double competing_prefetches = 1.1;
+constexpr double halo_lines = 0.3;
+constexpr double operands_from_level2 = 0.18;
+constexpr double operands_from_level3 = 0.68;
+constexpr double prefetched_operands = 0.48;
+constexpr double operands_from_memory = 1.7;
+constexpr double images_from_level3 = 0.67;
+constexpr double images_from_memory = 9.3;
+constexpr double image_lines = 0.37;
+constexpr double strided_lines = 0.39;
+constexpr double strided_level1_lines = 0.081;
+constexpr double plane_lines = 3;
+constexpr double plane_starts = 17;
+constexpr double stream_starts = 24;
+constexpr double tasks = 81;
+
+}  // namespace convc::price

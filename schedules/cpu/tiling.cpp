@@ -52,15 +52,13 @@ int pixel_lanes_of(const Cpu& cpu, const Problem& problem, const Format& format)
 }
 
 bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& g) {
-  if (format.algorithm == Algorithm::Winograd) return false;
+  if (format.algorithm == Algorithm::Winograd || problem.layout == Layout::NCHW) return false;
   if (format.across_groups)
-    return problem.layout == Layout::NHWC && problem.groups == problem.out_channels &&
-           problem.group_inputs() == 1;
+    return problem.groups == problem.out_channels && problem.group_inputs() == 1;
   const bool same_type = size_of(problem.dtype) == operand_bytes(format.arithmetic) &&
                          (format.arithmetic != Arithmetic::U8S8 || problem.dtype == DType::U8) &&
                          (format.arithmetic != Arithmetic::S8S8 || problem.dtype == DType::S8);
-  return same_type && g.depth() == problem.group_inputs() &&
-         (problem.layout == Layout::NHWC || (g.step == 1 && format.lanes > 1));
+  return same_type && g.depth() == problem.group_inputs();
 }
 
 Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
@@ -90,21 +88,32 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     panels_inside = knobs.at("panels_inside") != 0;
   }
 
+  if (problem.layout == Layout::NCHW) {
+    const WinogradAxis& across = g.width.winograd;
+    const bool dense_samples = !winograd || (across.spacing == 1 && across.points() > 1);
+    const bool dense_outputs = g.width.window.phases == 1 && across.interleave == 1 &&
+                               (winograd ? across.tile : register_width) > 1;
+    const int source_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
+    reads_planes = pixel_lanes > 1 || (source_channels > 1 && dense_samples);
+    writes_planes = pixel_lanes > 1 || (format.lanes > 1 && dense_outputs);
+  }
+
   const auto can_be_inside = [&](const Axis& axis, const AxisGeometry& a, int rows) {
     if (axis.dynamic) return true;
     if (!winograd && undivided_axes == 0) return a.window.steps >= rows;
     if (winograd) return a.winograd.tiles > 2 * a.winograd.interleave || !a.window.reads_padding;
     return a.window.steps > 4 * rows || !a.window.reads_padding;
   };
-  has_interior = (winograd || !staged) && can_be_inside(problem.width, g.width, register_width) &&
+  has_interior = (winograd ? !reads_planes : !staged) &&
+                 can_be_inside(problem.width, g.width, register_width) &&
                  can_be_inside(problem.height, g.height, register_height);
 
   // Bytes are padded with their zero point, which the bias counts on.
   skips_padding = !winograd && !multiplies_bytes(format.arithmetic) && undivided_axes < 2 &&
                   g.pieces() > 1 && (g.width.window.reads_padding || g.height.window.reads_padding);
 
-  multiplies_by_lane = cpu.multiplies_by_lane && !format.across_groups && format.parts == 1 &&
-                       pixel_lanes == 1 && (staged || problem.layout == Layout::NHWC);
+  multiplies_by_lane =
+      cpu.multiplies_by_lane && !format.across_groups && format.parts == 1 && pixel_lanes == 1;
 
   panels_per_source = format.across_groups ? 1 : g.group_panels();
   staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);

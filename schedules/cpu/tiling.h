@@ -22,6 +22,9 @@ struct Tiling {
   int rows_x = 1, rows_y = 1;
   // Above 1 where vectors run across pixels rather than channels, as suits NCHW.
   int pixel_lanes = 1;
+  // Whether the input is read, and the output written, in vectors along the rows of NCHW's planes.
+  // Unless `pixel_lanes` is above 1, those are transposed.
+  bool reads_planes = false, writes_planes = false;
   int register_width = 1, register_height = 1;
   int block_width = 1, block_height = 1;  // multiples of the register tile
   double blocks = 1;

@@ -5,7 +5,7 @@
 namespace convc {
 
 using dim::c, dim::x, dim::y, dim::n, dim::lane, dim::vector, dim::tile, dim::u, dim::v, dim::i;
-using dim::piece_x, dim::piece_y;
+using dim::j, dim::piece_x, dim::piece_y;
 using Halide::MemoryType;
 using Halide::RVar;
 using Halide::TailStrategy;
@@ -18,12 +18,18 @@ void LoopNest::arrange_winograd() {
   const bool down = g_.height.points() > 1;
   const RVar unrolled = down ? o_.y : o_.x;
   const RVar looped = down ? o_.x : o_.y;
-  store_.reorder(o_.lane, unrolled, looped, o_.vector, in_block, panel_, group_, block_, share_)
-      .vectorize(o_.lane)
-      .unroll(unrolled)
-      .parallel(block_)
-      .parallel(share_);
-  transform_output(looped);
+  Loops order = {o_.lane, unrolled, looped};
+  if (t_.writes_planes) order = {o_.x, o_.lane, o_.y};
+  order.insert(order.end(), {o_.vector, in_block, panel_, group_, block_, share_});
+  store_.reorder(order).vectorize(order.front()).parallel(block_).parallel(share_);
+  if (t_.writes_planes) {
+    transform_output(o_.vector);
+    hold_transposed(before_stores().in(), {s_.output, o_.y}, {lane, format_.lanes},
+                    {x, format_.tile_width});
+  } else {
+    store_.unroll(unrolled);
+    transform_output(looped);
+  }
 
   // Here and below, odd extents keep the points out of each other's cache sets.
   const Halide::Var tile_x("tile_x"), in_x("in_x");
@@ -46,18 +52,23 @@ void LoopNest::transform_input() {
   Halide::Func& input = s_.winograd->transformed_input;
   const bool across = g_.width.points() > 1;
   if (t_.has_interior) {
-    add_interior_version(problem_, columns, {{i.name(), {0, g_.width.points() - 1}}}, lowering_);
+    const TileRanges ranges = {{i.name(), {0, g_.width.points() - 1}},
+                               {j.name(), {0, g_.height.points() - 1}}};
+    add_interior_version(problem_, s_.winograd->samples, ranges, lowering_);
   }
   input.compute_at(s_.output, group_)
       .bound(piece_x, 0, g_.width.pieces())
       .bound(piece_y, 0, g_.height.pieces())
       .bound_storage(c, t_.channel_pitch)
       .bound_storage(tile, t_.block_width | 1);
+  int lanes = std::min(cpu_.vector_bytes / columns.type().bytes(), g_.depth());
   if (g_.source_channels < format_.lanes && problem_.groups == 1 && cpu_.has_masks) {
-    input.split(c, c, channel_lane_, format_.lanes, TailStrategy::RoundUp).vectorize(channel_lane_);
+    lanes = format_.lanes;
+    input.split(c, c, channel_lane_, lanes, TailStrategy::RoundUp).vectorize(channel_lane_);
   } else {
-    vectorize_channels(input, g_.depth(), cpu_.vector_bytes / columns.type().bytes());
+    vectorize_channels(input, g_.depth(), lanes);
   }
+  if (t_.reads_planes) transpose_samples(lanes);
   input.reorder(channel_lane_, u, v, c, piece_x, piece_y, tile)
       .unroll(across ? u : v)
       .never_partition_all();
@@ -71,19 +82,35 @@ void LoopNest::transform_input() {
   }
 }
 
-// A line of results is finished before its guarded stores, so that they can share their sums.
-void LoopNest::transform_output(const RVar& looped) {
-  const bool down = g_.height.points() > 1;
-  s_.result.compute_at(s_.output, looped)
+void LoopNest::transpose_samples(int channels) {
+  Halide::Func& samples = s_.winograd->samples;
+  Halide::Func copy = samples.in();
+  copy.compute_at(s_.winograd->transformed_input, c)
       .store_in(MemoryType::Stack)
-      .bound_storage(x, down ? 1 : format_.tile_width)
+      .bound_extent(c, channels)
+      .vectorize(c)
+      .unroll(i)
+      .never_partition_all();
+  const auto row = static_cast<int>(Halide::Internal::next_power_of_two(g_.width.points()));
+  hold_transposed(samples, {copy, j}, {i, row}, {c, channels});
+}
+
+// A line of results is finished before its guarded stores, so that they can share their sums. To be
+// transposed, the whole tile is.
+void LoopNest::transform_output(const RVar& level) {
+  const bool down = g_.height.points() > 1;
+  Halide::Func results = before_stores();
+  results.compute_at(s_.output, level)
+      .store_in(MemoryType::Stack)
+      .bound_storage(x, down && !t_.writes_planes ? 1 : format_.tile_width)
       .bound_storage(y, format_.tile_height)
       .bound_storage(vector, 1)
       .bound_storage(n, 1)
       .bound_storage(dim::panel, 1)
+      .reorder(lane, y, x)
       .vectorize(lane)
-      .unroll(x)
       .unroll(y);
+  if (!down || !t_.writes_planes) results.unroll(x);
   if (down && g_.width.points() > 1) {
     s_.winograd->output_rows.compute_at(s_.output, o_.vector)
         .store_in(MemoryType::Stack)
