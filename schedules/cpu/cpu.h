@@ -31,7 +31,7 @@ struct Cpu {
   double loads_per_cycle = 2;
   double level1_bytes = 32 << 10;
   double level2_bytes = 1 << 20;
-  double level3_bytes = 16 << 20;
+  double level3_bytes = 12 << 20;  // its share of a shared cache
 
   [[nodiscard]] int float_lanes() const { return vector_bytes / 4; }
 };

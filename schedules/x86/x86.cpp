@@ -15,7 +15,6 @@ Cpu x86_avx2() {
   cpu.int16_dot = 2;
   cpu.accumulates_int16 = false;
   cpu.gigahertz = 3.6;
-  cpu.level1_bytes = 48 << 10;
   return cpu;
 }
 
