@@ -157,7 +157,7 @@ void CpuEstimate::count_product() {
   if (!winograd_ && t_.has_interior && border_ > 0) live += 2;
   if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
   if (t_.unroll_pieces > 0 && !across_pixels) {
-    live += format_.across_groups ? std::min(g_.run_width, rows_)
+    live += format_.across_groups ? std::min(g_.run_width, rows_ + 2)
                                   : (g_.run_width - 1) * format_.vectors;
   }
 
@@ -211,9 +211,6 @@ void CpuEstimate::count_reads_in_place(double input_loads, double inner_loops, d
   add(format_.across_groups || format_.parts > 1 ? price::border_vectors : price::border_broadcasts,
       steps_ * input_loads * border_);
   add(price::border_rows, inner_loops * rows_ * border_ * std::sqrt(unrolled));
-  // The version with padding has an address for each column, which soon outnumber the registers.
-  if (t_.unroll_pieces > 0 && g_.run_width > 9 && border_ > 0)
-    add(price::long_border_rows, steps_ * input_loads * std::sqrt(border_));
 }
 
 // `row` vectors are neighbours along x.

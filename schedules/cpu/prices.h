@@ -9,7 +9,7 @@ namespace convc::price {
 // Of the product.
 constexpr double multiply_cycles = 1;
 constexpr double near_latency = 0.05;
-constexpr double spills = 0.75;
+constexpr double spills = 1.2;
 constexpr double crowded_weights = 1.4;
 constexpr double crowded_sums = 0.29;
 constexpr double unrolled_vectors = 0.18;
@@ -29,7 +29,6 @@ constexpr double conversions = 0.81;
 constexpr double border_vectors = 0.26;
 constexpr double border_broadcasts = 0.27;
 constexpr double border_rows = 0.09;
-constexpr double long_border_rows = 0.37;
 constexpr double set_conflicts = 0.055;
 constexpr double copied_pixels = 1.5;
 constexpr double masked_copies = 2;

@@ -1,0 +1,1 @@
+"""Benchmarks of convc on CPUs and GPUs."""
