@@ -3,7 +3,9 @@
 # Halide.h is most of the build's time. The listed sources, which include it, share one precompiled
 # copy and are not optimised: they only describe pipelines. The target's other sources are untouched.
 function(convc_use_halide_header target)
-  if(TARGET convc_generators AND NOT target STREQUAL "convc_generators")
+  if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    return()
+  elseif(TARGET convc_generators AND NOT target STREQUAL "convc_generators")
     target_precompile_headers(${target} REUSE_FROM convc_generators)
   else()
     target_precompile_headers(${target} PRIVATE <Halide.h>)

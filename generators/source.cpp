@@ -19,7 +19,7 @@ struct InputChannel {
 InputChannel input_channel(const Convolution& conv) {
   const Problem& problem = conv.problem;
   const int depth = conv.geometry.depth();
-  const Expr c = dim::c;
+  using dim::c;
   const Expr always = Halide::Internal::const_true();
   if (conv.format.across_groups) {
     const int width = conv.format.panel_width();

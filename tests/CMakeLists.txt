@@ -54,6 +54,10 @@ set(met "neoverse-n1[^\n]* 0 . 0 .\n[^\n]* 0 . 0 .\n")
 set_tests_properties(arm_model PROPERTIES
   PASS_REGULAR_EXPRESSION "f32 . ${met}. f16 . ${met}. s8 . ${met}")
 
+# Tests compile these files themselves. The target gives clang-tidy their compile commands.
+add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c opencl/app.c)
+target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
+
 add_subdirectory(importer)
 if(CONVC_INSTALL)
   add_subdirectory(package)
