@@ -15,7 +15,10 @@ Column column_at(const Format& format, const Geometry& g, const Expr& lane, cons
   Expr phase = 0;
   Expr first = slot * format.lanes;
   Expr offset = lane;
-  if (g.phases > 1 && g.phase_pitch % format.panel_width() == 0) {
+  if (g.phases > 1 && format.across_groups) {
+    phase = panel % g.phases;
+    first = (panel / g.phases * format.vectors + vector) * format.lanes;
+  } else if (g.phases > 1 && g.phase_pitch % format.panel_width() == 0) {
     const int phase_panels = g.phase_pitch / format.panel_width();
     phase = in_group / phase_panels;
     first = (in_group % phase_panels * format.vectors + vector) * format.lanes;

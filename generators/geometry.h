@@ -49,7 +49,8 @@ struct Geometry {
   AxisGeometry width;
 
   // Columns run over groups, then phases, then channels; the two pitches include padding.
-  // With Format::across_groups all channels count as one group here.
+  // With Format::across_groups all channels count as one group here, and the phases of one panel's
+  // channels are neighbours, since they read the same input.
   int column_groups = 1;
   int channels = 1;  // real ones per group and phase
   int phases = 1;

@@ -97,9 +97,7 @@ void Convolution::pad_input(Halide::Type type) {
 Expr Convolution::source_channel() const {
   const Expr panel = real_panel();
   if (!format.across_groups) return panel / geometry.group_panels() * geometry.depth() + dim::c;
-  const int phase_panels = geometry.phase_pitch / format.panel_width();
-  const Expr in_phase = geometry.phases == 1 ? panel : panel % phase_panels;
-  return in_phase * (format.panel_width() * geometry.depth()) + dim::c;
+  return panel / geometry.phases * (format.panel_width() * geometry.depth()) + dim::c;
 }
 
 }  // namespace convc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <numeric>
 #include <set>
 #include <tuple>
@@ -53,6 +54,12 @@ bool integer_sums_fit(const Problem& problem, const Format& format) {
   return largest <= INT_MAX;
 }
 
+// Such an activation shrinks the largest output, which errors are measured by, but not the errors.
+bool saturates(const Activation& activation) {
+  return activation.kind == Activation::Kind::Tanh ||
+         (activation.kind == Activation::Kind::Clamp && std::isfinite(activation.high));
+}
+
 std::string winograd_fault(const Problem& problem, const Format& format) {
   if (format.across_groups || format.parts > 1 || format.flat_pixels) {
     return "Winograd takes no across_groups, parts or flat_pixels";
@@ -66,7 +73,8 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
     const bool exact = format.arithmetic == Arithmetic::S16 && integer_sums_fit(problem, format);
     return exact ? "" : "its integer sums could overflow";
   }
-  const double budget = format.arithmetic == Arithmetic::F16 ? kF16ErrorBudget : kF32ErrorBudget;
+  double budget = format.arithmetic == Arithmetic::F16 ? kF16ErrorBudget : kF32ErrorBudget;
+  if (format.arithmetic == Arithmetic::F32 && saturates(problem.activation)) budget /= 2;
   if (expected_winograd_error(problem, format) <= budget) return "";
   return "its rounding error could exceed the bound";
 }

@@ -115,7 +115,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
   multiplies_by_lane =
       cpu.multiplies_by_lane && !format.across_groups && format.parts == 1 && pixel_lanes == 1;
 
-  panels_per_source = format.across_groups ? 1 : g.group_panels();
+  panels_per_source = format.across_groups ? g.phases : g.group_panels();
   staged_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
   if (panels_inside) staged_channels = g.source_channels;
   // Pixels a large power of two apart would compete for a few sets of the cache.

@@ -116,6 +116,14 @@ TEST_CASE("F32 keeps its bounds over 20,000 terms, and direct is exact on intege
   });
 }
 
+TEST_CASE("a depthwise transposed layer of several panels can read a copy of its input") {
+  const Problem problem = problem_from(R"("op": "conv_transpose", "input": [1, 5, 9, 48],
+      "out_channels": 48, "groups": 48, "kernel": 4, "strides": 2)");
+  const Target& target = find_target("host");
+  const Settings settings = {{"across_groups", "1"}, {"copy_input", "1"}, {"panels_inside", "0"}};
+  check_library({"depthwise", target, {{{problem, {}}, choose_plans(problem, target, settings)}}});
+}
+
 TEST_CASE("run-time sizes work with each algorithm, in both layouts", "[sizes]") {
   const std::vector<std::string> layers = {
       R"("out_channels": 10, "kernel": [3, 4], "strides": [2, 3], "pads": "same")",

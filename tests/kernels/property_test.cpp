@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "schedules/schedule.h"
 #include "tests/kernels/support.h"
 
 namespace convc {
@@ -95,6 +96,18 @@ Problem random_problem(Random& random) {
   return problem;
 }
 
+// Winograd has most Formats, so the algorithm is drawn first. Half the knobs keep their best value.
+Plan random_plan(Random& random, const Problem& problem, const std::string& schedule_name) {
+  const bool direct = one_in(random, 2);
+  const Settings fixed = direct ? Settings{{"algorithm", "direct"}} : Settings{};
+  Plan plan = pick(random, rank_plans(problem, schedule_name, fixed)).plan;
+  const Schedule& schedule = find_schedule(schedule_name);
+  for (const Knob& knob : schedule.knobs(problem_as_built(problem, schedule), plan.format)) {
+    if (one_in(random, 2)) plan.knobs[knob.name] = pick(random, knob.candidates);
+  }
+  return plan;
+}
+
 void check_random_layers(std::uint64_t seed, int count) {
   if (const char* chosen = std::getenv("CONVC_TEST_SEED")) seed = std::stoull(chosen);
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
@@ -109,7 +122,7 @@ void check_random_layers(std::uint64_t seed, int count) {
         if (one_in(random, 2)) planned.plans = {planned.plans.back()};
         if (one_in(random, 3)) continue;
         for (Plan& plan : planned.plans) {
-          plan = pick(random, rank_plans(planned.kernel.problem, plan.schedule)).plan;
+          plan = random_plan(random, planned.kernel.problem, plan.schedule);
         }
       }
       check_library(library, assertions);
