@@ -68,9 +68,10 @@ void Convolution::pad_input(Halide::Type type) {
     return position >= 0 && position < axis.in_size;
   };
   const InputChannel channel = input_channel(*this);
-  const Expr index = Halide::Internal::is_const_one(channel.exists) && !format.across_groups
-                         ? channel.index
-                         : known_within(channel.index, problem.in_channels);
+  const Expr index =
+      Halide::Internal::is_const_one(channel.exists) && problem.groups == 1 && !format.across_groups
+          ? channel.index
+          : known_within(channel.index, problem.in_channels);
   const auto read = [&](const Expr& column, const Expr& row,
                         const Expr& wanted = Halide::Internal::const_true()) {
     const Expr stored = inputs.input(index, column, row, clamp(n, 0, inputs.batch - 1));
