@@ -8,6 +8,8 @@
 namespace convc {
 namespace {
 
+constexpr int kTileRun = 16;  // the widest vector of F32
+
 AxisGeometry axis_geometry(const Problem& problem, const Axis& axis, bool shared_window, int tile,
                            int taps) {
   AxisGeometry result{map_axis(problem, axis, shared_window), {}};
@@ -89,6 +91,10 @@ Geometry::Geometry(const Problem& problem, const Format& format)
                            format.taps_height)),
       width(axis_geometry(problem, problem.width, format.fold_phases, format.tile_width,
                           format.taps_width)) {
+  if (format.algorithm == Algorithm::Winograd && spans_pixels(problem, format)) {
+    width.winograd.run = kTileRun;
+    width.winograd.tiles = round_up(width.winograd.tiles, kTileRun);
+  }
   lay_out_columns(problem, format, *this);
   lay_out_reduction(problem, format, *this);
   weight_extents = {format.dot,     format.parts,    format.lanes,   format.vectors,  steps(),
@@ -114,6 +120,11 @@ bool Geometry::fits() const {
 int operand_bytes(Arithmetic arithmetic) {
   if (multiplies_bytes(arithmetic)) return 1;
   return arithmetic == Arithmetic::F32 ? 4 : 2;
+}
+
+bool spans_pixels(const Problem& problem, const Format& format) {
+  return problem.layout == Layout::NCHW && !format.across_groups &&
+         format.lanes * format.parts * format.dot * format.tile_width * format.taps_width == 1;
 }
 
 bool is_pointwise(const Problem& problem) {

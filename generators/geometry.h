@@ -22,6 +22,7 @@ struct WinogradAxis {
   int interleave = 1;
   int spacing = 1;  // between a tile's input samples
   int tap_step = 1;
+  int run = 1;    // the count of tiles is rounded up to this, so that no vector of them spans rows
   int tiles = 1;  // at the typical size
   std::vector<Piece> pieces;
 
@@ -97,6 +98,10 @@ int operand_bytes(Arithmetic arithmetic);
 constexpr bool multiplies_bytes(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::U8S8 || arithmetic == Arithmetic::S8S8;
 }
+
+// Whether the Format leaves vectors to run across NCHW's pixels. Winograd then transforms along y
+// only.
+bool spans_pixels(const Problem& problem, const Format& format);
 
 // Whether each output pixel reads just the input pixel at the same place.
 bool is_pointwise(const Problem& problem);

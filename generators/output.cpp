@@ -15,7 +15,8 @@ Coordinate output_coordinate(const SizedAxis& axis, const Expr& step, const Expr
   const AxisMap& window = axis.window;
   const Expr value = step * window.phases + phase - window.shift;
 
-  if (window.phases == 1 && axis.winograd.tile == 1 && axis.winograd.interleave == 1) {
+  if (window.phases == 1 &&
+      axis.winograd.tile * axis.winograd.interleave * axis.winograd.run == 1) {
     return {value, Halide::Internal::const_true()};
   }
   return {window.shift > 0 ? max(value, 0) : value, is_below(value, axis.out_size)};

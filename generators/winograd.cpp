@@ -70,8 +70,8 @@ class TiledAxis {
       : matrices(winograd_matrices(axis.winograd.tile, axis.winograd.taps, arithmetic)),
         axis_(axis),
         interleaved_(min(axis.winograd.interleave, axis.steps)) {
-    const int span = axis.winograd.interleave * axis.winograd.tile;
-    tiles = Halide::Internal::simplify(interleaved_ * ((axis.steps + span - 1) / span));
+    const int span = axis.winograd.interleave * axis.winograd.tile * axis.winograd.run;
+    runs = Halide::Internal::simplify(interleaved_ * ((axis.steps + span - 1) / span));
   }
 
   [[nodiscard]] Expr step(const Expr& tile, const Expr& within) const {
@@ -100,7 +100,7 @@ class TiledAxis {
   }
 
   const WinogradMatrices& matrices;
-  Expr tiles;
+  Expr runs;  // of tiles
 
  private:
   const SizedAxis& axis_;
@@ -116,9 +116,14 @@ void define_winograd(Convolution& conv) {
   const bool integer = arithmetic == Arithmetic::S16;
   const TiledAxis across(conv.width, arithmetic);
   const TiledAxis down(conv.height, arithmetic);
-  const auto tile_x = [&](const Expr& t) { return t % across.tiles; };
-  const auto tile_y = [&](const Expr& t) { return t / across.tiles % down.tiles; };
-  const auto item = [&](const Expr& t) { return t / across.tiles / down.tiles; };
+  const int run = conv.width.winograd.run;
+  const auto in_run = [&](const Expr& which, const Expr& t) {
+    return run == 1 ? which : which * run + t % run;
+  };
+  const auto run_of = [&](const Expr& t) { return run == 1 ? t : t / run; };
+  const auto tile_x = [&](const Expr& t) { return in_run(run_of(t) % across.runs, t); };
+  const auto tile_y = [&](const Expr& t) { return run_of(t) / across.runs % down.runs; };
+  const auto item = [&](const Expr& t) { return run_of(t) / across.runs / down.runs; };
   Stages& stages = conv.stages;
 
   // Transforms are never done in F16: only their results, which cannot have grown, are narrowed.
@@ -145,9 +150,9 @@ void define_winograd(Convolution& conv) {
 
   // Integer sums may wrap on the way, which unsigned arithmetic allows; the result fits.
   const Halide::Type type = integer ? Halide::UInt(32) : Halide::Float(32);
-  const Expr tiles = across.tiles * down.tiles * conv.inputs.batch;
+  const Expr runs = across.runs * down.runs * conv.inputs.batch;
   // Tells bounds inference that a schedule's last block need not be computed whole.
-  const Expr real_tile = min(tile, tiles - 1);
+  const Expr real_tile = in_run(min(run_of(tile), runs - 1), tile);
   Func output_rows("output_rows");
   output_rows(lane, vector, i, v, tile, panel) = transform(
       across.matrices.output, i,
@@ -160,7 +165,7 @@ void define_winograd(Convolution& conv) {
 
   stages.winograd = WinogradStages{samples, input_columns, transformed_input, output_rows};
   conv.write_output(sum, {across.step(tile_x(n), x), down.step(tile_y(n), y), item(n)},
-                    {{0, conv.format.tile_width}, {0, conv.format.tile_height}, {0, tiles}});
+                    {{0, conv.format.tile_width}, {0, conv.format.tile_height}, {0, runs * run}});
 }
 
 }  // namespace convc

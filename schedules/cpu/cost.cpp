@@ -145,7 +145,7 @@ void CpuEstimate::count_product() {
     return std::min(1.0 * window.footprint(outputs) / (outputs * window.taps), 1.0);
   };
   // Shifted or strided vectors of pixels take two loads.
-  if (across_pixels && g_.width.window.footprint(2) > 2) input_loads *= 2;
+  if (across_pixels && !winograd_ && g_.width.window.footprint(2) > 2) input_loads *= 2;
   if (t_.unroll_pieces > 0 && !across_pixels)
     input_loads *= shared(g_.width.window, t_.register_width);
   if (t_.unroll_pieces > 1) input_loads *= shared(g_.height.window, t_.register_height);
@@ -173,7 +173,7 @@ void CpuEstimate::count_product() {
   add(price::multiply_cycles, multiply_cycles_);
   add(price::near_latency, steps_ * std::max(12 - sums, 0.0));
   add(price::spills, steps_ * std::max(live - cpu_.registers, 0.0));
-  const bool loads_vectors = format_.across_groups || format_.parts > 1;
+  const bool loads_vectors = format_.across_groups || format_.parts > 1 || across_pixels;
   add(loads_vectors ? price::vector_loads : price::broadcast_loads, steps_ * input_loads);
   // With every tap unrolled, a depthwise panel's weights stay in registers from tile to tile.
   const bool resident = format_.across_groups && t_.unroll_pieces > 1 && !t_.panels_inside;
@@ -280,10 +280,13 @@ void CpuEstimate::count_transforms() {
   const int down = g_.height.points();
   const int transform_bytes = format_.arithmetic == Arithmetic::S16 ? 2 : 4;
   const double source_tiles = 1.0 * t_.rows_x * g_.pieces() * problem_.groups;
-  const double input_tiles =
-      source_tiles * divide_up(g_.depth() * transform_bytes, cpu_.vector_bytes);
-  const double output_tiles = 1.0 * t_.rows_x * g_.panels * format_.vectors *
-                              divide_up(format_.lanes * 4, cpu_.vector_bytes);
+  const auto vectors_of = [&](int channels, int bytes) {
+    return t_.pixel_lanes > 1 ? 1.0 * channels / t_.pixel_lanes
+                              : divide_up(channels * bytes, cpu_.vector_bytes);
+  };
+  const double input_tiles = source_tiles * vectors_of(g_.depth(), transform_bytes);
+  const double output_tiles =
+      1.0 * t_.rows_x * g_.panels * format_.vectors * vectors_of(format_.lanes, 4);
   add(price::transform_operations,
       input_tiles * (down * transform_operations(across, across) +
                      across * transform_operations(down, down)) +
@@ -296,7 +299,9 @@ void CpuEstimate::count_transforms() {
   add(price::transform_tiles, input_tiles + output_tiles);
   add(price::transform_spills,
       (inputs + outputs) * std::max(2.5 * std::max(across, down) - cpu_.registers, 0.0));
-  if (t_.reads_planes) {
+  if (t_.pixel_lanes > 1) {
+    add(price::plane_loads, inputs);
+  } else if (t_.reads_planes) {
     count_transposed_reads(source_tiles * down, across, g_.depth());
   } else {
     add(price::border_samples, inputs * border_);

@@ -32,7 +32,8 @@ void LoopNest::arrange() {
   // Every guard is a cheap, predictable branch; peeling them would multiply the code.
   store_.never_partition_all();
   lowering_.passes.emplace_back(unmask_padded_loads);
-  if (t_.reads_planes || t_.writes_planes) lowering_.passes.push_back(prefer_dense_vectors(cpu_));
+  if (t_.reads_planes || t_.writes_planes)
+    lowering_.passes.push_back(prefer_dense_vectors(cpu_, s_.output.name()));
 }
 
 // The last stage whose vectors run across channels. A residual's run along its planes' rows.

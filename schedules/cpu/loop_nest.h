@@ -22,6 +22,7 @@ class LoopNest {
 
   // winograd_nest.cpp
   void arrange_winograd();
+  void arrange_winograd_across_pixels(const Halide::RVar& in_block);
   void transform_input();
   void transform_output(const Halide::RVar& level);
   void transpose_samples(int channels);

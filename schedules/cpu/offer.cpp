@@ -115,6 +115,13 @@ Offer CpuSchedule::offer(const Problem& problem) const {
     for (const Format& format : winograd_formats(problem, base, max_points)) {
       add_panel_widths(problem, format, winograd);
     }
+    if (problem.layout != Layout::NCHW || map_axis(problem, problem.width, true).stride > 1)
+      continue;
+    Format across_pixels = base;
+    across_pixels.lanes = 1;
+    for (const Format& format : winograd_formats(problem, across_pixels, max_points)) {
+      if (spans_pixels(problem, format)) add_panel_widths(problem, format, winograd);
+    }
   }
   if (winograd.empty() && offer.no_winograd.empty()) {
     offer.no_winograd = is_quantized(problem.dtype)

@@ -21,7 +21,7 @@ class UnmaskLoads : public IRMutator {
 
 class PreferDenseVectors : public IRMutator {
  public:
-  explicit PreferDenseVectors(const Cpu& cpu) : cpu_(cpu) {}
+  PreferDenseVectors(const Cpu& cpu, std::string output) : cpu_(cpu), output_(std::move(output)) {}
 
  private:
   using IRMutator::visit;
@@ -38,13 +38,30 @@ class PreferDenseVectors : public IRMutator {
     return ramp != nullptr && !is_const(ramp->stride) ? ramp : nullptr;
   }
 
+  // A stage that reads the input gets its two versions as a whole. Within one loop, LLVM would
+  // prepare the general case's addresses on the fast path too.
+  Stmt visit(const ProducerConsumer* stage) override {
+    if (!stage->is_producer || input_is_dense_ || stage->name == output_)
+      return IRMutator::visit(stage);
+    const ScopedValue<bool> dense(input_is_dense_, true);
+    reads_input_ = false;
+    Stmt body = mutate(stage->body);
+    if (reads_input_) body = IfThenElse::make(pixel_stride_ == 1, body, stage->body);
+    return ProducerConsumer::make_produce(stage->name, body);
+  }
+
   Expr visit(const Load* load) override {
     const Ramp* ramp = run_time_ramp(load->index);
     if (ramp == nullptr) return IRMutator::visit(load);
     const bool masks = cpu_.has_masks || (cpu_.masks_float_loads && load->type.bits() == 32);
-    const auto [is_dense, predicate] = dense_case(ramp, load->predicate, masks);
-    const Expr dense = Load::make(load->type, load->name, Ramp::make(ramp->base, 1, ramp->lanes),
-                                  load->image, load->param, predicate, {});
+    auto [is_dense, predicate] = dense_case(ramp, load->predicate, masks);
+    if (input_is_dense_ && load->name == kInputBuffer) {
+      reads_input_ = true;
+      is_dense = simplify(substitute(pixel_stride_, 1, is_dense));
+    }
+    Expr dense = Load::make(load->type, load->name, Ramp::make(ramp->base, 1, ramp->lanes),
+                            load->image, load->param, predicate, {});
+    if (is_const_one(is_dense)) return dense;
     return Call::make(load->type, Call::if_then_else, {is_dense, dense, load}, Call::PureIntrinsic);
   }
 
@@ -83,6 +100,10 @@ class PreferDenseVectors : public IRMutator {
   }
 
   const Cpu& cpu_;
+  const std::string output_;
+  const Expr pixel_stride_ = Variable::make(Halide::Int(32), kInputBuffer + ".stride.1");
+  bool input_is_dense_ = false;
+  bool reads_input_ = false;
 };
 
 class CollapseParallelLoops : public IRMutator {
@@ -123,8 +144,8 @@ class CollapseParallelLoops : public IRMutator {
 
 }  // namespace
 
-Lowering::Pass prefer_dense_vectors(const Cpu& cpu) {
-  return [=](const Stmt& body) { return PreferDenseVectors(cpu).mutate(body); };
+Lowering::Pass prefer_dense_vectors(const Cpu& cpu, const std::string& output) {
+  return [=](const Stmt& body) { return PreferDenseVectors(cpu, output).mutate(body); };
 }
 
 Stmt collapse_parallel_loops(const Stmt& body) {

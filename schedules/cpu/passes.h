@@ -12,7 +12,7 @@ Halide::Internal::Stmt unmask_padded_loads(const Halide::Internal::Stmt& body);
 
 // Gives each vector access to the caller's tensors whose stride is known only at run time a
 // contiguous version. Where the CPU's masks are slow, only whole vectors take that.
-Lowering::Pass prefer_dense_vectors(const Cpu& cpu);
+Lowering::Pass prefer_dense_vectors(const Cpu& cpu, const std::string& output);
 
 // Makes one loop of directly nested parallel loops. Fusing them in the schedule instead would put
 // divisions into every bound, where Halide can no longer prove that a tile's size is constant.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <numeric>
 
 #include "schedules/cpu/cpu_schedule.h"
 
@@ -45,10 +46,8 @@ std::vector<int> up_to(std::vector<int> values, int limit) {
 }  // namespace
 
 int pixel_lanes_of(const Cpu& cpu, const Problem& problem, const Format& format) {
-  const bool across_pixels = problem.layout == Layout::NCHW &&
-                             format.algorithm == Algorithm::Direct &&
-                             format.lanes * format.parts * format.dot == 1 && !format.across_groups;
-  return across_pixels ? cpu.vector_bytes / (format.arithmetic == Arithmetic::F16 ? 2 : 4) : 1;
+  if (!spans_pixels(problem, format)) return 1;
+  return cpu.vector_bytes / (format.arithmetic == Arithmetic::F16 ? 2 : 4);
 }
 
 bool can_read_in_place(const Problem& problem, const Format& format, const Geometry& g) {
@@ -67,8 +66,8 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
   rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
   pixel_lanes = pixel_lanes_of(cpu, problem, format);
   register_width = knobs.at("register_width") * pixel_lanes;
-  block_width =
-      balanced_block(rows_x, register_width, knobs.at("block_width"), problem.width.dynamic);
+  block_width = balanced_block(rows_x, std::lcm(register_width, g.width.winograd.run),
+                               knobs.at("block_width"), problem.width.dynamic);
   unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
   prefetch_weights = cpu.has_prefetch && knobs.at("prefetch_weights") != 0;
   prefetch_images = cpu.has_prefetch && knobs.at("prefetch_images") != 0 &&
@@ -128,10 +127,10 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
            g.height.window.footprint(block_height);
   };
   if (staged_elements() > kMaxStagedElements) {
-    block_width = register_width;
+    block_width = std::lcm(register_width, g.width.winograd.run);
     block_height = register_height;
   }
-  prefetch_operands = winograd && prefetch_weights &&
+  prefetch_operands = winograd && pixel_lanes == 1 && prefetch_weights &&
                       staged_elements() * operand_bytes(format.arithmetic) > 0.7 * cpu.level2_bytes;
   blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) *
            (winograd ? 1 : problem.batch);
@@ -159,8 +158,8 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
              std::min(fitting, divide_up(rows_x, pixel_lanes)))},
       {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
        kMaxBlock,
-       up_to(winograd ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
-                      : std::vector{128, 16, 32, 64, 256, 512, 1024},
+       up_to(winograd && pixel_lanes == 1 ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
+                                          : std::vector{128, 16, 32, 64, 256, 512, 1024},
              rows_x)},
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)

@@ -8,7 +8,7 @@ namespace convc {
 void CpuEstimate::count_weights() {
   const double step_lines = 1.0 * format_.panel_width() * g_.step * operand_bytes_ / 64;
   const double span = 64 * step_lines * g_.steps() * g_.pieces();
-  const double tile_input = 1.0 * rows_ * g_.depth() * pieces_ * operand_bytes_;
+  const double tile_input = 1.0 * rows_ * t_.pixel_lanes * g_.depth() * pieces_ * operand_bytes_;
   const double reused = t_.panels_inside ? weight_bytes_ : span;
   const double lines = steps_ * step_lines;
   add(price::weights_from_level2, lines * miss_rate(reused + tile_input, cpu_.level1_bytes));

@@ -14,6 +14,7 @@ void LoopNest::arrange_winograd() {
   const RVar in_block("in_block");
   store_.split(o_.n, block_, in_block, t_.block_width, TailStrategy::GuardWithIf);
   share_panels((o_.n.extent() + t_.block_width - 1) / t_.block_width);
+  if (t_.pixel_lanes > 1) return arrange_winograd_across_pixels(in_block);
   // The last transform runs along y where there is one, and its outputs are stored together.
   const bool down = g_.height.points() > 1;
   const RVar unrolled = down ? o_.y : o_.x;
@@ -45,6 +46,59 @@ void LoopNest::arrange_winograd() {
   sum_in_registers({s_.total, tile_x});
   prefetch({".tile_x"}, t_.block_width / t_.register_width);
   transform_input();
+}
+
+// Each tile is a column, and every stage has vectors of neighbouring tiles.
+void LoopNest::arrange_winograd_across_pixels(const RVar& in_block) {
+  const int lanes = t_.pixel_lanes;
+  // An odd count of vectors keeps channels and points out of each other's cache sets.
+  const int pitch = (t_.block_width / lanes | 1) * lanes;
+  const RVar stored("stored");
+  store_.split(in_block, in_block, stored, lanes, TailStrategy::GuardWithIf)
+      .reorder(stored, o_.y, o_.x, o_.lane, in_block, o_.vector, panel_, group_, block_, share_)
+      .vectorize(stored)
+      .parallel(block_)
+      .parallel(share_);
+  Halide::Func results = before_stores();
+  results.compute_at(s_.output, in_block)
+      .store_in(MemoryType::Stack)
+      .reorder_storage(n, y)
+      .bound_extent(n, lanes)
+      .bound_storage(y, format_.tile_height)
+      .reorder(n, y)
+      .vectorize(n)
+      .unroll(y);
+
+  const Halide::Var tile_x("tile_x"), in_x("in_x"), pixel("pixel");
+  s_.total.compute_at(s_.output, panel_)
+      .reorder_storage(x, lane, vector, y, n)
+      .bound_storage(x, pitch)
+      .split(x, tile_x, in_x, t_.register_width, TailStrategy::RoundUp)
+      .vectorize(in_x, lanes)
+      .unroll(in_x)
+      .unroll(vector)
+      .never_partition_all();
+  sum_in_registers({s_.total, tile_x});
+  prefetch({".tile_x"}, t_.block_width / t_.register_width);
+
+  s_.winograd->transformed_input.compute_at(s_.output, group_)
+      .bound(piece_x, 0, g_.width.pieces())
+      .bound(piece_y, 0, g_.height.pieces())
+      .reorder_storage(tile, c)
+      .bound_storage(c, g_.depth())
+      .bound_storage(tile, pitch)
+      .split(tile, tile, pixel, lanes, TailStrategy::RoundUp)
+      .reorder(pixel, v, u, piece_x, piece_y, tile, c)
+      .vectorize(pixel)
+      .unroll(v)
+      .never_partition_all();
+  s_.winograd->samples.compute_at(s_.winograd->transformed_input, u)
+      .store_in(MemoryType::Stack)
+      .reorder_storage(tile, j)
+      .reorder(tile, j)
+      .vectorize(tile)
+      .unroll(j)
+      .never_partition_all();
 }
 
 void LoopNest::transform_input() {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "generators/geometry.h"
 #include "tests/kernels/support.h"
 
 namespace convc {
@@ -140,6 +141,32 @@ TEST_CASE("run-time sizes work with each algorithm, in both layouts", "[sizes]")
       problems.push_back(problem.residual ? problem : variant_of(problem, index + problems.size()));
     }
     check_library(library_of(target, problems));
+  });
+}
+
+TEST_CASE("NCHW verifies with vectors across pixels and across channels", "[sizes]") {
+  const std::vector<std::string> layers = {
+      R"("input": [2, 5, 9, 21], "out_channels": 6, "kernel": 3, "pads": 1, "residual": true)",
+      R"("input": [1, 6, "?", "?"], "typical": [1, 6, 7, 37], "out_channels": 2, "groups": 2,
+         "op": "conv_transpose", "kernel": 5, "strides": 2, "pads": 1, "dtype": "f16")"};
+  for_each_target(Which::Distinct, [&](const Target& target, int index) {
+    Library library{"planes", target, {}};
+    for (const Algorithm algorithm : {Algorithm::Direct, Algorithm::Winograd}) {
+      for (const bool across_pixels : {false, true}) {
+        const std::size_t turn = index + library.kernels.size() / 2 + (across_pixels ? 1 : 0);
+        Problem problem = problem_from(R"("layout": "nchw", )" + layers[turn % 2]);
+        problem.name += std::to_string(library.kernels.size());
+        problem.algorithm = algorithm;
+        const std::vector<Candidate> plans = rank_plans(problem, target.schedules.back());
+        const auto chosen = std::find_if(plans.begin(), plans.end(), [&](const Candidate& one) {
+          return spans_pixels(problem, one.plan.format) == across_pixels;
+        });
+        if (target.uses_opencl && chosen == plans.end()) continue;  // it offers only some
+        REQUIRE(chosen != plans.end());
+        library.kernels.push_back({{problem, {}}, {chosen->plan}});
+      }
+    }
+    check_library(library);
   });
 }
 
