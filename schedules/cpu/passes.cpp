@@ -55,7 +55,7 @@ class PreferDenseVectors : public IRMutator {
     if (ramp == nullptr) return IRMutator::visit(load);
     const bool masks = cpu_.has_masks || (cpu_.masks_float_loads && load->type.bits() == 32);
     auto [is_dense, predicate] = dense_case(ramp, load->predicate, masks);
-    if (input_is_dense_ && load->name == kInputBuffer) {
+    if (input_is_dense_ && equal(ramp->stride, pixel_stride_)) {
       reads_input_ = true;
       is_dense = simplify(substitute(pixel_stride_, 1, is_dense));
     }

@@ -66,9 +66,18 @@ Stmt fetch(const Expr& address) {
       Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
 }
 
+// Images are asked through their descriptors, since Halide unpacks only the fields that it uses.
+Expr descriptor(const std::string& name) {
+  return Variable::make(Halide::type_of<halide_buffer_t*>(), name + ".buffer");
+}
+
 Expr buffer_field(const std::string& name, const char* getter, int axis) {
-  const Expr buffer = Variable::make(Halide::type_of<halide_buffer_t*>(), name + ".buffer");
-  return wide(Call::make(Halide::Int(32), getter, {buffer, axis}, Call::Extern));
+  return wide(Call::make(Halide::Int(32), getter, {descriptor(name), axis}, Call::Extern));
+}
+
+Expr image_address(const std::string& name) {
+  return Halide::reinterpret<std::int64_t>(
+      Call::make(Halide::Handle(), Call::buffer_get_host, {descriptor(name)}, Call::Extern));
 }
 
 // Elements from the first to the last, over the axes from `first_axis` up.
@@ -122,7 +131,7 @@ class AddPrefetches : public IRMutator {
     const auto locate = [&](const std::string& buffer, const Prefetch::Slice& slice) {
       const Expr bytes = image_span(buffer, slice.planes > 1 ? 1 : 0) * p_.element_bytes;
       const Expr start =
-          address_of(buffer) + bytes / wide(loop->extent) * wide(index + p_.blocks_ahead);
+          image_address(buffer) + bytes / wide(loop->extent) * wide(index + p_.blocks_ahead);
       body = LetStmt::make(buffer + ".next_slice", start, body);
       body =
           LetStmt::make(buffer + ".plane_bytes",

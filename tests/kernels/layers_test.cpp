@@ -125,6 +125,14 @@ TEST_CASE("a depthwise transposed layer of several panels can read a copy of its
   check_library({"depthwise", target, {{{problem, {}}, choose_plans(problem, target, settings)}}});
 }
 
+TEST_CASE("a layer that reads nothing but padding builds with prefetches") {
+  const Problem problem = problem_from(R"("input": [1, 2, 11, 8], "out_channels": 33,
+      "kernel": [1, 3], "strides": [4, 1], "pads": [1, 3, 0, 2], "algorithm": "direct")");
+  const Target& target = find_target("host");
+  const Settings settings = {{"prefetch_images", "1"}, {"copy_input", "1"}};
+  check_library({"padding", target, {{{problem, {}}, choose_plans(problem, target, settings)}}});
+}
+
 TEST_CASE("run-time sizes work with each algorithm, in both layouts", "[sizes]") {
   const std::vector<std::string> layers = {
       R"("out_channels": 10, "kernel": [3, 4], "strides": [2, 3], "pads": "same")",
