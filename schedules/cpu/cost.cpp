@@ -151,8 +151,7 @@ void CpuEstimate::count_product() {
   if (t_.unroll_pieces > 1) input_loads *= shared(g_.height.window, t_.register_height);
   if (format_.across_groups) input_loads *= format_.vectors;
   const double loads = input_loads + format_.vectors;
-  double live = sums + format_.vectors + (by_lane ? rows_ + 2 + std::max(rows_ - 8, 0) : 1) +
-                (adds_apart ? 1 : 0);
+  double live = sums + format_.vectors + (by_lane ? rows_ + 2 : 1) + (adds_apart ? 1 : 0);
   // Two versions of the loop must agree on where the sums are, which takes some slack.
   if (!winograd_ && t_.has_interior && border_ > 0) live += 2;
   if (across_pixels) live = sums + std::min(rows_, format_.vectors) + 1;
@@ -173,6 +172,9 @@ void CpuEstimate::count_product() {
   add(price::multiply_cycles, multiply_cycles_);
   add(price::near_latency, steps_ * std::max(12 - sums, 0.0));
   add(price::spills, steps_ * std::max(live - cpu_.registers, 0.0));
+  // With many rows, LLVM loads each step's weights early and spills though the registers would do.
+  const int most_rows = format_.arithmetic == Arithmetic::F16 ? 5 : 7;
+  if (by_lane) add(price::spills, steps_ * std::max(rows_ - most_rows, 0));
   const bool loads_vectors = format_.across_groups || format_.parts > 1 || across_pixels;
   add(loads_vectors ? price::vector_loads : price::broadcast_loads, steps_ * input_loads);
   // With every tap unrolled, a depthwise panel's weights stay in registers from tile to tile.

@@ -63,6 +63,9 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
   const AxisMap rows = map_axis(problem, problem.height, false);
   const int phases = rows.phases * map_axis(problem, problem.width, false).phases;
   const bool fills_lanes = problem.group_outputs() % base.lanes == 0;
+  // Each part of an F16 sum is widened on its own, which costs more than a few idle lanes.
+  const bool needs_no_parts =
+      fills_lanes || (base.arithmetic == Arithmetic::F16 && problem.group_outputs() > base.lanes);
   std::vector<Format> kinds;
   if (problem.groups > 1 && !fills_lanes) {
     Format format = base;
@@ -70,7 +73,7 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
     if (base.dot == 1) kinds.push_back(format);
   }
   for (Format format = base; format.lanes >= 1; format.lanes /= 2, format.parts *= 2) {
-    if (format.parts > 1 && (fills_lanes || format.parts * base.dot > problem.group_inputs()))
+    if (format.parts > 1 && (needs_no_parts || format.parts * base.dot > problem.group_inputs()))
       break;
     kinds.push_back(format);
     if (phases > 1 && (!fills_lanes || rows.taps == 1 || format.parts == 1)) {
