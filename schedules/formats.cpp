@@ -74,7 +74,7 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
     return exact ? "" : "its integer sums could overflow";
   }
   double budget = format.arithmetic == Arithmetic::F16 ? kF16ErrorBudget : kF32ErrorBudget;
-  if (format.arithmetic == Arithmetic::F32 && saturates(problem.activation)) budget /= 2;
+  if (saturates(problem.activation)) budget /= 2;
   if (expected_winograd_error(problem, format) <= budget) return "";
   return "its rounding error could exceed the bound";
 }

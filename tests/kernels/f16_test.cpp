@@ -120,6 +120,12 @@ TEST_CASE("fast F16 uses half arithmetic and keeps its bounds over 20,000 terms"
   check_library(library);
 }
 
+TEST_CASE("fast Winograd keeps its bounds before an activation that saturates", "[f16]") {
+  const Problem layer = problem_from(R"("dtype": "f16", "precision": "fast", "activation": "tanh",
+      "input": [1, 24, 24, 64], "out_channels": 16, "kernel": 3, "pads": 1, "algorithm": "winograd")");
+  check_library(library_of(find_target("arm-neon-f16"), {layer}));
+}
+
 TEST_CASE("accurate direct F16 agrees between x86, Arm and OpenCL", "[f16]") {
   const Problem layer = problem_from(R"("dtype": "f16", "input": [1, 9, 9, 96], "out_channels": 24,
                                         "kernel": 3, "pads": 1, "algorithm": "direct")");
