@@ -199,6 +199,10 @@ void CpuEstimate::count_product() {
   add(price::inner_loops, inner_loops);
   add(price::tiles, tiles_);
   if (format_.parts > 1) add(price::part_additions, tiles_ * sums);
+  // A row's odd vector is added up with an instruction that reaches only 16 registers, and LLVM
+  // may then confine all sums to those.
+  if (format_.parts == 2 && cpu_.has_masks && t_.register_width * format_.vectors % 2 == 1)
+    add(price::spills, steps_ * std::max(sums - 14, 0.0));
   if (!t_.staged && !winograd_) count_reads_in_place(input_loads, inner_loops, unrolled);
 }
 
@@ -274,7 +278,9 @@ void CpuEstimate::count_direct() {
   }
   add(price::copied_vectors, vectors);
   add(price::copies_beyond_level1, vectors * miss_rate(block_bytes_, cpu_.level1_bytes));
-  add(price::copies_beyond_level2, vectors * miss_rate(block_bytes_, cpu_.level2_bytes));
+  // The copy shares the cache with its original and with a panel's weights.
+  const double held = 2 * block_bytes_ + weight_bytes_ / g_.panels;
+  add(price::copies_beyond_level2, vectors * miss_rate(held, cpu_.level2_bytes));
 }
 
 void CpuEstimate::count_transforms() {

@@ -32,6 +32,7 @@ void LoopNest::arrange() {
   // Every guard is a cheap, predictable branch; peeling them would multiply the code.
   store_.never_partition_all();
   lowering_.passes.emplace_back(unmask_padded_loads);
+  if (s_.winograd) lowering_.passes.emplace_back(hoist_divisions);
   if (t_.reads_planes || t_.writes_planes)
     lowering_.passes.push_back(prefer_dense_vectors(cpu_, s_.output.name()));
 }

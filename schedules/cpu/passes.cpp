@@ -106,6 +106,48 @@ class PreferDenseVectors : public IRMutator {
   bool reads_input_ = false;
 };
 
+class HoistDivisions : public IRMutator {
+  using IRMutator::visit;
+
+  struct OpenLet {
+    std::string name;
+    std::map<Expr, std::string, IRDeepCompare> quotients;
+  };
+
+  Stmt visit(const LetStmt* let) override {
+    const Expr value = mutate(let->value);
+    lets_.push_back({let->name, {}});
+    Stmt body = mutate(let->body);
+    for (const auto& [quotient, name] : lets_.back().quotients)
+      body = LetStmt::make(name, quotient, body);
+    lets_.pop_back();
+    return LetStmt::make(let->name, value, body);
+  }
+
+  // Null unless the operand is the name of an enclosing let.
+  OpenLet* definition(const Expr& operand) {
+    const auto* variable = operand.as<Variable>();
+    for (auto let = lets_.rbegin(); variable != nullptr && let != lets_.rend(); ++let) {
+      if (let->name == variable->name) return &*let;
+    }
+    return nullptr;
+  }
+
+  template <typename Division>
+  Expr visit_division(const Division* division) {
+    OpenLet* top = definition(division->a);
+    OpenLet* bottom = definition(division->b);
+    if (top == nullptr || bottom == nullptr) return IRMutator::visit(division);
+    std::string& name = std::max(top, bottom)->quotients[division];
+    if (name.empty()) name = unique_name("quotient");
+    return Variable::make(division->type, name);
+  }
+  Expr visit(const Div* division) override { return visit_division(division); }
+  Expr visit(const Mod* division) override { return visit_division(division); }
+
+  std::vector<OpenLet> lets_;
+};
+
 class CollapseParallelLoops : public IRMutator {
   using IRMutator::visit;
 
@@ -146,6 +188,10 @@ class CollapseParallelLoops : public IRMutator {
 
 Lowering::Pass prefer_dense_vectors(const Cpu& cpu, const std::string& output) {
   return [=](const Stmt& body) { return PreferDenseVectors(cpu, output).mutate(body); };
+}
+
+Stmt hoist_divisions(const Stmt& body) {
+  return HoistDivisions().mutate(body);
 }
 
 Stmt collapse_parallel_loops(const Stmt& body) {

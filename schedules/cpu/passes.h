@@ -14,6 +14,10 @@ Halide::Internal::Stmt unmask_padded_loads(const Halide::Internal::Stmt& body);
 // contiguous version. Where the CPU's masks are slow, only whole vectors take that.
 Lowering::Pass prefer_dense_vectors(const Cpu& cpu, const std::string& output);
 
+// Divides by a run-time size once, where both operands become known. LLVM leaves a division in
+// its loop or branch, since it might trap.
+Halide::Internal::Stmt hoist_divisions(const Halide::Internal::Stmt& body);
+
 // Makes one loop of directly nested parallel loops. Fusing them in the schedule instead would put
 // divisions into every bound, where Halide can no longer prove that a tile's size is constant.
 Halide::Internal::Stmt collapse_parallel_loops(const Halide::Internal::Stmt& body);
