@@ -77,6 +77,7 @@ constexpr double operands_from_memory = 1.4;
 constexpr double images_from_level3 = 0.57;
 constexpr double images_from_memory = 7.1;
 constexpr double image_lines = 0.31;
+constexpr double unordered_lines = 1;
 constexpr double strided_lines = 0.72;
 constexpr double strided_level1_lines = 0.14;
 constexpr double plane_lines = 2.6;

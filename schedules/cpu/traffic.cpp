@@ -56,6 +56,13 @@ void CpuEstimate::count_images() {
   const double beyond_level2 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes);
   const double beyond_level3 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level3_bytes);
   const double streamed = beyond_level2 + 2 * beyond_level3;
+  const double busy = std::min(multiply_cycles_ / (10 * lines), 1.0);
+  if (!winograd_ && !t_.staged && !format_.across_groups) {
+    // A long tile visits its pixels' lines out of order, which hardware prefetch cannot follow.
+    const double pixel_bytes = problem_.in_channels * size_of(problem_.dtype);
+    const double disorder = std::clamp(rows_ * (pixel_bytes - 64) / 768 - 1, 0.0, 3.0);
+    add(price::unordered_lines, streamed * disorder * std::max(1 - 2 * busy, 0.0));
+  }
   double hidden = 0;
   if (t_.prefetch_images) {
     add(price::prefetches, std::max(lines, 2 * iterations_));
@@ -64,8 +71,8 @@ void CpuEstimate::count_images() {
   }
   if (t_.prefetch_images && t_.blocks > 2) {
     // A prefetched block must survive in the cache until its turn, and needs arithmetic to hide it.
-    hidden = (1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2) *
-             std::min(multiply_cycles_ / (10 * lines), 1.0);
+    hidden =
+        (1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2) * busy;
   }
   add(price::images_from_level3, beyond_level2 * (1 - hidden));
   add(price::images_from_memory, beyond_level3 * (1 - hidden));
