@@ -1,0 +1,1 @@
+"""Times whole models beside ONNX Runtime, OpenVINO and ncnn. scripts/bench --whole runs it."""
