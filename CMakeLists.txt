@@ -23,18 +23,17 @@ foreach(dependency IN LISTS CONVC_DEPENDENCIES)
   find_package(${dependency} REQUIRED)
 endforeach()
 
-add_subdirectory(spec)
-add_subdirectory(reference)
-add_subdirectory(runtime)
-add_subdirectory(generators)
-add_subdirectory(schedules)
-add_subdirectory(compiler)
-add_subdirectory(harness)
-add_subdirectory(analysis)
-add_subdirectory(tuner)
-add_subdirectory(halide_generators)
-add_subdirectory(importer)
-add_subdirectory(cli)
+# Each folder uses only those before it.
+foreach(folder IN ITEMS
+    runtime
+    core/support core/layer core/reference
+    generators/conv
+    schedules
+    compiler/onnx compiler/plan compiler/codegen
+    tools/harness tools/analysis tools/tuner tools/halide tools/cli)
+  add_subdirectory(${folder})
+endforeach()
+include(cmake/first_release_names.cmake)
 add_executable(convc::convc ALIAS convc)
 
 if(CONVC_INSTALL)

@@ -5,7 +5,7 @@ include(GNUInstallDirs)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/convc")
 set(private_libdir "${CMAKE_INSTALL_LIBDIR}/convc")
-# The tool's headers are included as "spec/plan.h", so they stay out of the system's search path.
+# The tool's headers are included as "core/layer/plan.h", so they stay out of the system's search path.
 set(private_includedir "${CMAKE_INSTALL_INCLUDEDIR}/convc-tool")
 
 # The tool, with every shared library that a bare Linux system lacks. Unlike a RUNPATH, an RPATH
@@ -39,6 +39,8 @@ foreach(component IN LISTS components)
   install(DIRECTORY "${folder}/" DESTINATION "${private_includedir}/${relative_folder}"
           FILES_MATCHING PATTERN "*.h")
 endforeach()
+install(TARGETS ${CONVC_FORWARDING_TARGETS} EXPORT convc-schedules-targets)
+install(DIRECTORY "${CONVC_FORWARDING_HEADERS}/" DESTINATION "${private_includedir}")
 install(EXPORT convc-schedules-targets NAMESPACE convc:: DESTINATION "${package_dir}")
 install(DIRECTORY runtime/include/ TYPE INCLUDE)
 

@@ -7,6 +7,6 @@ convc_component(schedules
           cpu/cost.cpp cpu/offer.cpp cpu/tiling.cpp cpu/traffic.cpp
           arm/arm.cpp cpp/cpp.cpp x86/x86.cpp
           opencl/cost.cpp opencl/offer.cpp opencl/tiling.cpp
-  PUBLIC convc_generators
+  PUBLIC convc_conv
   PRIVATE convc_runtime)
 convc_use_halide_header(convc_schedules ${lowering})

@@ -7,9 +7,9 @@
 #include <set>
 #include <tuple>
 
-#include "generators/geometry.h"
-#include "generators/requantization.h"
-#include "generators/winograd_matrices.h"
+#include "generators/conv/geometry.h"
+#include "generators/conv/requantization.h"
+#include "generators/conv/winograd_matrices.h"
 
 namespace convc {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spec/plan.h"
+#include "core/layer/plan.h"
 
 namespace convc {
 

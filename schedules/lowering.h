@@ -1,7 +1,7 @@
 // What Schedule::apply works on.
 #pragma once
 
-#include "generators/stages.h"
+#include "generators/conv/stages.h"
 
 namespace convc {
 

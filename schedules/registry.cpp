@@ -2,11 +2,11 @@
 
 #include <climits>
 
-#include "generators/geometry.h"
+#include "core/support/error.h"
+#include "generators/conv/geometry.h"
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/opencl/opencl_schedule.h"
 #include "schedules/schedule.h"
-#include "spec/error.h"
 
 namespace convc {
 namespace {

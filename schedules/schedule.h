@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "spec/plan.h"
+#include "core/layer/plan.h"
 
 namespace convc {
 

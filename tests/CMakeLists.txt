@@ -8,7 +8,7 @@ find_package(Catch2 REQUIRED)
 function(convc_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;TAGS")
   add_executable(test_${name} ${arg_SOURCES})
-  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} convc_spec Catch2::Catch2WithMain)
+  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} convc_layer Catch2::Catch2WithMain)
   target_compile_definitions(test_${name} PRIVATE "CONVC_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
   # The time goes into the code under test, and Catch2's macros are slow to optimise.
   target_compile_options(test_${name} PRIVATE -O0)
@@ -30,7 +30,7 @@ convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
-  LIBRARIES convc_cli convc_generators ${CMAKE_DL_LIBS}
+  LIBRARIES convc_cli convc_conv ${CMAKE_DL_LIBS}
   TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
 convc_test(cli SOURCES cli/cli_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")

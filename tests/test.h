@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "spec/array.h"
-#include "spec/error.h"
-#include "spec/spec.h"
+#include "core/layer/array.h"
+#include "core/layer/spec.h"
+#include "core/support/error.h"
 
 namespace convc {
 

@@ -1,8 +1,8 @@
 // convc with one more target, `rows`: direct F32 convolution on AVX2, one output row to a task.
-#include "cli/cli.h"
-#include "compiler/targets.h"
+#include "compiler/plan/targets.h"
 #include "schedules/lowering.h"
 #include "schedules/schedule.h"
+#include "tools/cli/cli.h"
 
 using namespace convc;
 

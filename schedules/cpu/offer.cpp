@@ -1,8 +1,8 @@
 // The Formats that a CPU offers.
 #include <algorithm>
 
-#include "generators/geometry.h"
-#include "generators/winograd_matrices.h"
+#include "generators/conv/geometry.h"
+#include "generators/conv/winograd_matrices.h"
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/formats.h"
 

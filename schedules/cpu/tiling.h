@@ -9,7 +9,7 @@
 //       Winograd: transform the sums back, apply the epilogue and store
 #pragma once
 
-#include "generators/geometry.h"
+#include "generators/conv/geometry.h"
 #include "schedules/cpu/cpu.h"
 
 namespace convc {

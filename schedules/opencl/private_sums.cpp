@@ -1,7 +1,7 @@
 #include <map>
 
+#include "core/support/error.h"
 #include "schedules/opencl/passes.h"
-#include "spec/error.h"
 
 namespace convc {
 namespace {

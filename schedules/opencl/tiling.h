@@ -11,7 +11,7 @@
 
 #include <array>
 
-#include "generators/geometry.h"
+#include "generators/conv/geometry.h"
 
 namespace convc {
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <sstream>
 
-#include "spec/files.h"
-#include "spec/json_field.h"
-#include "spec/process.h"
+#include "core/support/files.h"
+#include "core/support/json_field.h"
+#include "core/support/process.h"
 #include "tests/cli/workspace.h"
 
 namespace convc {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <map>
 
-#include "spec/files.h"
-#include "spec/process.h"
+#include "core/support/files.h"
+#include "core/support/process.h"
 #include "tests/test.h"
 
 namespace convc {

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <map>
 
-#include "harness/difference.h"
-#include "harness/verification.h"
 #include "tests/test.h"
+#include "tools/harness/difference.h"
+#include "tools/harness/verification.h"
 
 namespace convc {
 namespace {

@@ -1,11 +1,11 @@
 // The reference against values worked out from the definitions.
-#include "reference/reference.h"
+#include "core/reference/reference.h"
 
 #include <cmath>
 
-#include "harness/random_data.h"
-#include "reference/requantize.h"
+#include "core/reference/requantize.h"
 #include "tests/test.h"
+#include "tools/harness/random_data.h"
 
 namespace convc {
 namespace {

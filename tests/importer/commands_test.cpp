@@ -1,9 +1,9 @@
 // ONNX models on the command line, and ONNX's own test cases.
 #include <cmath>
 
-#include "importer/geometry.h"
-#include "importer/tensors.h"
-#include "spec/process.h"
+#include "compiler/onnx/geometry.h"
+#include "compiler/onnx/tensors.h"
+#include "core/support/process.h"
 #include "tests/importer/model_file.h"
 
 namespace convc {

@@ -1,7 +1,7 @@
 // External data, supplied constants, and the refusal of damaged or unsupported models.
 #include <random>
 
-#include "spec/error.h"
+#include "core/support/error.h"
 #include "tests/importer/model_file.h"
 
 namespace convc {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "importer/importer.h"
-#include "spec/files.h"
+#include "compiler/onnx/importer.h"
+#include "core/support/files.h"
 #include "tests/test.h"
 
 namespace convc {

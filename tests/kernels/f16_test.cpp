@@ -1,9 +1,9 @@
 // F16: ranges, conversions, and agreement between targets.
 #include <cmath>
 
-#include "harness/difference.h"
 #include "runtime/include/convc/half.h"
 #include "tests/kernels/support.h"
+#include "tools/harness/difference.h"
 
 namespace convc {
 namespace {

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "generators/geometry.h"
+#include "compiler/codegen/backend.h"
+#include "generators/conv/geometry.h"
 #include "tests/kernels/support.h"
 
 namespace convc {
@@ -169,7 +170,8 @@ TEST_CASE("NCHW verifies with vectors across pixels and across channels", "[size
         const auto chosen = std::find_if(plans.begin(), plans.end(), [&](const Candidate& one) {
           return spans_pixels(problem, one.plan.format) == across_pixels;
         });
-        if (target.uses_opencl && chosen == plans.end()) continue;  // it offers only some
+        if (backend_of(target).has_device() && chosen == plans.end())
+          continue;  // it offers only some
         REQUIRE(chosen != plans.end());
         library.kernels.push_back({{problem, {}}, {chosen->plan}});
       }

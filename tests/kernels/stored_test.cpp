@@ -1,6 +1,6 @@
 // What users stored with the first release must keep working.
-#include "compiler/pipelines.h"
-#include "spec/files.h"
+#include "compiler/codegen/pipelines.h"
+#include "core/support/files.h"
 #include "tests/kernels/support.h"
 
 namespace convc {

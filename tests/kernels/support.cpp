@@ -1,4 +1,5 @@
 #include "tests/kernels/support.h"
+#include "compiler/codegen/backend.h"
 
 #include <dlfcn.h>
 
@@ -38,9 +39,9 @@ void for_each_target(Which which, const std::function<void(const Target&, int)>&
   int index = 0;
   for (const Target& target : all_targets()) {
     if (is_combined(target) != (which == Which::Combined)) continue;
-    if (which == Which::Native && (is_foreign(target) || target.uses_opencl)) continue;
+    if (which == Which::Native && (is_foreign(target) || backend_of(target).has_device())) continue;
     DYNAMIC_SECTION(target.name) {
-      if (is_foreign(target) && target.uses_opencl) {
+      if (is_foreign(target) && backend_of(target).has_device()) {
         WARN("not run: the emulator has no OpenCL driver");
       } else if (!is_foreign(target) && !runs_natively(target)) {
         WARN("not run: this machine cannot run the target");

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "cli/built_library.h"
-#include "compiler/planner.h"
-#include "compiler/targets.h"
-#include "harness/verification.h"
+#include "compiler/plan/planner.h"
+#include "compiler/plan/targets.h"
 #include "tests/test.h"
+#include "tools/cli/execution_options.h"
+#include "tools/harness/verification.h"
 
 namespace convc {
 

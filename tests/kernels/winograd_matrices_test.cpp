@@ -1,4 +1,4 @@
-#include "generators/winograd_matrices.h"
+#include "generators/conv/winograd_matrices.h"
 
 #include <cmath>
 

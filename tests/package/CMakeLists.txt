@@ -15,7 +15,8 @@ function(add_package_test name)
 endfunction()
 
 add_package_test(install FIXTURES_SETUP installed_package)
-foreach(name IN ITEMS combined cross custom_schedule examples fetch_with_tool halide_app regeneration)
+foreach(name IN ITEMS combined cross custom_schedule examples fetch_with_tool first_release halide_app
+                      regeneration)
   add_package_test(${name} FIXTURES_REQUIRED installed_package)
 endforeach()
 foreach(name IN ITEMS archive fetch_and_build fetch_cross)

@@ -3,17 +3,17 @@
 include("${PROJECT_SOURCE_DIR}/cmake/sanitizers.cmake")
 
 function(add_sanitized_test name)
-  convc_add_sanitized_twin(test_${name} spec ${ARGN})
+  convc_add_sanitized_twin(test_${name} support layer ${ARGN})
   add_test(NAME ${name}.sanitized COMMAND test_${name}_sanitized)
   set_tests_properties(${name}.sanitized PROPERTIES LABELS sanitized)
 endfunction()
 
 add_sanitized_test(spec)
 add_sanitized_test(harness reference harness)
-add_sanitized_test(importer importer)
+add_sanitized_test(importer onnx)
 
 # The C runtime and the runner are built for each library, so --cc instruments them.
-convc_add_sanitized_twin(convc spec reference harness importer runtime)
+convc_add_sanitized_twin(convc support layer reference harness onnx runtime)
 list(JOIN CONVC_SANITIZER_FLAGS " " flags)
 add_test(NAME verify.sanitized
   COMMAND convc_sanitized verify "${CMAKE_CURRENT_SOURCE_DIR}/layers.json" --threads 2

@@ -1,5 +1,5 @@
 // Arrays, files and child processes.
-#include "spec/files.h"
+#include "core/support/files.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "spec/process.h"
+#include "core/support/process.h"
 #include "tests/test.h"
 
 namespace convc {

@@ -1,10 +1,10 @@
-#include "spec/spec.h"
+#include "core/layer/spec.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
-#include "spec/files.h"
+#include "core/support/files.h"
 #include "tests/test.h"
 
 namespace convc {

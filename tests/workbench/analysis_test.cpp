@@ -1,9 +1,9 @@
-#include "analysis/hot_loop.h"
-#include "analysis/report.h"
-#include "analysis/throughput.h"
-#include "compiler/targets.h"
-#include "spec/json_field.h"
+#include "compiler/plan/targets.h"
+#include "core/support/json_field.h"
 #include "tests/cli/workspace.h"
+#include "tools/analysis/hot_loop.h"
+#include "tools/analysis/report.h"
+#include "tools/analysis/throughput.h"
 
 namespace convc {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "compiler/targets.h"
+#include "compiler/plan/targets.h"
 #include "tests/cli/workspace.h"
-#include "tuner/rematch.h"
-#include "tuner/tuned_plans.h"
-#include "tuner/tuner.h"
-#include "tuner/tuning_file.h"
+#include "tools/tuner/rematch.h"
+#include "tools/tuner/tuned_plans.h"
+#include "tools/tuner/tuner.h"
+#include "tools/tuner/tuning_file.h"
 
 namespace convc {
 namespace {

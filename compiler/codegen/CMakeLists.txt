@@ -1,0 +1,18 @@
+set(lowering
+  library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
+  cpp/cpp_backend.cpp cpu/cpu_backend.cpp
+  opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp)
+convc_component(codegen
+  SOURCES backend.cpp header.cpp manifest.cpp packed_layout.cpp runtime_sources.cpp wrapper.cpp
+          ${lowering}
+  PUBLIC convc_plan convc_runtime
+  PRIVATE convc_schedules nlohmann_json::nlohmann_json)
+convc_use_halide_header(convc_codegen ${lowering})
+
+convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
+  include/convc/convc.h include/convc/half.h include/convc/openmp.h include/convc/view.hpp
+  src/buffers.c src/cpu_features.h src/errors.c src/layer.h src/packed.c src/run.c src/tasks.c
+  src/tensors.c
+  include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
+  src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
+  src/opencl/program.c src/opencl/program.h)

@@ -1,0 +1,25 @@
+#include "compiler/codegen/backend.h"
+
+#include "compiler/codegen/cpp/cpp_backend.h"
+#include "compiler/codegen/opencl/opencl_backend.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+const CpuBackend kCpu;
+const OpenclBackend kOpencl;
+const CppBackend kCpp;
+
+}  // namespace
+
+const Backend& backend_of(const Target& target) {
+  if (target.uses_opencl) return kOpencl;
+  return target.processor == Processor::Any ? kCpp : kCpu;
+}
+
+const Backend& backend_of(const Platform& platform) {
+  return platform.uses_opencl ? kOpencl : kCpu;
+}
+
+}  // namespace convc

@@ -1,0 +1,119 @@
+#include "compiler/codegen/cpu/cpu_backend.h"
+
+#include <fmt/format.h>
+
+#include <regex>
+
+#include "compiler/codegen/pipelines.h"
+#include "compiler/codegen/runtime_sources.h"
+#include "compiler/codegen/wrapper.h"
+#include "core/support/files.h"
+#include "runtime/src/cpu_features.h"
+#include "schedules/lowering.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+using Halide::OutputFileType;
+
+// Halide's VNNI target permits more than VNNI; see x86_avx512_vnni().
+std::uint32_t further_features(const std::string& assembly) {
+  static const std::regex ice_lake(
+      "vperm(i2|t2)?b|vpmultishiftqb|vpsh[lr]dv?[wdq]|vp(compress|expand)[bw]|vpmadd52.*|"
+      "vpopcnt.|vpshufbitqmb|v?gf2p8.*");
+  static const std::regex sse4a("extrq|insertq|movnts[sd]");
+  std::set<std::string> mnemonics;
+  std::istringstream lines(assembly);
+  for (std::string word, rest; lines >> word; std::getline(lines, rest)) mnemonics.insert(word);
+  std::uint32_t features = 0;
+  for (const std::string& mnemonic : mnemonics) {
+    if (std::regex_match(mnemonic, ice_lake)) features |= CONVC_RT_ICE_LAKE;
+    if (std::regex_match(mnemonic, sse4a)) features |= CONVC_RT_SSE4A;
+  }
+  return features;
+}
+
+BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& plan,
+                     std::size_t index, const std::string& stem) {
+  const std::string object_stem = (build.work / fmt::format("{}_{}", stem, index)).string();
+  const std::string emitted =
+      (build.outputs / fmt::format("{}.{}", problem.name, plan.schedule)).string();
+  lower_pack(problem, plan, pack_symbol(problem, index))
+      .compile({{OutputFileType::object, object_stem + "_pack.o"}});
+
+  const RunPipeline run =
+      lower_run(problem, plan, run_symbol(problem, index), build.options.assertions);
+  BuiltPlan built{run.scratch.shared, run.scratch.task,
+                  find_schedule(plan.schedule).platform().cpu_features, run.program};
+  if (build.emits("opencl")) replace_file(emitted + ".cl", run.program.source);
+  const bool inspect = (built.cpu_features & CONVC_RT_VNNI) != 0;
+  std::map<OutputFileType, std::string> files = {{OutputFileType::object, object_stem + "_run.o"}};
+  if (inspect) files[OutputFileType::assembly] = object_stem + ".s";
+  if (build.emits("asm")) files[OutputFileType::assembly] = emitted + ".s";
+  if (build.emits("stmt_html")) files[OutputFileType::stmt_html] = emitted + ".html";
+  run.module.compile(files);
+  if (inspect) built.cpu_features |= further_features(read_file(files[OutputFileType::assembly]));
+  return built;
+}
+
+void build_kernel(const Build& build, const PlannedKernel& kernel, const std::string& stem) {
+  const Problem& problem = kernel.kernel.problem;
+  std::vector<BuiltPlan> built;
+  for (std::size_t i = 0; i < kernel.plans.size(); ++i) {
+    built.push_back(build_plan(build, problem, kernel.plans[i], i, stem));
+  }
+  build.compile(stem + ".c", backend_of(build.library.target).wrapper_preamble() +
+                                 wrapper_source(kernel, built));
+  if (!kernel.kernel.constants) return;
+  replace_file(build.work / (stem + ".bin"),
+               pack_on_host(problem, kernel.plans, *kernel.kernel.constants));
+  build.compile(
+      stem + "_weights.s",
+      fmt::format(
+          ".section .rodata\n.balign 64\n.globl {0}\n.hidden {0}\n{0}:\n.incbin \"{1}.bin\"\n"
+          ".section .note.GNU-stack,\"\",%progbits\n",
+          embedded_symbol(problem), stem));
+}
+
+}  // namespace
+
+HalfCodec CpuBackend::half_codec(const Platform& platform) const {
+  return platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic();
+}
+
+void CpuBackend::finish(const std::string& /*kernel*/, Lowering& lowering,
+                        RunResources& resources) const {
+  lowering.passes.emplace_back([&](const Halide::Internal::Stmt& body) {
+    return place_in_workspace(body, resources.scratch);
+  });
+}
+
+std::string CpuBackend::wrapper_preamble() const {
+  return runtime_declarations();
+}
+
+std::vector<Job> native_jobs(const Build& build) {
+  std::vector<Job> jobs;
+  for (const PlannedKernel& kernel : build.library.kernels) {
+    jobs.push_back(
+        {kernel.kernel.problem.name, [&build, &kernel, stem = fmt::format("k{}", jobs.size())] {
+           build_kernel(build, kernel, stem);
+         }});
+  }
+  jobs.push_back({{}, [&] {
+                    build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
+                  }});
+  return jobs;
+}
+
+void write_archive(const Build& build, const std::filesystem::path& archive) {
+  std::set<std::string> objects;
+  for (const auto& entry : std::filesystem::directory_iterator(build.work)) {
+    if (entry.path().extension() == ".o") objects.insert(entry.path().string());
+  }
+  Halide::create_static_library({objects.begin(), objects.end()}, Halide::Target("x86-64-linux"),
+                                archive.string());
+}
+
+}  // namespace convc

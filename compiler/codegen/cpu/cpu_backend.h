@@ -1,0 +1,20 @@
+// Machine code from Halide, with a C wrapper and runtime built by the target's C compiler.
+#pragma once
+
+#include "compiler/codegen/backend.h"
+
+namespace convc {
+
+class CpuBackend : public Backend {
+ public:
+  [[nodiscard]] bool can_emit(const std::string& kind) const override { return kind != "opencl"; }
+  [[nodiscard]] HalfCodec half_codec(const Platform& platform) const override;
+  void finish(const std::string& kernel, Lowering& lowering,
+              RunResources& resources) const override;
+  [[nodiscard]] std::string wrapper_preamble() const override;
+  [[nodiscard]] std::vector<Job> library_jobs(const Build& build) const override {
+    return native_jobs(build);
+  }
+};
+
+}  // namespace convc

@@ -1,0 +1,120 @@
+#include "compiler/codegen/library.h"
+
+#include <Halide.h>
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/manifest.h"
+#include "compiler/codegen/runtime_sources.h"
+#include "compiler/codegen/wrapper.h"
+#include "compiler/plan/planner.h"
+#include "compiler/plan/targets.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+#include "core/support/process.h"
+
+namespace convc {
+namespace {
+
+namespace fs = std::filesystem;
+
+// For --emit cpp beside another target's archive.
+Job portable_job(const Build& build) {
+  return {{}, [&build] {
+            Library library = build.library;
+            library.target = find_target("cpp");
+            for (PlannedKernel& k : library.kernels)
+              k.plans = choose_plans(k.kernel.problem, library.target);
+            replace_file(build.outputs / (library.name + ".cpp"), portable_source(library));
+          }};
+}
+
+std::vector<Job> jobs_for(const Build& build) {
+  const Target& target = build.library.target;
+  const Backend& backend = backend_of(target);
+  for (const std::string& kind : build.options.emit) {
+    if (backend.can_emit(kind)) continue;
+    throw InputError(fmt::format("--emit {}: the target {} has no such output", kind, target.name));
+  }
+  std::vector<Job> jobs = backend.library_jobs(build);
+  if (build.emits("cpp") && target.processor != Processor::Any) jobs.push_back(portable_job(build));
+  return jobs;
+}
+
+// Halide only warns of a pipeline that it knows to be invalid. Without assertions, such a kernel
+// would return wrong results.
+class StrictReporter : public Halide::CompileTimeErrorReporter {
+  void warning(const char* message) override {
+    if (std::strstr(message, "guaranteed to fail") != nullptr) error(message);
+    fmt::print(stderr, "{}", message);
+  }
+  [[noreturn]] void error(const char* message) override { throw RunError(message); }
+};
+
+void run_jobs(const Build& build, const std::vector<Job>& jobs) {
+  run_in_children(
+      static_cast<int>(jobs.size()),
+      [&](int index) {
+        static StrictReporter reporter;
+        Halide::set_custom_compile_time_error_reporter(&reporter);
+        jobs[index].run();
+      },
+      [&](int index) {
+        return jobs[index].kernel.empty() ? fmt::format("library \"{}\"", build.library.name)
+                                          : fmt::format("kernel \"{}\"", jobs[index].kernel);
+      },
+      [&](int index) {
+        if (build.options.on_kernel_built && !jobs[index].kernel.empty()) {
+          build.options.on_kernel_built(jobs[index].kernel);
+        }
+      });
+}
+
+void write_headers(const Build& build) {
+  const std::string prefix = "include/";
+  fs::create_directory(build.outputs / "convc");
+  for (const auto& [path, text] : runtime_files()) {
+    if (path.rfind(prefix, 0) == 0) replace_file(build.outputs / path.substr(prefix.size()), text);
+  }
+  replace_file(build.outputs / (build.library.name + ".h"), header_source(build.library));
+}
+
+}  // namespace
+
+void Build::compile(const std::string& file, const std::string& source) const {
+  const fs::path path = work / file;
+  replace_file(path, source);
+  Command command = split_command(options.cc.empty() ? default_cc(library.target) : options.cc);
+  if (path.extension() == ".c") command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1"});
+  if (path.extension() == ".cpp") {
+    // Without exceptions the object needs no C++ library, so it links like any other archive.
+    command.insert(command.end(),
+                   {"-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics", "-w"});
+  }
+  command.insert(command.end(),
+                 {"-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(), "-c",
+                  path.string(), "-o", fs::path(path).replace_extension(".o").string()});
+  run_checked(command);
+}
+
+void write_library(const Library& library, const fs::path& folder, const BuildOptions& options) {
+  // Outputs are staged on their final file system, so that publishing them is only renaming.
+  fs::path existing = fs::absolute(folder);
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  if (!fs::is_directory(existing)) {
+    throw InputError(fmt::format("{}: {} is not a folder", folder.string(), existing.string()));
+  }
+  const TemporaryFolder work;
+  const TemporaryFolder outputs(existing);
+  const Build build{library, options, work.path(), outputs.path()};
+  run_jobs(build, jobs_for(build));
+  write_archive(build, build.outputs / ("lib" + library.name + ".a"));
+  write_headers(build);
+  replace_file(build.outputs / (library.name + ".manifest.json"), manifest_text(library));
+  fs::create_directories(folder);
+  publish_files(build.outputs, folder);
+}
+
+}  // namespace convc

@@ -1,0 +1,196 @@
+#include "compiler/codegen/opencl/offload.h"
+
+#include <fmt/format.h>
+
+#include "compiler/codegen/opencl/printer.h"
+#include "compiler/codegen/runtime_calls.h"
+#include "core/support/error.h"
+#include "runtime/src/opencl/program.h"
+#include "schedules/lowering.h"
+
+namespace convc {
+namespace {
+
+using Halide::Expr;
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+Expr int_variable(const std::string& name) {
+  return Variable::make(Halide::Int(32), name);
+}
+
+// Replaces every nest of loops of one type by a single index, innermost loop fastest.
+class FlattenLoops : public IRMutator {
+ public:
+  FlattenLoops(ForType type, const std::string& index) : type_(type), index_(int_variable(index)) {}
+
+  Expr extent = 1;  // that of the largest nest
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const LetStmt* let) override {
+    Stmt result = IRMutator::visit(let);
+    for (Expr* count : {&inner_, &extent}) *count = substitute(let->name, let->value, *count);
+    return result;
+  }
+
+  Stmt visit(const For* loop) override {
+    if (loop->for_type != type_) return IRMutator::visit(loop);
+    if (is_const_one(loop->extent) && type_ == ForType::GPUBlock)
+      return mutate(LetStmt::make(loop->name, loop->min, loop->body));
+    const bool outermost = depth_++ == 0;
+    inner_ = 1;
+    const Stmt body = mutate(loop->body);
+    --depth_;
+    const Expr position = outermost ? index_ / inner_ : index_ / inner_ % loop->extent;
+    Stmt result = LetStmt::make(loop->name, loop->min + position, body);
+    inner_ = simplify(inner_ * loop->extent);
+    if (!outermost) return result;
+    if (type_ == ForType::GPUBlock) {
+      extent = inner_;
+      return result;
+    }
+    extent = simplify(max(extent, inner_));
+    return IfThenElse::make(index_ < inner_, result);
+  }
+
+  // A kernel cannot report a failed check, and its memory ends with its scope.
+  Stmt visit(const AssertStmt* /*check*/) override { return Evaluate::make(0); }
+  Stmt visit(const Free* /*free*/) override { return Evaluate::make(0); }
+
+  ForType type_;
+  Expr index_;
+  Expr inner_ = 1;
+  int depth_ = 0;
+};
+
+class ReadsBufferField : public IRVisitor {
+ public:
+  bool found = false;
+
+ private:
+  using IRVisitor::visit;
+  void visit(const Call* call) override {
+    found = found || call->call_type == Call::Extern || call->type.is_handle();
+    IRVisitor::visit(call);
+  }
+};
+
+class Offload : public IRMutator {
+ public:
+  Offload(std::string name, const Halide::Func& output, OpenclProgram& program)
+      : name_(std::move(name)), program_(program) {
+    buffers_ = {kInputBuffer, kResidualBuffer, output.name(), kWeightsBuffer, kTermsBuffer};
+  }
+
+ private:
+  using IRMutator::visit;
+
+  // Kernels work these out again, so that all they know of sizes and strides is in sight.
+  Stmt visit(const LetStmt* let) override {
+    ReadsBufferField reads;
+    let->value.accept(&reads);
+    if (reads.found) return IRMutator::visit(let);
+    lets_.push_back(let);
+    Stmt result = IRMutator::visit(let);
+    lets_.pop_back();
+    return result;
+  }
+
+  Stmt visit(const Allocate* allocation) override {
+    const std::size_t count = allocation->constant_allocation_size();
+    if (count == 0 || program_.intermediate_bytes.size() == CONVC_RT_INTERMEDIATES) {
+      throw InputError(
+          fmt::format("the schedule's intermediate \"{}\" is one too many, or has no "
+                      "constant size below 2^31 elements",
+                      allocation->name));
+    }
+    program_.intermediate_bytes.push_back(count * allocation->type.bytes());
+    buffers_.push_back(allocation->name);
+    return mutate(allocation->body);
+  }
+  Stmt visit(const Free* /*free*/) override { return Evaluate::make(0); }
+
+  [[nodiscard]] Stmt with_aligned_strides(Stmt kernel) const {
+    for (int image = 0; image < CONVC_RT_IMAGES; ++image) {
+      for (int axis = 1; axis < 4; ++axis) {
+        const std::string stride = fmt::format("{}.stride.{}", buffers_[image], axis);
+        kernel = substitute(
+            stride, int_variable(stride) / CONVC_RT_IMAGE_ALIGNMENT * CONVC_RT_IMAGE_ALIGNMENT,
+            kernel);
+      }
+    }
+    return kernel;
+  }
+
+  Stmt visit(const For* loop) override {
+    if (loop->for_type != ForType::GPUBlock) return IRMutator::visit(loop);
+    FlattenLoops groups(ForType::GPUBlock, "group");
+    FlattenLoops items(ForType::GPUThread, "item");
+    Stmt body = items.mutate(groups.mutate(loop));
+    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) {
+      body = LetStmt::make((*let)->name, (*let)->value, body);
+    }
+    const auto size = as_const_int(simplify(items.extent));
+    if (!size || program_.stages.size() == CONVC_RT_MOST_STAGES) {
+      throw InputError("the schedule has too many kernels, or a work-group of no constant size");
+    }
+    const auto launch_loop = [&](const char* name, const Expr& extent, ForType type) {
+      body = For::make(name, 0, extent, type, Halide::Partition::Never, loop->device_api, body);
+    };
+    launch_loop("item", static_cast<int>(*size), ForType::GPUThread);
+    launch_loop("group", Halide::Int(32).max(), ForType::GPUBlock);
+
+    const int index = static_cast<int>(program_.stages.size());
+    OpenclKernel kernel{fmt::format("{}_{}", name_, index),
+                        simplify(body),
+                        buffers_,
+                        {},
+                        static_cast<int>(*size),
+                        false};
+    Closure closure;
+    closure.include(kernel.body);
+    std::vector<Expr> ints;
+    for (const auto& variable : closure.vars) {
+      kernel.ints.push_back(variable.first);
+      ints.push_back(int_variable(variable.first));
+    }
+    OpenclProgram::Stage stage{
+        kernel.name, {}, kernel.work_group_size, static_cast<int>(ints.size())};
+    const OpenclText general = print_opencl(kernel);
+    program_.source += general.source;
+    if (general.has_image_vectors) {
+      kernel.name = stage.aligned_entry = kernel.name + "_aligned";
+      kernel.body = simplify(with_aligned_strides(kernel.body));
+      kernel.images_aligned = true;
+      program_.source += print_opencl(kernel).source;
+    }
+    program_.stages.push_back(stage);
+    ints.emplace_back(0);  // a struct cannot be empty
+    const Expr values = Call::make(Halide::Handle(), Call::make_struct, ints, Call::Intrinsic);
+    return Evaluate::make(
+        Call::make(Halide::Int(32), kLaunchCall, {index, groups.extent, values}, Call::Extern));
+  }
+
+  std::string name_;
+  OpenclProgram& program_;
+  std::vector<std::string> buffers_;
+  std::vector<const LetStmt*> lets_;
+};
+
+}  // namespace
+
+Stmt offload_to_opencl(const Stmt& body, const std::string& name, const Halide::Func& output,
+                       OpenclProgram& program) {
+  program.source = opencl_preamble();
+  return Offload(name, output, program).mutate(body);
+}
+
+HalfCodec opencl_half_codec() {
+  const auto call = [](Halide::Type type, const char* function) {
+    return [=](const Expr& value) { return Call::make(type, function, {value}, Call::PureExtern); };
+  };
+  return {call(Halide::Float(32), "widen_half"), call(Halide::UInt(16), "narrow_half")};
+}
+
+}  // namespace convc

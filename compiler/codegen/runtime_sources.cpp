@@ -1,0 +1,44 @@
+#include "compiler/codegen/runtime_sources.h"
+
+#include <fmt/format.h>
+
+#include <regex>
+
+#include "compiler/codegen/packed_layout.h"
+
+namespace convc {
+
+std::string runtime_symbol(std::string_view text) {
+  static const std::string prefix = [] {
+    std::string sources;
+    for (const auto& file : runtime_files()) sources += file.second;
+    return fmt::format("convc_{:08x}_", stable_hash(sources) >> 32);
+  }();
+  static const std::regex internal("\\bconvc_rt_");
+  return std::regex_replace(std::string(text), internal, prefix);
+}
+
+std::string amalgamate(std::initializer_list<const char*> paths) {
+  static const std::regex own_include("#include \"[^\"]*\"\n");
+  std::string text;
+  for (const char* path : paths) text += runtime_files().at(path);
+  return runtime_symbol(std::regex_replace(text, own_include, ""));
+}
+
+std::string runtime_declarations(bool with_opencl) {
+  return amalgamate({"include/convc/convc.h", "src/layer.h"}) +
+         (with_opencl ? amalgamate({"include/convc/opencl.h", "src/opencl/program.h"}) : "");
+}
+
+std::string opencl_runtime_definitions() {
+  return amalgamate({"src/opencl/driver.h", "src/opencl/kernel.h", "src/opencl/driver.c",
+                     "src/opencl/devices.c", "src/opencl/program.c", "src/opencl/memory.c",
+                     "src/opencl/enqueue.c", "src/opencl/prepare.c"});
+}
+
+std::string cpu_runtime_definitions() {
+  return amalgamate({"src/cpu_features.h", "src/errors.c", "src/tensors.c", "src/buffers.c",
+                     "src/packed.c", "src/tasks.c", "src/run.c"});
+}
+
+}  // namespace convc

@@ -1,0 +1,201 @@
+#include "compiler/codegen/wrapper.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "compiler/codegen/packed_layout.h"
+#include "compiler/codegen/runtime_sources.h"
+#include "generators/conv/geometry.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+using fmt::arg;
+
+constexpr const char* kPipelineDeclarations = R"(
+int {pack}(const void*, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+    struct halide_buffer_t*, struct halide_buffer_t*);
+int {run}(const void*, int32_t, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+    struct halide_buffer_t*, struct halide_buffer_t*);
+)";
+
+constexpr const char* kWrapper = R"(
+#ifdef __cplusplus
+extern "C" {{
+#else
+{declarations}
+#endif
+{embedded_declaration}
+static const convc_rt_layer* convc_layer_of_{k}(void);
+{opencl}
+size_t {k}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
+convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
+  return convc_rt_pack(convc_layer_of_{k}(), weights, bias, packed, size);
+}}
+convc_status {k}_check_packed(const void* packed, size_t size) {{
+  return convc_rt_check_packed(convc_layer_of_{k}(), packed, size);
+}}
+convc_status {k}_output_shape(const convc_shape* input, convc_shape* output) {{
+  return convc_rt_output_shape(convc_layer_of_{k}(), input, output);
+}}
+size_t {k}_workspace_size(const convc_shape* input, int threads) {{
+  (void)input;
+  return convc_rt_workspace_size(convc_layer_of_{k}(), threads);
+}}
+static convc_status convc_any_run_of_{k}(const convc_context* context, const convc_tensor* input,
+    const void* packed, const convc_tensor* residual, convc_tensor* output) {{
+  return {run}(convc_layer_of_{k}(), {program}context, input, packed, residual, output);
+}}
+convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed,
+    {residual_parameter}convc_tensor* output) {{
+  return convc_any_run_of_{k}(context, input, packed, {residual}, output);
+}}
+static int convc_plan_index_of_{k}(void) {{ return convc_rt_plan_index(convc_layer_of_{k}()); }}
+
+static const convc_kernel convc_description_of_{k} = {{
+  "{k}", (convc_dtype){dtype}, (convc_dtype){weights_dtype}, (convc_dtype){bias_dtype}, {has_bias:d}, {has_residual:d},
+  {{{{{input_shape}}}}}, {{{{{weights_shape}}}}}, {embedded},
+  {k}_packed_size, {k}_pack, {k}_check_packed, {k}_output_shape, {k}_workspace_size,
+  convc_any_run_of_{k}, convc_plan_index_of_{k}, {prepare}}};
+const convc_kernel* {k}_kernel(void) {{ return &convc_description_of_{k}; }}
+
+static const convc_rt_layer* convc_layer_of_{k}(void) {{
+  static const convc_rt_plan plans[] = {{{plans}}};
+  static const convc_rt_layer layer = {{
+    &convc_description_of_{k}, {{{order}}}, {{{axes}}}, {{{weights_view}}},
+    {{"{magic}", {version}, {hash:#x}ULL, {size}}}, {plan_count}, plans}};
+  return &layer;
+}}
+#ifdef __cplusplus
+}}
+#endif
+)";
+
+constexpr const char* kOpenclPart = R"(
+static convc_rt_program convc_program_of_{k} = {{{source},
+  {weights_bytes}, {terms_bytes}, {{{intermediate_bytes}}}, {stage_count}, {{{stages}}}, NULL}};
+convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
+    convc_opencl_kernel** prepared) {{
+  return convc_rt_prepare(convc_layer_of_{k}(), &convc_program_of_{k}, options, packed, prepared);
+}}
+)";
+
+std::string opencl_part(const Problem& problem, const Format& format,
+                        const OpenclProgram& program) {
+  const Geometry g(problem, format);
+  std::string stages;
+  for (const OpenclProgram::Stage& stage : program.stages) {
+    stages +=
+        fmt::format("{{{:?}, {}, {}, {}}},", stage.entry,
+                    stage.aligned_entry.empty() ? "NULL" : fmt::format("{:?}", stage.aligned_entry),
+                    stage.work_group_size, stage.int_count);
+  }
+  return fmt::format(
+      fmt::runtime(runtime_symbol(kOpenclPart)), arg("k", problem.name),
+      arg("source", fmt::format("{:?}", program.source)),
+      arg("weights_bytes",
+          static_cast<std::size_t>(g.weight_count()) * operand_bytes(format.arithmetic)),
+      arg("terms_bytes", static_cast<std::size_t>(g.term_count()) * sizeof(std::int32_t)),
+      arg("intermediate_bytes",
+          program.intermediate_bytes.empty()
+              ? "0"
+              : fmt::format("{}", fmt::join(program.intermediate_bytes, ", "))),
+      arg("stage_count", program.stages.size()), arg("stages", stages));
+}
+
+std::string section_text(const convc_rt_section& section) {
+  return fmt::format("{{{}, {:#x}, {{{}}}}}", section.offset, section.halide_type,
+                     fmt::join(section.extents, ", "));
+}
+
+// The initializer of a convc_rt_axis.
+std::string axis_rule(bool dynamic, std::int64_t multiplier, std::int64_t offset,
+                      std::int64_t divisor) {
+  return fmt::format("{{{:d}, {}, {}, {}}}", dynamic, multiplier, offset, divisor);
+}
+
+std::string spatial_rule(const Problem& problem, const Axis& axis) {
+  if (problem.op == Op::ConvTranspose) {
+    return axis_rule(axis.dynamic, axis.stride,
+                     problem.output_size(axis) - std::int64_t{axis.size} * axis.stride, 1);
+  }
+  const std::int64_t offset = axis.padding == Padding::Explicit
+                                  ? std::int64_t{axis.pad_begin} + axis.pad_end - axis.span()
+                                  : -1;
+  return axis_rule(axis.dynamic, 1, offset + axis.stride, axis.stride);
+}
+
+std::vector<std::string> axis_rules(const Problem& problem) {
+  std::vector<std::string> rules = {axis_rule(problem.dynamic_batch, 1, 0, 1),
+                                    spatial_rule(problem, problem.height),
+                                    spatial_rule(problem, problem.width)};
+  rules.insert(problem.layout == Layout::NHWC ? rules.end() : rules.begin() + 1,
+               axis_rule(false, 1, problem.out_channels - problem.in_channels, 1));
+  return rules;
+}
+
+}  // namespace
+
+std::string run_symbol(const Problem& problem, std::size_t plan) {
+  return fmt::format("convc_run{}_of_{}", plan, problem.name);
+}
+
+std::string pack_symbol(const Problem& problem, std::size_t plan) {
+  return fmt::format("convc_pack{}_of_{}", plan, problem.name);
+}
+
+std::string embedded_symbol(const Problem& problem) {
+  return "convc_weights_of_" + problem.name;
+}
+
+std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltPlan>& built) {
+  const Problem& problem = kernel.kernel.problem;
+  const PackedLayout layout(problem, kernel.plans);
+  std::string declarations;
+  std::string plans;
+  for (std::size_t i = 0; i < built.size(); ++i) {
+    const Schedule& schedule = find_schedule(kernel.plans[i].schedule);
+    declarations += fmt::format(kPipelineDeclarations, arg("pack", pack_symbol(problem, i)),
+                                arg("run", run_symbol(problem, i)));
+    plans += fmt::format("\n    {{{:?}, {:#x}, {:d}, {}, {}, {}, {}, {}, {}}},", schedule.name(),
+                         built[i].cpu_features, merges_pixels(problem, schedule),
+                         section_text(layout.plans[i].weights), section_text(layout.plans[i].terms),
+                         built[i].shared_scratch, built[i].task_scratch, pack_symbol(problem, i),
+                         run_symbol(problem, i));
+  }
+  std::vector<std::string> view;
+  for (const WeightsDimension& d : weights_view(problem))
+    view.push_back(fmt::format("{{{}, {}, {}}}", d.axis, d.extent, d.step));
+  const OpenclProgram& program = built.front().program;
+  const bool opencl = !program.stages.empty();
+  const bool embeds = kernel.kernel.constants.has_value();
+  const std::string embedded_declaration =
+      fmt::format("extern const uint64_t {0}[];\nconst void* {1}_packed(void) {{ return {0}; }}",
+                  embedded_symbol(problem), problem.name);
+  return fmt::format(
+      fmt::runtime(runtime_symbol(kWrapper)), arg("k", problem.name),
+      arg("declarations", declarations),
+      arg("opencl", opencl ? opencl_part(problem, kernel.plans.front().format, program) : ""),
+      arg("run", runtime_symbol(opencl ? "convc_rt_run_on_device" : "convc_rt_run")),
+      arg("program", opencl ? fmt::format("&convc_program_of_{}, ", problem.name) : ""),
+      arg("prepare", opencl ? problem.name + "_prepare" : "NULL"),
+      arg("embedded_declaration", embeds ? embedded_declaration : ""),
+      arg("embedded", embeds ? embedded_symbol(problem) : "NULL"),
+      arg("residual_parameter", problem.residual ? "const convc_tensor* residual, " : ""),
+      arg("residual", problem.residual ? "residual" : "NULL"),
+      arg("dtype", static_cast<int>(problem.dtype)),
+      arg("weights_dtype", static_cast<int>(problem.weights_dtype)),
+      arg("bias_dtype", static_cast<int>(problem.bias_dtype())), arg("has_bias", problem.bias),
+      arg("has_residual", problem.residual),
+      arg("input_shape", fmt::format("{}", fmt::join(problem.input_sizes(), ", "))),
+      arg("weights_shape", fmt::format("{}", fmt::join(problem.weights_sizes(), ", "))),
+      arg("plans", plans), arg("plan_count", built.size()),
+      arg("order", problem.layout == Layout::NHWC ? "3, 2, 1, 0" : "1, 3, 2, 0"),
+      arg("axes", fmt::format("{}", fmt::join(axis_rules(problem), ", "))),
+      arg("weights_view", fmt::format("{}", fmt::join(view, ", "))),
+      arg("magic", std::string(layout.header.magic)), arg("version", layout.header.version),
+      arg("hash", layout.header.layout_hash), arg("size", layout.header.size));
+}
+
+}  // namespace convc

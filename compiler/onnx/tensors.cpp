@@ -1,0 +1,209 @@
+#include "compiler/onnx/tensors.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <limits>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/support/error.h"
+#include "core/support/files.h"
+
+namespace convc {
+namespace {
+
+namespace fs = std::filesystem;
+using onnx::TensorProto;
+
+constexpr std::pair<int, DType> kElementTypes[] = {{TensorProto::FLOAT, DType::F32},
+                                                   {TensorProto::FLOAT16, DType::F16},
+                                                   {TensorProto::UINT8, DType::U8},
+                                                   {TensorProto::INT8, DType::S8},
+                                                   {TensorProto::INT32, DType::S32}};
+
+[[noreturn]] void refuse(const TensorProto& tensor, const std::string& cause) {
+  throw InputError(fmt::format("tensor \"{}\": {}", tensor.name(), cause));
+}
+
+std::string external_entry(const TensorProto& tensor, const std::string& key) {
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == key) return entry.value();
+  }
+  return {};
+}
+
+std::uint64_t external_number(const TensorProto& tensor, const std::string& key,
+                              std::uint64_t fallback) {
+  const std::string text = external_entry(tensor, key);
+  if (text.empty()) return fallback;
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || *end != '\0') {
+    refuse(tensor, fmt::format("its external data has the {} \"{}\"", key, text));
+  }
+  return number;
+}
+
+bool contains(const fs::path& folder, const fs::path& file) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
+}
+
+std::string read_external(const TensorProto& tensor, const fs::path& model, std::uint64_t needed) {
+  const fs::path file = external_file(tensor, model);
+  const std::uint64_t offset = external_number(tensor, "offset", 0);
+  const std::uint64_t length = external_number(tensor, "length", needed);
+  const std::uint64_t size = fs::file_size(file);
+  if (offset > size || length > size - offset) {
+    refuse(tensor, fmt::format("its external data {} is truncated: it has {} bytes, and the tensor "
+                               "takes {} from offset {}",
+                               file.string(), size, length, offset));
+  }
+  std::string bytes(length, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  stream.seekg(static_cast<std::streamoff>(offset));
+  if (!stream.read(bytes.data(), static_cast<std::streamsize>(length))) {
+    refuse(tensor, fmt::format("its external data {} cannot be read", file.string()));
+  }
+  return bytes;
+}
+
+// Narrow types take the low bytes of each wider number.
+template <typename Numbers>
+std::string bytes_of(const Numbers& numbers, std::size_t element_size) {
+  std::string bytes;
+  for (const auto& number : numbers) {
+    bytes.append(reinterpret_cast<const char*>(&number), element_size);
+  }
+  return bytes;
+}
+
+std::string inline_bytes(const TensorProto& tensor, std::size_t element_size) {
+  if (tensor.has_raw_data()) return tensor.raw_data();
+  switch (tensor.data_type()) {
+    case TensorProto::FLOAT:
+      return bytes_of(tensor.float_data(), element_size);
+    case TensorProto::DOUBLE:
+      return bytes_of(tensor.double_data(), element_size);
+    case TensorProto::INT64:
+      return bytes_of(tensor.int64_data(), element_size);
+    default:
+      return bytes_of(tensor.int32_data(), element_size);
+  }
+}
+
+std::int64_t element_count(const TensorProto& tensor) {
+  constexpr std::int64_t kLimit = std::numeric_limits<std::int32_t>::max();
+  std::int64_t count = 1;
+  for (const std::int64_t size : tensor.dims()) {
+    if (size < 0 || size > kLimit || (count *= size) > kLimit) {
+      refuse(tensor, fmt::format("its sizes [{}] are negative or exceed 2^31 - 1 elements",
+                                 fmt::join(tensor.dims(), ", ")));
+    }
+  }
+  return count;
+}
+
+template <typename Wide>
+void narrow(const std::string& bytes, Array& array) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  for (std::int64_t i = 0; i < array.count(); ++i) {
+    Wide value{};
+    std::memcpy(&value, bytes.data() + i * sizeof value, sizeof value);
+    if (std::is_integral_v<Wide>) value = std::clamp<Wide>(value, Limits::min(), Limits::max());
+    array.set(i, static_cast<double>(value));
+  }
+}
+
+}  // namespace
+
+std::optional<DType> kernel_dtype(int element_type) {
+  for (const auto& [type, dtype] : kElementTypes) {
+    if (type == element_type) return dtype;
+  }
+  return std::nullopt;
+}
+
+int element_type_of(DType dtype) {
+  for (const auto& [type, candidate] : kElementTypes) {
+    if (candidate == dtype) return type;
+  }
+  return TensorProto::UNDEFINED;
+}
+
+std::string element_type_name(int element_type) {
+  if (const auto dtype = kernel_dtype(element_type)) return std::string(name_of(*dtype));
+  return TensorProto::DataType_IsValid(element_type)
+             ? TensorProto::DataType_Name(static_cast<TensorProto::DataType>(element_type))
+             : fmt::format("element type {}", element_type);
+}
+
+fs::path external_file(const TensorProto& tensor, const fs::path& model) {
+  const fs::path location = fs::path(external_entry(tensor, "location")).lexically_normal();
+  if (location.empty()) refuse(tensor, "its external data has no location");
+  const std::string leaves =
+      fmt::format("its external data \"{}\" leaves the model's folder", location.string());
+  if (location.is_absolute() || *location.begin() == "..") refuse(tensor, leaves);
+
+  fs::path file = model.parent_path() / location;
+  std::error_code error;
+  if (!fs::is_regular_file(file, error)) {
+    refuse(tensor, fmt::format("its external data {} is missing", file.string()));
+  }
+  // In a download cache, model and data are both links into one other folder.
+  const fs::path real_file = fs::canonical(file);
+  if (!contains(fs::canonical(fs::absolute(model).parent_path()), real_file) &&
+      !contains(fs::canonical(model).parent_path(), real_file)) {
+    refuse(tensor, leaves + " through a link");
+  }
+  return file;
+}
+
+std::optional<Array> to_array(const TensorProto& tensor, const fs::path& model) {
+  const bool is_double = tensor.data_type() == TensorProto::DOUBLE;
+  const bool is_wide = is_double || tensor.data_type() == TensorProto::INT64;
+  const std::optional<DType> dtype =
+      is_wide ? (is_double ? DType::F32 : DType::S32) : kernel_dtype(tensor.data_type());
+  if (!dtype) return std::nullopt;
+
+  const std::size_t element_size = is_wide ? 8 : size_of(*dtype);
+  const std::size_t needed = element_count(tensor) * element_size;
+  const std::string bytes = tensor.data_location() == TensorProto::EXTERNAL
+                                ? read_external(tensor, model, needed)
+                                : inline_bytes(tensor, element_size);
+  if (bytes.size() != needed) {
+    refuse(tensor, fmt::format("it holds {} bytes, but {} of sizes [{}] takes {}", bytes.size(),
+                               element_type_name(tensor.data_type()),
+                               fmt::join(tensor.dims(), ", "), needed));
+  }
+
+  Array array = Array::zeros(*dtype, {tensor.dims().begin(), tensor.dims().end()});
+  if (is_double) {
+    narrow<double>(bytes, array);
+  } else if (is_wide) {
+    narrow<std::int64_t>(bytes, array);
+  } else {
+    std::copy_n(reinterpret_cast<const std::byte*>(bytes.data()), needed, array.bytes.begin());
+  }
+  return array;
+}
+
+TensorProto read_tensor(const fs::path& path) {
+  TensorProto tensor;
+  if (path.extension() == ".pb") {
+    if (!tensor.ParseFromString(read_file(path)) || !tensor.has_data_type()) {
+      throw InputError(fmt::format("{} is truncated, or is not an ONNX tensor", path.string()));
+    }
+    return tensor;
+  }
+  const Array array = read_npy(path);
+  tensor.set_data_type(element_type_of(array.dtype));
+  tensor.mutable_dims()->Add(array.sizes.begin(), array.sizes.end());
+  tensor.set_raw_data(array.bytes.data(), array.bytes.size());
+  return tensor;
+}
+
+}  // namespace convc

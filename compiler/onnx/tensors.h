@@ -1,0 +1,31 @@
+// ONNX's stored tensors as Arrays.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include <onnx/onnx_pb.h>
+
+#include "core/layer/array.h"
+
+namespace convc {
+
+// The type that kernels have for this ONNX element type, if any.
+std::optional<DType> kernel_dtype(int element_type);
+int element_type_of(DType dtype);
+std::string element_type_name(int element_type);
+
+// The file that holds an external tensor's bytes. Throws InputError unless it exists, and lies in
+// the folder of `model`.
+std::filesystem::path external_file(const onnx::TensorProto& tensor,
+                                    const std::filesystem::path& model);
+
+// Doubles become F32 and int64 saturates to S32; there is no Array for the other foreign types.
+// Throws InputError where the data does not match the sizes.
+std::optional<Array> to_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
+
+// Reads a .npy file, or a .pb file that holds a TensorProto.
+onnx::TensorProto read_tensor(const std::filesystem::path& path);
+
+}  // namespace convc

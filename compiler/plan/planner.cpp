@@ -1,0 +1,184 @@
+#include "compiler/plan/planner.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/support/error.h"
+#include "schedules/formats.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+template <typename Predicate>
+void keep_if(std::vector<Format>& formats, Predicate keep) {
+  formats.erase(std::stable_partition(formats.begin(), formats.end(), keep), formats.end());
+}
+
+std::vector<Format> allowed_formats(const Problem& problem, const Schedule& schedule,
+                                    const Settings& fixed) {
+  Offer offer = schedule.offer(problem);
+  std::vector<Format>& formats = offer.formats;
+  if (problem.algorithm != Algorithm::Auto) {
+    keep_if(formats, [&](const Format& f) { return f.algorithm == problem.algorithm; });
+  }
+  if (formats.empty() && problem.algorithm == Algorithm::Winograd) {
+    throw InputError(fmt::format("\"algorithm\": \"winograd\" cannot apply on {}: {}",
+                                 schedule.name(), offer.no_winograd));
+  }
+  if (formats.empty())
+    throw InputError("its packed weights would be over the limit of 2^31 - 1 elements");
+
+  const Settings fields = to_settings(Format{});
+  for (const auto& setting : fixed) {
+    if (fields.count(setting.first) == 0) continue;
+    std::set<std::string> legal;
+    keep_if(formats, [&](const Format& format) {
+      return *legal.insert(to_settings(format).at(setting.first)).first == setting.second;
+    });
+    if (!formats.empty()) continue;
+    throw InputError(fmt::format("{}={} is not offered on {}; legal here: {}", setting.first,
+                                 setting.second, schedule.name(), fmt::join(legal, ", ")));
+  }
+  return formats;
+}
+
+// Why the knobs cannot be set so; empty if they can.
+std::string knob_fault(const std::vector<Knob>& knobs, const Knobs& values) {
+  for (const auto& value : values) {
+    const auto knob = std::find_if(knobs.begin(), knobs.end(),
+                                   [&](const Knob& k) { return k.name == value.first; });
+    if (knob == knobs.end()) {
+      std::vector<std::string> names;
+      for (const Knob& known : knobs) names.push_back(known.name);
+      for (const auto& field : to_settings(Format{})) names.push_back(field.first);
+      return fmt::format("unknown setting \"{}\"; legal here: {}", value.first,
+                         fmt::join(names, ", "));
+    }
+    if (value.second < knob->lowest || value.second > knob->highest) {
+      return fmt::format("{}={} is illegal; legal: {} to {}", value.first, value.second,
+                         knob->lowest, knob->highest);
+    }
+  }
+  return {};
+}
+
+// Improves one knob at a time, or with `in_pairs` two at a time, until nothing helps.
+void descend(const CostModel& cost, const std::vector<Knob>& knobs, bool in_pairs,
+             Candidate& best) {
+  Knobs trial = best.plan.knobs;
+  const auto try_values = [&](const Knob& knob) {
+    for (const int value : knob.candidates) {
+      trial[knob.name] = value;
+      const double seconds = cost(trial);
+      if (seconds < best.seconds * (1 - 1e-6))
+        best = {{best.plan.schedule, best.plan.format, trial}, seconds};
+    }
+  };
+  for (double before = 0; before != best.seconds;) {
+    before = best.seconds;
+    for (auto first = knobs.begin(); first != knobs.end(); ++first) {
+      try_values(*first);
+      for (auto second = first + 1; in_pairs && second != knobs.end(); ++second) {
+        trial = best.plan.knobs;
+        for (const int value : first->candidates) {
+          trial[first->name] = value;
+          try_values(*second);
+        }
+      }
+      trial = best.plan.knobs;
+    }
+  }
+}
+
+void sort_by_cost(std::vector<Candidate>& candidates) {
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [](const Candidate& a, const Candidate& b) { return a.seconds < b.seconds; });
+}
+
+}  // namespace
+
+std::vector<Candidate> rank_plans(const Problem& given, const std::string& schedule_name,
+                                  const Settings& fixed) {
+  // Only this many of the cheapest Formats get the slower search over pairs of knobs.
+  constexpr std::size_t kSearchedInPairs = 12;
+  const Schedule& schedule = find_schedule(schedule_name);
+  const Problem problem = problem_as_built(given, schedule);
+  const Knobs pinned = plan_from_settings(schedule_name, fixed).knobs;
+  const auto search = [&](bool in_pairs, Candidate& candidate) {
+    std::vector<Knob> knobs = schedule.knobs(problem, candidate.plan.format);
+    for (Knob& knob : knobs) {
+      if (pinned.count(knob.name) != 0) knob.candidates = {pinned.at(knob.name)};
+      candidate.plan.knobs.emplace(knob.name, knob.candidates.front());
+    }
+    const CostModel cost = schedule.cost_model(problem, candidate.plan.format);
+    candidate.seconds = cost(candidate.plan.knobs);
+    descend(cost, knobs, in_pairs, candidate);
+  };
+
+  std::vector<Candidate> candidates;
+  std::string first_fault;
+  for (const Format& format : allowed_formats(problem, schedule, fixed)) {
+    const std::string fault = knob_fault(schedule.knobs(problem, format), pinned);
+    if (fault.empty())
+      search(false, candidates.emplace_back(Candidate{{schedule_name, format, {}}}));
+    if (first_fault.empty()) first_fault = fault;
+  }
+  if (candidates.empty()) throw InputError(first_fault);
+  sort_by_cost(candidates);
+  for (std::size_t i = 0; i < std::min(kSearchedInPairs, candidates.size()); ++i) {
+    search(true, candidates[i]);
+  }
+  sort_by_cost(candidates);
+  return candidates;
+}
+
+std::vector<std::string> schedules_for(const Problem& problem, const Target& target) {
+  std::vector<std::string> names;
+  for (const std::string& name : target.schedules) {
+    if (find_schedule(name).applies(problem)) names.push_back(name);
+  }
+  if (names.empty()) throw InputError(fmt::format("no schedule of {} applies to it", target.name));
+  return names;
+}
+
+std::vector<Plan> choose_plans(const Problem& problem, const Target& target,
+                               const Settings& fixed) {
+  std::vector<Plan> plans;
+  for (const std::string& name : schedules_for(problem, target)) {
+    try {
+      plans.push_back(rank_plans(problem, name, fixed).front().plan);
+    } catch (const InputError&) {
+      // Settings address the target's best schedule; its fallbacks follow where they can.
+      if (plans.empty()) throw;
+      plans.push_back(rank_plans(problem, name).front().plan);
+    }
+  }
+  return plans;
+}
+
+Plan restore_plan(const Problem& given, const Plan& stored) {
+  const Schedule& schedule = find_schedule(stored.schedule);
+  const Problem problem = problem_as_built(given, schedule);
+  std::string fault = format_fault(problem, stored.format);
+  if (fault.empty() && !schedule.supports(stored.format))
+    fault = "its schedule cannot build its Format";
+  Plan plan{stored.schedule, stored.format, {}};
+  if (fault.empty()) {
+    const std::vector<Knob> knobs = schedule.knobs(problem, plan.format);
+    for (const Knob& knob : knobs) {
+      const auto value = stored.knobs.find(knob.name);
+      plan.knobs[knob.name] = value == stored.knobs.end() ? knob.candidates.front() : value->second;
+    }
+    fault = knob_fault(knobs, plan.knobs);
+  }
+  if (!fault.empty())
+    throw InputError(
+        fmt::format("the stored plan for {} does not fit: {}", stored.schedule, fault));
+  return plan;
+}
+
+}  // namespace convc

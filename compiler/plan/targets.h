@@ -1,0 +1,25 @@
+// The list of targets. Tests and benchmarks iterate over it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/layer/target.h"
+
+namespace convc {
+
+const std::vector<Target>& all_targets();
+
+// For programs that bring a schedule of their own. Call it before any target is looked up.
+void add_target(Target target);
+
+// Resolves "host". Throws InputError, listing the names, for an unknown one.
+const Target& find_target(const std::string& name);
+
+// Whether this machine's processor runs the target's code without an emulator.
+bool runs_natively(const Target& target);
+
+// The C compiler for the target unless the user names one: cc, or aarch64-linux-gnu-gcc.
+std::string default_cc(const Target& target);
+
+}  // namespace convc

@@ -1,0 +1,74 @@
+// A Plan says how one Problem is computed on one instruction set. It reproduces the build.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/layer/problem.h"
+
+namespace convc {
+
+// The types in which products are formed and summed.
+enum class Arithmetic : std::uint8_t {
+  F32,
+  F16,   // partial sums move to F32 every `sum_interval` terms
+  S16,   // 8-bit values less their zero points, summed in int32
+  U8S8,  // unsigned input bytes times signed weight bytes, summed in int32
+  S8S8,
+};
+
+// Whatever changes the packed bytes or the rounding.
+//
+// Every algorithm ends in a matrix product whose columns are output channels. Columns are packed
+// in panels of `vectors` vectors, and each vector holds `lanes` columns of `parts` partial sums.
+struct Format {
+  Algorithm algorithm = Algorithm::Direct;
+  Arithmetic arithmetic = Arithmetic::F32;
+  int lanes = 1;
+  int vectors = 1;
+  int parts = 1;  // above 1, input channels fill the lanes that few output channels would waste
+  int dot = 1;    // input channels that one instruction sums into a lane
+  int sum_interval = 0;        // terms per partial sum; 0 keeps one running sum
+  bool across_groups = false;  // lanes come from different groups, as in depthwise layers
+  bool fold_phases = false;    // a transposed layer's phases share panels and one input window
+  bool flat_pixels = false;    // direct: one index runs over every pixel of the batch
+  // Winograd's F(tile, taps) per axis. Longer kernels are split into pieces of `taps`.
+  int tile_height = 1;
+  int tile_width = 1;
+  int taps_height = 1;
+  int taps_width = 1;
+
+  [[nodiscard]] int panel_width() const { return lanes * vectors; }
+};
+
+// Speed only. Each schedule declares its own knobs.
+using Knobs = std::map<std::string, int>;
+
+struct Plan {
+  std::string schedule;
+  Format format;
+  Knobs knobs;
+};
+
+// Format fields and knobs by name, as in `--set name=value`, manifests and tuning files.
+using Settings = std::map<std::string, std::string>;
+
+Settings to_settings(const Format& format);
+Settings to_settings(const Plan& plan);
+// Names that are not Format fields become knobs. Throws InputError on a malformed value.
+Plan plan_from_settings(const std::string& schedule, const Settings& settings);
+
+// "name=value" for each setting, separated by spaces.
+std::string to_text(const Settings& settings);
+
+// "direct" or "winograd".
+std::string algorithm_name(const Format& format);
+
+// The precision as built: `fast` only where half-precision arithmetic is used.
+inline Precision precision_of(const Format& format) {
+  return format.arithmetic == Arithmetic::F16 ? Precision::Fast : Precision::Accurate;
+}
+
+}  // namespace convc

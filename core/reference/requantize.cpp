@@ -1,0 +1,53 @@
+#include "core/reference/requantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace convc {
+namespace {
+
+constexpr std::int64_t kOne = std::int64_t{1} << 31;
+
+std::int64_t floor_divide(std::int64_t value, std::int64_t divisor) {
+  return value / divisor - (value % divisor < 0 ? 1 : 0);
+}
+
+// With multiplier = fraction * 2^exponent: a saturating left shift, a product with the 31-bit
+// fraction that rounds ties up, then a right shift that rounds ties away from zero.
+std::int64_t scale_fixed_point(std::int64_t sum, double multiplier) {
+  int exponent = 0;
+  std::int64_t fraction = std::llround(std::frexp(multiplier, &exponent) * kOne);
+  if (fraction == kOne) {
+    fraction /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) return 0;
+  const std::int64_t shifted =
+      std::clamp(sum * (std::int64_t{1} << std::clamp(exponent, 0, 31)), -kOne, kOne - 1);
+  const std::int64_t product = floor_divide(shifted * fraction + kOne / 2, kOne);
+  const std::int64_t divisor = std::int64_t{1} << std::max(-exponent, 0);
+  const std::int64_t magnitude = (std::abs(product) + divisor / 2) / divisor;
+  return product < 0 ? -magnitude : magnitude;
+}
+
+}  // namespace
+
+int requantize(const Problem& problem, int channel, std::int32_t sum) {
+  const Quantization& q = problem.quantization;
+  double steps = 0;
+  if (q.rounding == Rounding::FixedPoint) {
+    const double multiplier = double{q.input_scale} * q.weight_scale(channel) / q.output_scale;
+    steps = static_cast<double>(scale_fixed_point(sum, multiplier));
+  } else {
+    const float multiplier = (q.input_scale * q.weight_scale(channel)) / q.output_scale;
+    steps = std::rint(static_cast<float>(sum) * multiplier);
+  }
+  if (problem.activation.kind == Activation::Kind::Clamp) {
+    steps = std::clamp<double>(steps, std::rint(problem.activation.low / q.output_scale),
+                               std::rint(problem.activation.high / q.output_scale));
+  }
+  return static_cast<int>(std::clamp<double>(q.output_zero_point + steps, lowest_of(problem.dtype),
+                                             highest_of(problem.dtype)));
+}
+
+}  // namespace convc

@@ -1,7 +1,0 @@
-convc_component(generators
-  SOURCES axis_map.cpp geometry.cpp requantization.cpp winograd_matrices.cpp
-          direct.cpp elements.cpp epilogue.cpp convolution.cpp output.cpp packing.cpp product.cpp
-          source.cpp winograd.cpp
-  PUBLIC convc_spec Halide::Halide)
-convc_use_halide_header(convc_generators direct.cpp elements.cpp epilogue.cpp convolution.cpp output.cpp
-  packing.cpp product.cpp source.cpp winograd.cpp)

@@ -1,0 +1,108 @@
+// Floats:  y = activation(sum + bias + residual)
+// 8-bit:   y = clamp(output zero point + rescale(sum + bias))
+#include <algorithm>
+#include <cmath>
+
+#include "generators/conv/convolution.h"
+#include "generators/conv/requantization.h"
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+
+// Fast-math gives infinity no meaning, so arguments stay where exp is finite.
+Expr finite_exp(const Expr& x) {
+  return exp(clamp(x, -80.0F, 80.0F));
+}
+
+// Halide's tanh is a scalar library call.
+Expr vector_tanh(const Expr& x) {
+  const Expr square = x * x;
+  Expr series = 62.0F / 2835;
+  for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
+    series = series * square + coefficient;
+  }
+  // Near zero, the second form would cancel.
+  return select(abs(x) < 0.3F, x * series, 1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F));
+}
+
+Expr activate(const Activation& activation, Expr x) {
+  switch (activation.kind) {
+    case Activation::Kind::None:
+      break;
+    case Activation::Kind::Clamp:
+      if (std::isfinite(activation.low)) x = max(x, activation.low);
+      if (std::isfinite(activation.high)) x = min(x, activation.high);
+      break;
+    case Activation::Kind::LeakyRelu:
+      return select(x < 0.0F, x * activation.slope, x);
+    case Activation::Kind::Silu:
+      return x / (1.0F + finite_exp(-x));
+    case Activation::Kind::Hardswish:
+      return x * clamp(x * (1.0F / 6) + 0.5F, 0.0F, 1.0F);
+    case Activation::Kind::Tanh:
+      return vector_tanh(x);
+  }
+  return x;
+}
+
+// Rounds a small value, ties to even, by adding a float whose last place is 1. Halide's own round
+// takes several instructions on some targets.
+Expr nearest_integer(const Expr& value) {
+  constexpr float kShift = 0x1.8p23F;
+  constexpr int kShiftBits = 0x4b400000;
+  using Halide::Internal::Call;
+  const Expr shifted =
+      Call::make(value.type(), Call::strict_add, {value, kShift}, Call::PureIntrinsic);
+  return Halide::reinterpret<int>(shifted) - kShiftBits;
+}
+
+// Rounds twice: the 64-bit product's upper half with ties up, then the shift with ties away from 0.
+Expr rescale_fixed_point(const Problem& problem, Expr sum, const Expr& multiplier,
+                         const Expr& shift) {
+  if (has_left_shift(problem)) {
+    sum =
+        Halide::saturating_cast<int>(cast<std::int64_t>(sum) << cast<std::uint64_t>(max(shift, 0)));
+  }
+  const Expr high = rounding_mul_shift_right(sum, multiplier, 31);
+  const Expr right = cast<std::uint32_t>(max(-shift, 0));
+  const Expr mask = cast<int>((cast<std::uint32_t>(1) << right) - 1);
+  const Expr threshold = (mask >> 1) + select(high < 0, 1, 0);
+  return (high >> right) + select((high & mask) > threshold, 1, 0);
+}
+
+}  // namespace
+
+Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
+  const Problem& problem = conv.problem;
+  const Inputs& inputs = conv.inputs;
+  if (!is_quantized(problem.dtype)) {
+    Expr value = problem.bias ? sum + Halide::reinterpret<float>(conv.term(kBiasRow)) : sum;
+    if (problem.residual) value += to_float(residual, inputs.half);
+    value = activate(problem.activation, value);
+    return problem.dtype == DType::F16 ? inputs.half.narrow(value) : value;
+  }
+
+  // With byte arithmetic the two may wrap, and only their sum is known to fit. Elsewhere unsigned
+  // arithmetic would be wrong, since Halide merges it with a conversion from F32.
+  const Expr bias = conv.term(kBiasRow);
+  const Expr biased = multiplies_bytes(conv.format.arithmetic)
+                          ? cast<int>(cast<std::uint32_t>(sum) + cast<std::uint32_t>(bias))
+                          : sum + bias;
+  const int zero_point = problem.quantization.output_zero_point;
+  const auto [low, high] = output_range(problem);
+  Expr scaled;
+  if (problem.quantization.rounding == Rounding::NearestEven) {
+    const Expr real = cast<float>(biased) * Halide::reinterpret<float>(conv.term(kScaleRow));
+    scaled = nearest_integer(
+        clamp(real, static_cast<float>(low - zero_point), static_cast<float>(high - zero_point)));
+  } else {
+    scaled = clamp(rescale_fixed_point(problem, biased, conv.term(kScaleRow), conv.term(kShiftRow)),
+                   low - zero_point, high - zero_point);
+  }
+  return cast(stored_type(problem.dtype), scaled + zero_point);
+}
+
+}  // namespace convc

@@ -1,0 +1,109 @@
+// The sizes and index maps that follow from a Problem and a Format. Algorithms, the packer and
+// cost models all read them here, so the packed layout is declared once.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/layer/plan.h"
+#include "generators/conv/axis_map.h"
+
+namespace convc {
+
+// Winograd's F(tile, taps) needs a dense window at stride 1. A dilated axis is `interleave` dense
+// ones. A strided or long kernel is a sum of dense pieces, which join the reduction.
+struct WinogradAxis {
+  struct Piece {
+    int offset;     // of its first sample from the tile's first
+    int first_tap;  // of the AxisMap; the piece takes every `tap_step`th from there
+  };
+  int tile = 1;
+  int taps = 1;
+  int interleave = 1;
+  int spacing = 1;  // between a tile's input samples
+  int tap_step = 1;
+  int run = 1;    // the count of tiles is rounded up to this, so that no vector of them spans rows
+  int tiles = 1;  // at the typical size
+  std::vector<Piece> pieces;
+
+  [[nodiscard]] int points() const { return tile + taps - 1; }
+};
+
+struct AxisGeometry {
+  AxisMap window;
+  WinogradAxis winograd;  // F(1, 1) for a direct Format, so that each tap is a piece
+
+  [[nodiscard]] int points() const { return winograd.points(); }
+  [[nodiscard]] int pieces() const { return static_cast<int>(winograd.pieces.size()); }
+  // The kernel index of a piece's tap, or -1.
+  [[nodiscard]] int kernel_index(int phase, int piece, int tap) const {
+    return window.kernel_index(phase, winograd.pieces[piece].first_tap + tap * winograd.tap_step);
+  }
+  // Whether any phase has a weight other than zero for this piece at this point.
+  [[nodiscard]] bool contributes(int piece, int point) const;
+};
+
+struct Geometry {
+  Geometry(const Problem& problem, const Format& format);
+
+  AxisGeometry height;
+  AxisGeometry width;
+
+  // Columns run over groups, then phases, then channels; the two pitches include padding.
+  // With Format::across_groups all channels count as one group here, and the phases of one panel's
+  // channels are neighbours, since they read the same input.
+  int column_groups = 1;
+  int channels = 1;  // real ones per group and phase
+  int phases = 1;
+  int phase_pitch = 1;
+  int group_pitch = 1;
+  int panels = 1;
+
+  // The reduction runs over pieces and a group's input channels, `step` channels at a time.
+  // One partial sum covers `run_steps` steps of `run_width` by `run_height` pieces.
+  int step = 1;
+  int runs = 1;
+  int run_steps = 1;
+  int run_width = 1;
+  int run_height = 1;
+  bool has_partial_sums = false;
+
+  // The channels that the product reads: the input's, reordered and padded to suit it.
+  int source_channels = 1;
+
+  // Packed weights, innermost first: dot, part, lane, vector, step, piece x, piece y, point x,
+  // point y, panel.
+  std::vector<int> weight_extents;
+  // Per-column terms of the epilogue, innermost first: lane, vector, row, panel.
+  std::vector<int> term_extents;
+
+  [[nodiscard]] int steps() const { return runs * run_steps; }
+  [[nodiscard]] int depth() const { return steps() * step; }
+  [[nodiscard]] int points() const { return height.points() * width.points(); }
+  [[nodiscard]] int pieces() const { return height.pieces() * width.pieces(); }
+  [[nodiscard]] int group_panels() const { return panels / column_groups; }
+  // Doubles, since a Format may be too large to index; see fits().
+  [[nodiscard]] double weight_count() const;
+  [[nodiscard]] double term_count() const;
+  [[nodiscard]] bool fits() const;
+};
+
+// Rows of the per-column terms. F16 arithmetic has a scale row for each Winograd point.
+constexpr int kBiasRow = 0;
+constexpr int kScaleRow = 1;
+constexpr int kShiftRow = 2;
+
+int operand_bytes(Arithmetic arithmetic);
+
+constexpr bool multiplies_bytes(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::U8S8 || arithmetic == Arithmetic::S8S8;
+}
+
+// Whether the Format leaves vectors to run across NCHW's pixels. Winograd then transforms along y
+// only.
+bool spans_pixels(const Problem& problem, const Format& format);
+
+// Whether each output pixel reads just the input pixel at the same place.
+bool is_pointwise(const Problem& problem);
+
+}  // namespace convc

@@ -1,0 +1,242 @@
+// weights(column, k, piece, u, v) = sum over i, j of G(u, i) G(v, j) raw(column, k, piece, i, j)
+//
+// G is Winograd's kernel matrix; for a direct Format it is the number 1. Sums are formed in double
+// precision and rounded once. Padded columns, channels and taps hold zero.
+#include "generators/conv/packing.h"
+
+#include <climits>
+
+#include "generators/conv/convolution.h"
+#include "generators/conv/requantization.h"
+#include "generators/conv/winograd_matrices.h"
+
+namespace convc {
+namespace {
+
+using dim::dot, dim::part, dim::lane, dim::vector, dim::step, dim::piece_x, dim::piece_y;
+using dim::u, dim::v, dim::panel;
+using Halide::cast;
+using Halide::Expr;
+using Halide::Func;
+using Halide::RDom;
+
+template <typename T>
+Expr table_entry(const std::string& name, const std::vector<T>& values, const Expr& index) {
+  if (std::equal(values.begin() + 1, values.end(), values.begin())) return Expr(values[0]);
+  Halide::Buffer<T> table(static_cast<int>(values.size()), Halide::Internal::unique_name(name));
+  std::copy(values.begin(), values.end(), table.data());
+  return table(clamp(index, 0, table.width() - 1));
+}
+
+class Packer {
+ public:
+  Packer(const Problem& problem, const Format& format, const RawWeights& raw)
+      : problem_(problem),
+        format_(format),
+        raw_(raw),
+        g_(problem, format),
+        column_(column_at(format, g_, lane, vector, panel)),
+        channel_(clamp(column_.channel, 0, problem.out_channels - 1)) {
+    packing_.weights = Func("packed_weights");
+    packing_.terms = Func("packed_terms");
+    packing_.overflowing_channel = Func("overflowing_channel");
+    exact_ = transformed_weights(packing_.transforms);
+    if (is_quantized(problem.dtype)) {
+      finish_quantized();
+    } else {
+      finish_float();
+    }
+  }
+
+  [[nodiscard]] const Packing& packing() const { return packing_; }
+
+ private:
+  // A weight as a real number, or as an integer less its zero point.
+  [[nodiscard]] Expr weight(const Expr& k, const Expr& kernel_x, const Expr& kernel_y,
+                            const Expr& channel, const Expr& zero_point) const {
+    const int outputs = problem_.group_outputs();
+    const Expr stored = raw_.weights(k, kernel_x, kernel_y, channel % outputs, channel / outputs);
+    if (is_quantized(problem_.dtype)) return cast<int>(stored) - zero_point;
+    return to_float(stored, half_);
+  }
+
+  [[nodiscard]] Expr weight_zero_point(const std::string& name, const Expr& channel) const {
+    return table_entry(name, problem_.quantization.weight_zero_points, channel);
+  }
+
+  static Expr kernel_index(const AxisGeometry& axis, const std::string& name, const Expr& phase,
+                           const Expr& piece, const Expr& tap) {
+    std::vector<int> table;
+    for (int p = 0; p < axis.window.phases; ++p) {
+      for (int i = 0; i < axis.pieces() * axis.winograd.taps; ++i) {
+        table.push_back(axis.kernel_index(p, i / axis.winograd.taps, i % axis.winograd.taps));
+      }
+    }
+    return table_entry(name, table, (phase * axis.pieces() + piece) * axis.winograd.taps + tap);
+  }
+
+  // Here u and v still count a piece's taps.
+  [[nodiscard]] Func gather_taps() const {
+    const Expr k = (step * format_.parts + part) * format_.dot + dot;
+    const Expr kernel_x = kernel_index(g_.width, "kernel_x", column_.phase_x, piece_x, u);
+    const Expr kernel_y = kernel_index(g_.height, "kernel_y", column_.phase_y, piece_y, v);
+    const Expr value = weight(clamp(k, 0, problem_.group_inputs() - 1),
+                              clamp(kernel_x, 0, problem_.width.kernel - 1),
+                              clamp(kernel_y, 0, problem_.height.kernel - 1), channel_,
+                              weight_zero_point("zero_points", channel_));
+    const Expr exists =
+        column_.exists && k < problem_.group_inputs() && kernel_x >= 0 && kernel_y >= 0;
+    Func taps("gathered_weights");
+    taps(dims_) = select(exists, cast<double>(value), Expr(0.0));
+    return taps;
+  }
+
+  // Appends the stages before the last to `intermediates`.
+  Func transformed_weights(std::vector<Func>& intermediates) const {
+    Func weights = gather_taps();
+    for (const auto& [axis, point] : {std::pair{&g_.width, u}, std::pair{&g_.height, v}}) {
+      if (axis->points() == 1) continue;
+      const int taps = axis->winograd.taps;
+      std::vector<double> matrix;
+      for (const auto& row :
+           winograd_matrices(axis->winograd.tile, taps, format_.arithmetic).kernel) {
+        matrix.insert(matrix.end(), row.begin(), row.end());
+      }
+      const Halide::Var entry("entry");
+      Func entries("kernel_matrix");
+      entries(entry) = table_entry("kernel_entries", matrix, entry);
+      Expr sum = Expr(0.0);
+      for (int tap = 0; tap < taps; ++tap) {
+        sum += entries(point * taps + tap) *
+               Halide::Internal::substitute(point.name(), tap, weights(dims_));
+      }
+      intermediates.push_back(weights);
+      weights = Func("transformed_weights");
+      weights(dims_) = sum;
+    }
+    return weights;
+  }
+
+  // What a column's weights at one point are divided by, so that the magnitudes of any run's
+  // weights sum to just under 1. Then no F16 partial sum can exceed the largest input.
+  [[nodiscard]] Expr half_scale(const Expr& point) const {
+    // Covers the rounding of the weights and of up to 128 additions.
+    constexpr float kMargin = 1.07F;
+    const RDom r({{0, g_.run_steps}, {0, g_.run_width}, {0, g_.run_height}}, "r_run");
+    const RDom runs({{0, g_.runs},
+                     {0, g_.width.pieces() / g_.run_width},
+                     {0, g_.height.pieces() / g_.run_height},
+                     {0, format_.parts}},
+                    "r_all_runs");
+    std::vector<Func> inlined;
+    const Expr entry = transformed_weights(inlined)(
+        0, runs.w, lane, vector, runs.x * g_.run_steps + r.x, runs.y + r.y, runs.z + r.z,
+        point % g_.width.points(), point / g_.width.points(), panel);
+    const Expr largest =
+        maximum(runs, sum(r, cast<float>(abs(entry)), "run_magnitude"), "largest_run");
+    Expr bits = Halide::reinterpret<int>(clamp(largest * kMargin, 1e-20F, 1e20F));
+    if (format_.algorithm == Algorithm::Winograd) return bits;
+    // The next power of two, which keeps whole numbers exact.
+    return ((bits >> 23) + 1) << 23;
+  }
+
+  void finish_float() {
+    Expr term = 0;
+    if (problem_.bias) term = Halide::reinterpret<int>(to_float(raw_.bias(channel_), half_));
+    const bool half = format_.arithmetic == Arithmetic::F16;
+    if (half) term = select(dim::row == kBiasRow, term, half_scale(max(dim::row - kScaleRow, 0)));
+    packing_.terms(lane, vector, dim::row, panel) = term;
+    Expr value = cast<float>(exact_(dims_));
+    if (half) {
+      const Expr scale = packing_.terms(lane, vector, kScaleRow + v * g_.width.points() + u, panel);
+      value = half_.narrow(strict_float(value / Halide::reinterpret<float>(scale)));
+    }
+    packing_.weights(dims_) = value;
+    packing_.overflowing_channel() = -1;
+  }
+
+  void finish_quantized() {
+    const Quantization& q = problem_.quantization;
+    const auto bias = [&](const Expr& channel) {
+      return problem_.bias ? raw_.bias(channel) : Expr(0);
+    };
+    packing_.weights(dims_) = cast(packed_weight_type(format_.arithmetic), exact_(dims_));
+
+    Expr folded_bias = cast<std::int64_t>(bias(channel_));
+    if (multiplies_bytes(format_.arithmetic)) {
+      const RDom r({{0, format_.dot},
+                    {0, format_.parts},
+                    {0, g_.steps()},
+                    {0, g_.width.pieces()},
+                    {0, g_.height.pieces()}},
+                   "r_column");
+      const Expr entry = exact_(r[0], r[1], lane, vector, r[2], r[3], r[4], 0, 0, panel);
+      const int zero_point =
+          q.input_zero_point + byte_offset(problem_.dtype, operand_type(format_.arithmetic));
+      folded_bias -= sum(r, cast<std::int64_t>(entry), "column_sum") * zero_point;
+    }
+    std::vector<int> multipliers;
+    std::vector<int> shifts;
+    for (int channel = 0; channel < static_cast<int>(q.weight_scales.size()); ++channel) {
+      multipliers.push_back(rescale_of(problem_, channel).multiplier);
+      shifts.push_back(rescale_of(problem_, channel).shift);
+    }
+    packing_.terms(lane, vector, dim::row, panel) =
+        mux(dim::row, {cast<int>(cast<std::uint32_t>(folded_bias)),
+                       table_entry("multipliers", multipliers, channel_),
+                       table_entry("shifts", shifts, channel_)});
+
+    const RDom taps(
+        {{0, problem_.group_inputs()}, {0, problem_.width.kernel}, {0, problem_.height.kernel}},
+        "r_taps");
+    const RDom channel(0, problem_.out_channels, "r_channel");
+    const Expr magnitude = abs(cast<std::int64_t>(
+        weight(taps.x, taps.y, taps.z, channel, weight_zero_point("all_zero_points", channel))));
+    const Expr largest =
+        sum(taps, magnitude, "magnitude") * reach_of(problem_.dtype, q.input_zero_point) +
+        abs(cast<std::int64_t>(bias(channel)));
+    packing_.overflowing_channel() =
+        maximum(channel, select(largest > INT_MAX, channel, -1), "last");
+  }
+
+  const Problem& problem_;
+  const Format& format_;
+  const RawWeights& raw_;
+  const Geometry g_;
+  const Column column_;
+  const Expr channel_;
+  const HalfCodec half_ = HalfCodec::integer_arithmetic();
+  const std::vector<Halide::Var> dims_ = {dot,     part,    lane, vector, step,
+                                          piece_x, piece_y, u,    v,      panel};
+  Func exact_;
+  Packing packing_;
+};
+
+}  // namespace
+
+Packing define_packing(const Problem& problem, const Format& format, const RawWeights& raw) {
+  return Packer(problem, format, raw).packing();
+}
+
+Expr dense_index(const std::vector<Expr>& coordinates, const std::vector<int>& extents) {
+  Expr index = 0;
+  int stride = 1;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] > 1) index += coordinates[axis] * stride;
+    stride *= extents[axis];
+  }
+  return index;
+}
+
+Func unflatten(const Func& flat, const std::vector<int>& extents) {
+  std::vector<Halide::Var> dims;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    dims.emplace_back("axis" + std::to_string(axis));
+  }
+  const std::vector<Expr> coordinates(dims.begin(), dims.end());
+  Func shaped(flat.name() + "_shaped");
+  shaped(dims) = flat(dense_index(coordinates, extents));
+  return shaped;
+}
+
+}  // namespace convc

@@ -1,0 +1,32 @@
+// Turns a layer's weights and bias into what its algorithm reads.
+#pragma once
+
+#include "generators/conv/stages.h"
+
+namespace convc {
+
+struct RawWeights {
+  Halide::Func weights;  // (k, kernel x, kernel y, channel within its group, group), as stored
+  Halide::Func bias;     // (channel), as stored; read only where the Problem has one
+};
+
+struct Packing {
+  Halide::Func weights;  // see Inputs
+  Halide::Func terms;
+  // Zero-dimensional: an output channel whose 8-bit sums could overflow int32, or -1.
+  Halide::Func overflowing_channel;
+
+  // The stages before `weights`, with its dims, for a schedule to compute once per tile.
+  std::vector<Halide::Func> transforms;
+};
+
+Packing define_packing(const Problem& problem, const Format& format, const RawWeights& raw);
+
+// The position of `coordinates` in a dense array, innermost first.
+Halide::Expr dense_index(const std::vector<Halide::Expr>& coordinates,
+                         const std::vector<int>& extents);
+
+// A dense one-dimensional array, seen with these dimensions.
+Halide::Func unflatten(const Halide::Func& flat, const std::vector<int>& extents);
+
+}  // namespace convc

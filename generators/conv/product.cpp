@@ -1,0 +1,94 @@
+// total(column, row) = sum over pieces and channels k of operand(k, piece, row) * weights(column,
+// k, piece)
+//
+// Channel k is (step * parts + part) * dot + d. Sums are kept per part, and per run of steps
+// where the Format limits their length, and are added up afterwards in the total's type.
+#include "generators/conv/convolution.h"
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using Halide::Func;
+using Halide::RDom;
+
+Func typed_weights(const Convolution& conv) {
+  const std::vector<Halide::Var> dims = {dim::dot,  dim::part,    dim::lane,    dim::vector,
+                                         dim::step, dim::piece_x, dim::piece_y, dim::u,
+                                         dim::v,    dim::panel};
+  std::vector<Expr> place(dims.begin(), dims.end());
+  place.back() = conv.real_panel();
+  const Expr packed = conv.inputs.weights(place);
+  Func weights("weights");
+  weights(dims) =
+      conv.format.arithmetic == Arithmetic::F16 ? reinterpret(Halide::Float(16), packed) : packed;
+  return weights;
+}
+
+}  // namespace
+
+void Convolution::multiply(const Expr& point_x, const Expr& point_y, const PieceFilter& needs_x,
+                           const PieceFilter& needs_y) {
+  using dim::part, dim::lane, dim::vector, dim::x, dim::y, dim::n, dim::panel;
+  const Geometry& g = geometry;
+  const Halide::Type narrow = partial_sum_type(format.arithmetic);
+  const Halide::Type wide = total_type(problem);
+  const bool in_runs = g.has_partial_sums || format.arithmetic == Arithmetic::F16;
+  const std::vector<Expr> place = {part, lane, vector, x, y, n, panel};
+  stages.weights = typed_weights(*this);
+
+  RDom r({{0, format.dot}, {0, g.run_steps}, {0, g.run_width}, {0, g.run_height}}, "r");
+  Expr step = r[1];
+  Expr piece_x = r[2];
+  Expr piece_y = r[3];
+  std::vector<Expr> run_place = place;
+  if (in_runs) {
+    step += dim::run * g.run_steps;
+    piece_x += dim::piece_x;
+    piece_y += dim::piece_y;
+    run_place.insert(run_place.end(), {dim::run, dim::piece_x, dim::piece_y});
+  } else {
+    r.where(Halide::Internal::simplify(needs_x(piece_x)));
+    r.where(Halide::Internal::simplify(needs_y(piece_y)));
+  }
+  Expr k = (step * format.parts + part) * format.dot + r[0];
+  if (format.across_groups) k = (k * format.vectors + vector) * format.lanes + lane;
+  const Expr left = stages.operand(k, piece_x, piece_y, x, y, n, panel);
+  const Expr right =
+      stages.weights(r[0], part, lane, vector, step, piece_x, piece_y, point_x, point_y, panel);
+  Func sum("products");
+  sum(run_place) = Halide::Internal::make_zero(narrow);
+  sum(run_place) += cast(narrow, left) * cast(narrow, right);
+  stages.products = {sum, r[0], r[1], r[2], r[3]};
+
+  if (in_runs) {
+    RDom runs({{0, g.runs}, {0, width.pieces() / g.run_width}, {0, height.pieces() / g.run_height}},
+              "r_runs");
+    if (g.run_width == 1) runs.where(Halide::Internal::simplify(needs_x(runs.y)));
+    if (g.run_height == 1) runs.where(Halide::Internal::simplify(needs_y(runs.z)));
+    Func sum_of_runs("runs");
+    sum_of_runs(place) = Halide::Internal::make_zero(wide);
+    sum_of_runs(place) +=
+        cast(wide, sum(part, lane, vector, x, y, n, panel, runs.x, runs.y, runs.z));
+    stages.runs = Reduction{sum_of_runs, {}, runs.x, runs.y, runs.z};
+    sum = sum_of_runs;
+  }
+
+  const auto part_sum = [&](const Expr& index) {
+    Expr value = cast(wide, sum(index, lane, vector, x, y, n, panel));
+    if (format.arithmetic != Arithmetic::F16) return value;
+    const Expr row = kScaleRow + point_y * width.points() + point_x;
+    return value * Halide::reinterpret<float>(term(row));
+  };
+  stages.total = Func("total");
+  if (format.parts == 1) {
+    stages.total(lane, vector, x, y, n, panel) = part_sum(0);
+  } else {
+    const RDom parts(0, format.parts, "r_parts");
+    stages.total(lane, vector, x, y, n, panel) += part_sum(parts);
+    stages.parts = parts.x;
+  }
+}
+
+}  // namespace convc

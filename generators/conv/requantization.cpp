@@ -1,0 +1,62 @@
+#include "generators/conv/requantization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace convc {
+
+Rescale rescale_of(const Problem& problem, int channel) {
+  const Quantization& q = problem.quantization;
+  Rescale rescale;
+  if (q.rounding == Rounding::NearestEven) {
+    const float product = q.input_scale * q.weight_scale(channel);
+    // Any multiplier from 512 up saturates every sum but 0; this one keeps products finite.
+    const float multiplier = std::min(product / q.output_scale, 512.0F);
+    std::memcpy(&rescale.multiplier, &multiplier, sizeof multiplier);
+    return rescale;
+  }
+  const double multiplier = double{q.input_scale} * q.weight_scale(channel) / q.output_scale;
+  int exponent = 0;
+  std::int64_t fraction = std::llround(std::ldexp(std::frexp(multiplier, &exponent), 31));
+  if (fraction == std::int64_t{1} << 31) {
+    fraction /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) return rescale;
+  return {static_cast<std::int32_t>(fraction), std::min(exponent, 30)};
+}
+
+bool has_left_shift(const Problem& problem) {
+  const int channels = static_cast<int>(problem.quantization.weight_scales.size());
+  for (int channel = 0; channel < channels; ++channel) {
+    if (rescale_of(problem, channel).shift > 0) return true;
+  }
+  return false;
+}
+
+std::pair<int, int> output_range(const Problem& problem) {
+  const int lowest = lowest_of(problem.dtype);
+  const int highest = highest_of(problem.dtype);
+  if (problem.activation.kind != Activation::Kind::Clamp) return {lowest, highest};
+  const Quantization& q = problem.quantization;
+  const auto quantize = [&](float real) {
+    const double value = double{std::nearbyint(real / q.output_scale)} + q.output_zero_point;
+    return static_cast<int>(std::clamp<double>(value, lowest, highest));
+  };
+  return {quantize(problem.activation.low), quantize(problem.activation.high)};
+}
+
+int reach_of(DType type, int zero_point) {
+  return std::max(zero_point - lowest_of(type), highest_of(type) - zero_point);
+}
+
+double largest_product(const Problem& problem) {
+  int weight = 0;
+  for (const int zero_point : problem.quantization.weight_zero_points) {
+    weight = std::max(weight, reach_of(problem.weights_dtype, zero_point));
+  }
+  return 1.0 * weight * reach_of(problem.dtype, problem.quantization.input_zero_point);
+}
+
+}  // namespace convc

@@ -1,0 +1,90 @@
+// What an algorithm takes, and the named stages that it returns for a schedule to arrange.
+//
+// All three algorithms feed one matrix product. Its columns are (lane, vector, panel), its rows
+// are (x, y, n), and it reduces over a group's input channels and the kernel's pieces.
+//
+//              rows (x, y, n)             pieces
+//   direct     column, row, batch item    the kernel's taps
+//   transposed the same, per phase        the phase's taps
+//   Winograd   tile, point x, point y     dense parts of the kernel; often just one
+#pragma once
+
+#include <Halide.h>
+
+#include <optional>
+
+#include "generators/conv/elements.h"
+#include "generators/conv/geometry.h"
+
+namespace convc {
+
+// One vocabulary for dimensions.
+namespace dim {
+inline const Halide::Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
+inline const Halide::Var dot{"dot"}, part{"part"}, lane{"lane"}, vector{"vector"}, panel{"panel"};
+inline const Halide::Var step{"step"}, run{"run"}, piece_x{"piece_x"}, piece_y{"piece_y"};
+inline const Halide::Var tile{"tile"}, u{"u"}, v{"v"}, i{"i"}, j{"j"}, row{"row"};
+}  // namespace dim
+
+struct Inputs {
+  Halide::Func input;     // (c, x, y, n), in the stored type
+  Halide::Func residual;  // likewise; read only where the Problem has one
+  Halide::Func weights;   // packed, with the dimensions of Geometry::weight_extents
+  Halide::Func terms;     // int32 words, with the dimensions of Geometry::term_extents
+  // Of the input; constants unless they are given at run time.
+  Halide::Expr width, height, batch;
+  HalfCodec half;
+  // Lets Halide check the output's bounds, at the price of masked stores that go lane by lane.
+  bool checkable = true;
+};
+
+// The loops of one sum of products.
+struct Reduction {
+  Halide::Func sum;  // (part, lane, vector, x, y, n, panel, ...), with one update
+  Halide::RVar dot, step, piece_x, piece_y;
+};
+
+struct WinogradStages {
+  Halide::Func samples;            // (c, i, j, piece_x, piece_y, tile): a tile's part of `source`
+  Halide::Func input_columns;      // (c, i, v, piece_x, piece_y, tile): transformed along y
+  Halide::Func transformed_input;  // (c, tile, piece_x, piece_y, u, v)
+  Halide::Func output_rows;        // (lane, vector, i, v, tile, panel): transformed along x
+};
+
+// The loops that write the output, each element once. For Winograd, x and y lie within a tile
+// and n runs over the tiles of the whole batch. With flat pixels, x runs over every pixel.
+struct OutputLoops {
+  Halide::RVar lane, vector, x, y, n, panel;
+};
+
+struct Stages {
+  Inputs inputs;
+  // (c, x, y, n): the padded input, converted for the product or the Winograd transform.
+  Halide::Func source;
+  Halide::Func unpadded;  // the same, but only for pixels inside the image; no stage calls it
+  Halide::Func masked;    // the same as `source`, for vectors along x: padding is not read
+  // (c, piece_x, piece_y, x, y, n, panel): the product's left side. c runs over the reduction's
+  // channels, or with Format::across_groups over the panel's columns for each of them.
+  Halide::Func operand;
+  Halide::Func weights;  // the product's right side, in the operand type
+  Reduction products;
+  // Adds up the partial sums, where `products` covers only one run or has a narrow type.
+  // Its `step` counts runs, and it has no `dot`.
+  std::optional<Reduction> runs;
+  // (lane, vector, x, y, n, panel): the whole product. Has an update over `parts` if above 1.
+  Halide::Func total;
+  Halide::RVar parts;
+  std::optional<WinogradStages> winograd;
+  // (lane, vector, x, y, n, panel) over the OutputLoops: before the epilogue, and after it in the
+  // stored type.
+  Halide::Func finished, result;
+  Halide::Func output;  // (c, x, y, n); its only definition that does work is update(0)
+  OutputLoops loops;
+
+  [[nodiscard]] const Reduction& outer_reduction() const { return runs ? *runs : products; }
+};
+
+// The algorithm that the Problem's op and the Format call for.
+Stages define_convolution(const Problem& problem, const Format& format, const Inputs& inputs);
+
+}  // namespace convc

@@ -1,5 +1,0 @@
-convc_component(importer
-  SOURCES constants.cpp fusion.cpp geometry.cpp graph.cpp importer.cpp quantization.cpp shapes.cpp
-          tensors.cpp write_model.cpp
-  PUBLIC convc_spec
-  PRIVATE onnx nlohmann_json::nlohmann_json)

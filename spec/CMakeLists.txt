@@ -1,7 +1,0 @@
-convc_component(spec
-  SOURCES array.cpp files.cpp interruption.cpp json_field.cpp names.cpp npy.cpp plan.cpp problem.cpp
-          process.cpp read_problem.cpp read_spec.cpp write_problem.cpp
-  PUBLIC fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json)
-# Tensors have millions of elements, so these loops are optimised in every configuration.
-set_source_files_properties(array.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,0 +1,108 @@
+#include "tools/analysis/lowered_plan.h"
+
+#include <fmt/format.h>
+
+#include "compiler/codegen/pipelines.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+
+namespace convc {
+namespace {
+
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+// Unrolled and vectorized loops are gone by now, and show as the count and width of the stores.
+class Outline : public IRVisitor {
+ public:
+  explicit Outline(LoweredPlan& plan) : plan_(plan) {}
+
+  void flush_stores() {
+    for (const auto& [store, count] : stores_) {
+      add_line(fmt::format("{} x {} to {}", count, store.second, store.first));
+    }
+    stores_.clear();
+  }
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const For* loop) override {
+    const auto extent = as_const_int(loop->extent);
+    if (extent) plan_.trips[loop->name] = static_cast<int>(*extent);
+    const char* kind = loop->is_parallel() ? "parallel" : "for";
+    add_block(fmt::format("{} {}{}", kind, short_name(loop->name),
+                          extent ? fmt::format(" < {}", *extent) : ""),
+              loop->body);
+  }
+
+  void visit(const IfThenElse* branch) override {
+    if (!branch->else_case.defined()) return branch->then_case.accept(this);
+    add_block("either", branch->then_case);
+    add_block("or", branch->else_case);
+  }
+
+  void visit(const Store* store) override {
+    std::ostringstream type;
+    type << store->value.type();
+    ++stores_[{store->name, type.str()}];
+  }
+
+  // The stage and the last split: output.s1.o$z.tile_x.block_x gives output.block_x.
+  static std::string short_name(const std::string& name) {
+    std::vector<std::string> parts = split_string(name, ".");
+    if (parts.back() == "rebased") parts.pop_back();
+    return parts.front() + "." + parts.back();
+  }
+
+  void add_block(const std::string& heading, const Stmt& body) {
+    flush_stores();
+    add_line(heading);
+    ++depth_;
+    body.accept(this);
+    flush_stores();
+    --depth_;
+  }
+
+  void add_line(const std::string& text) {
+    plan_.loop_nest.push_back(std::string(2 * depth_, ' ') + text);
+  }
+
+  LoweredPlan& plan_;
+  std::size_t depth_ = 0;
+  std::map<std::pair<std::string, std::string>, int> stores_;  // by buffer and type
+};
+
+// The device's loops are in its source; the host only launches kernels.
+LoweredPlan outline_of(const OpenclProgram& program) {
+  LoweredPlan lowered;
+  for (const OpenclProgram::Stage& stage : program.stages) {
+    lowered.loop_nest.push_back(
+        fmt::format("kernel {}, in work-groups of {}", stage.entry, stage.work_group_size));
+  }
+  for (const std::size_t bytes : program.intermediate_bytes) lowered.shared_workspace += bytes;
+  lowered.opencl_source = program.source;
+  return lowered;
+}
+
+}  // namespace
+
+LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assembly) try {
+  const RunPipeline run = lower_run(problem, plan, problem.name, false);
+  LoweredPlan lowered;
+  lowered.shared_workspace = run.scratch.shared;
+  lowered.workspace_per_thread = run.scratch.task;
+  if (!run.program.stages.empty()) return outline_of(run.program);
+  Outline outline(lowered);
+  run.module.get_conceptual_stmt().accept(&outline);
+  outline.flush_stores();
+  if (with_assembly) {
+    const TemporaryFolder folder;
+    run.module.compile({{Halide::OutputFileType::assembly, folder.path() / "run.s"}});
+    lowered.assembly = read_file(folder.path() / "run.s");
+  }
+  return lowered;
+} catch (const Halide::Error& error) {
+  throw RunError(error.what());
+}
+
+}  // namespace convc

@@ -1,0 +1,35 @@
+// Building a library, and linking it into a runner.
+#pragma once
+
+#include <string>
+
+#include "compiler/codegen/library.h"
+#include "core/support/files.h"
+#include "tools/harness/runner.h"
+
+namespace convc {
+
+// How the user wants built code to be linked and run. Empty texts mean the target's defaults.
+struct Execution {
+  int threads = 1;
+  std::string cc;
+  std::string runner;
+  std::string device;
+  double time_limit_seconds = 0;
+
+  [[nodiscard]] RunnerOptions runner_options(const Target& target) const;
+};
+
+// The archive that `compile` would write, in a temporary folder, ready to run.
+class BuiltLibrary {
+ public:
+  BuiltLibrary(const Library& library, const Execution& execution, const BuildOptions& build = {});
+
+  [[nodiscard]] const Runner& runner() const { return runner_; }
+
+ private:
+  TemporaryFolder folder_;
+  Runner runner_;
+};
+
+}  // namespace convc
