@@ -26,7 +26,7 @@ endforeach()
 # Each folder uses only those before it.
 foreach(folder IN ITEMS
     runtime
-    core/support core/layer core/reference
+    core/support core/layer core/graph core/reference
     generators/conv
     schedules
     compiler/onnx compiler/plan compiler/codegen

@@ -30,8 +30,9 @@ void store(std::byte* address, T value) {
 template <typename T>
 T saturate(double value) {
   if (std::isnan(value)) return 0;
-  return static_cast<T>(std::clamp<double>(std::rint(value), std::numeric_limits<T>::lowest(),
-                                           std::numeric_limits<T>::max()));
+  using Limits = std::numeric_limits<T>;
+  if (value >= static_cast<double>(Limits::max())) return Limits::max();
+  return static_cast<T>(std::max(std::rint(value), static_cast<double>(Limits::lowest())));
 }
 
 std::size_t byte_offset(const Array& array, std::int64_t index) {
@@ -83,6 +84,9 @@ double Array::get(std::int64_t index) const {
       return load<float>(address);
     case DType::F16:
       return half_to_double(load<std::uint16_t>(address));
+    case DType::S64:
+      return static_cast<double>(load<std::int64_t>(address));
+    case DType::Bool:
     case DType::U8:
       return load<std::uint8_t>(address);
     case DType::S8:
@@ -106,6 +110,10 @@ void Array::set(std::int64_t index, double value) {
       return store(address, saturate<std::int8_t>(value));
     case DType::S32:
       return store(address, saturate<std::int32_t>(value));
+    case DType::S64:
+      return store(address, saturate<std::int64_t>(value));
+    case DType::Bool:
+      return store<std::uint8_t>(address, value != 0 ? 1 : 0);
   }
 }
 

@@ -6,16 +6,20 @@
 
 namespace convc {
 
-// The values are those of convc_dtype in the C API.
-enum class DType : std::uint8_t { F32 = 1, F16 = 2, U8 = 3, S8 = 4, S32 = 5 };
+// The values are those of convc_dtype in the C API. Only whole models have S64 and Bool.
+enum class DType : std::uint8_t { F32 = 1, F16 = 2, U8 = 3, S8 = 4, S32 = 5, S64 = 6, Bool = 7 };
+
+constexpr bool is_floating(DType type) {
+  return type == DType::F32 || type == DType::F16;
+}
 
 constexpr bool is_quantized(DType type) {
   return type == DType::U8 || type == DType::S8;
 }
 
 constexpr int size_of(DType type) {
-  if (is_quantized(type)) return 1;
-  return type == DType::F16 ? 2 : 4;
+  constexpr int kBytes[] = {4, 2, 1, 1, 4, 8, 1};
+  return kBytes[static_cast<int>(type) - 1];
 }
 
 // The range of an 8-bit type.
@@ -27,7 +31,7 @@ constexpr int highest_of(DType type) {
 }
 
 constexpr std::string_view name_of(DType type) {
-  constexpr std::string_view kNames[] = {"f32", "f16", "u8", "s8", "s32"};
+  constexpr std::string_view kNames[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool"};
   return kNames[static_cast<int>(type) - 1];
 }
 

@@ -16,10 +16,11 @@ namespace convc {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr DType kTypes[] = {DType::F32, DType::F16, DType::U8, DType::S8, DType::S32};
+constexpr DType kTypes[] = {DType::F32, DType::F16, DType::U8,  DType::S8,
+                            DType::S32, DType::S64, DType::Bool};
 
 std::string_view type_code(DType dtype) {
-  constexpr std::string_view kCodes[] = {"f4", "f2", "u1", "i1", "i4"};
+  constexpr std::string_view kCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1"};
   return kCodes[static_cast<int>(dtype) - 1];
 }
 
@@ -82,7 +83,7 @@ DType parse_type(std::string_view descr) {
   }
   throw InputError(
       fmt::format("has type {}, but convc reads float32 (f32), float16 (f16), uint8 (u8), "
-                  "int8 (s8) and int32 (s32); convert it with astype()",
+                  "int8 (s8), int32 (s32), int64 (s64) and bool; convert it with astype()",
                   numpy_name(code)));
 }
 

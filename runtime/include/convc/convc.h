@@ -37,7 +37,8 @@ typedef enum convc_status {
   CONVC_ERROR_NO_DEVICE = 11,
   CONVC_ERROR_DEVICE_BUILD = 12,
   CONVC_ERROR_DEVICE_MEMORY = 13,
-  CONVC_ERROR_DEVICE = 14
+  CONVC_ERROR_DEVICE = 14,
+  CONVC_ERROR_OUT_OF_MEMORY = 15 /* only a session allocates */
 } convc_status;
 
 typedef enum convc_dtype {
@@ -45,7 +46,9 @@ typedef enum convc_dtype {
   CONVC_F16 = 2, /* IEEE binary16, held in uint16_t */
   CONVC_U8 = 3,
   CONVC_S8 = 4,
-  CONVC_S32 = 5
+  CONVC_S32 = 5,
+  CONVC_S64 = 6,
+  CONVC_BOOL = 7 /* one byte, 0 or 1 */
 } convc_dtype;
 
 /* Sizes in the order of the spec's layout. */
@@ -133,7 +136,8 @@ static inline size_t convc_element_count(convc_shape shape) {
 }
 
 static inline size_t convc_dtype_size(convc_dtype dtype) {
-  if (dtype == CONVC_U8 || dtype == CONVC_S8) return 1;
+  if (dtype == CONVC_U8 || dtype == CONVC_S8 || dtype == CONVC_BOOL) return 1;
+  if (dtype == CONVC_S64) return 8;
   return dtype == CONVC_F16 ? 2 : 4;
 }
 

@@ -1,0 +1,3 @@
+convc_component(graph
+  SOURCES dim.cpp formula.cpp graph.cpp
+  PUBLIC convc_layer)

@@ -1,0 +1,295 @@
+#include "core/graph/formula.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+#include <cstring>
+#include <set>
+#include <tuple>
+
+#include "core/support/error.h"
+
+namespace convc::ir {
+namespace {
+
+using Op = Operation;
+
+constexpr const char* kNames[] = {
+    "constant", "size",       "index", "total",   "load",      "load_or", "cast",  "neg",
+    "abs",      "sqrt",       "exp",   "expm1",   "log",       "log1p",   "erf",   "erfc",
+    "sin",      "cos",        "tanh",  "sigmoid", "floor",     "ceil",    "round", "not",
+    "add",      "sub",        "mul",   "div",     "floor_div", "pow",     "min",   "max",
+    "less",     "less_equal", "equal", "and",     "or",        "select"};
+static_assert(std::size(kNames) == static_cast<int>(Op::Select) + 1);
+
+struct TermOrder {
+  static auto key(const Term& term) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &term.number, sizeof bits);
+    return std::make_tuple(term.operation, term.type, term.subject, bits, std::cref(term.arguments),
+                           std::cref(term.size));
+  }
+  bool operator()(const Term& a, const Term& b) const { return key(a) < key(b); }
+};
+
+DType result_type(Op operation, const Formulas& arguments) {
+  const DType type = arguments.back()->type;
+  const bool logical = operation == Op::Not || operation == Op::And || operation == Op::Or;
+  const bool real = (operation >= Op::Sqrt && operation <= Op::Round) || operation == Op::Pow;
+  const bool takes_any = operation == Op::Equal || operation >= Op::Select ||
+                         operation == Op::Min || operation == Op::Max;
+  bool suits = takes_any || (real ? is_floating(type) : logical == (type == DType::Bool));
+  std::vector<std::string_view> types;
+  for (const Formula& argument : arguments) {
+    const bool is_condition = operation == Op::Select && types.empty();
+    suits = suits && argument->type == (is_condition ? DType::Bool : type);
+    types.push_back(name_of(argument->type));
+  }
+  if (!suits) {
+    throw InputError(fmt::format("{} cannot take {}", kNames[static_cast<int>(operation)],
+                                 fmt::join(types, " and ")));
+  }
+  return operation >= Op::Less && operation <= Op::Equal ? DType::Bool : type;
+}
+
+std::optional<Dim> as_size(Formula formula) {
+  if (formula.is(Op::Size)) return formula->size;
+  if (!formula.is(Op::Constant) || formula->type != DType::S32) return std::nullopt;
+  return static_cast<std::int64_t>(formula->number);
+}
+
+// Arithmetic on sizes stays a Dim, so that kernels get its result and not its parts.
+std::optional<Dim> fold_sizes(Op operation, Formula left, Formula right) {
+  const std::optional<Dim> a = as_size(left);
+  const std::optional<Dim> b = as_size(right);
+  if (!a || !b) return std::nullopt;
+  if (operation == Op::Add) return *a + *b;
+  if (operation == Op::Sub) return *a - *b;
+  if (operation == Op::Mul) return *a * *b;
+  if (operation == Op::FloorDiv) return *a / *b;
+  if (operation == Op::Min) return min(*a, *b);
+  if (operation == Op::Max) return max(*a, *b);
+  return std::nullopt;
+}
+
+Formula simplify(Op operation, Formula a, Formula b) {
+  if (const auto folded = fold_sizes(operation, a, b)) return size(*folded);
+  const bool divides = operation == Op::Div || operation == Op::FloorDiv;
+  if ((operation == Op::Add || operation == Op::Sub) && b.is_constant(0)) return a;
+  if ((operation == Op::Mul || divides) && b.is_constant(1)) return a;
+  if (operation == Op::Add && a.is_constant(0)) return b;
+  if (operation == Op::Mul && a.is_constant(1)) return b;
+  if (!is_floating(a->type)) return operation == Op::Mul && b.is_constant(0) ? b : Formula();
+  // Exporters spell GELU this way, which would cancel for negative arguments.
+  if (operation == Op::Add && b.is(Op::Erf)) std::swap(a, b);
+  if (operation == Op::Add && a.is(Op::Erf) && b.is_constant(1)) {
+    return apply(Op::Erfc, {apply(Op::Neg, a->arguments)});
+  }
+  return {};
+}
+
+void collect(Formula formula, std::set<Formula>& seen, Formulas& parts) {
+  if (!formula.defined() || !seen.insert(formula).second) return;
+  for (const Formula& argument : formula->arguments) collect(argument, seen, parts);
+  parts.push_back(formula);
+}
+
+Formula with_arguments(Formula formula, const Formulas& arguments) {
+  if (arguments == formula->arguments) return formula;
+  if (formula.is(Op::Cast)) return cast(formula->type, arguments[0]);
+  if (!formula.is_load()) return apply(formula->operation, arguments);
+  return Formula({formula->operation, formula->type, arguments, formula->subject});
+}
+
+}  // namespace
+
+Formula::Formula(const Term& term) {
+  static std::set<Term, TermOrder> all;
+  term_ = &*all.insert(term).first;
+}
+
+bool Formula::is(Operation operation) const {
+  return term_ != nullptr && term_->operation == operation;
+}
+
+bool Formula::is_constant(double value) const {
+  return is(Op::Constant) && term_->number == value;
+}
+
+Formula constant(DType type, double number) {
+  return Formula(
+      {Op::Constant, type, {}, 0, type == DType::F32 ? static_cast<float>(number) : number});
+}
+
+Formula size(const Dim& dim) {
+  const auto fixed = dim.constant();
+  if (!fixed) return Formula({Op::Size, DType::S32, {}, 0, 0, dim});
+  if (*fixed > INT_MAX || *fixed < INT_MIN) {
+    throw InputError(fmt::format("the number {} exceeds the limit of 2^31 - 1", *fixed));
+  }
+  return constant(DType::S32, static_cast<double>(*fixed));
+}
+
+Formula index(int axis) {
+  return Formula({Op::Index, DType::S32, {}, axis});
+}
+
+Formulas indices(int count, int first) {
+  Formulas all;
+  for (int i = 0; i < count; ++i) all.push_back(index(first + i));
+  return all;
+}
+
+Formula total(DType type) {
+  return Formula({Op::Total, type});
+}
+
+Formula load(ValueId value, DType type, const Formulas& position) {
+  return Formula({Op::Load, type, position, value});
+}
+
+Formula load_or(ValueId value, DType type, Formulas position, Formula outside) {
+  position.push_back(outside);
+  return Formula({Op::LoadOr, type, position, value});
+}
+
+Formulas position_of(Formula load) {
+  return {load->arguments.begin(), load->arguments.end() - (load.is(Op::LoadOr) ? 1 : 0)};
+}
+
+Formula cast(DType type, Formula value) {
+  if (value->type == type) return value;
+  const bool widens = type == DType::F32 || (type == DType::S64 && !is_floating(value->type));
+  const bool fits =
+      type == DType::S32 && value->type == DType::S64 && std::abs(value->number) < INT_MAX;
+  if (value.is(Op::Constant) && (widens || fits)) return constant(type, value->number);
+  return Formula({Op::Cast, type, {value}});
+}
+
+Formula apply(Operation operation, const Formulas& arguments) {
+  const DType type = result_type(operation, arguments);
+  if (arguments.size() == 2) {
+    const Formula simpler = simplify(operation, arguments[0], arguments[1]);
+    if (simpler.defined()) return simpler;
+  }
+  return Formula({operation, type, arguments});
+}
+
+Formula operator+(Formula a, Operand b) {
+  return apply(Op::Add, {a, b.like(a)});
+}
+Formula operator-(Formula a, Operand b) {
+  return apply(Op::Sub, {a, b.like(a)});
+}
+Formula operator*(Formula a, Operand b) {
+  return apply(Op::Mul, {a, b.like(a)});
+}
+Formula operator/(Formula a, Operand b) {
+  return apply(Op::Div, {a, b.like(a)});
+}
+Formula floor_div(Formula a, Operand b) {
+  return apply(Op::FloorDiv, {a, b.like(a)});
+}
+Formula floor_mod(Formula a, Operand b) {
+  return a - floor_div(a, b) * b;
+}
+Formula min(Formula a, Operand b) {
+  return apply(Op::Min, {a, b.like(a)});
+}
+Formula max(Formula a, Operand b) {
+  return apply(Op::Max, {a, b.like(a)});
+}
+Formula clamp(Formula value, Operand low, Operand high) {
+  return min(max(value, low), high);
+}
+Formula less(Formula a, Operand b) {
+  return apply(Op::Less, {a, b.like(a)});
+}
+Formula select(Formula condition, Formula yes, Operand no) {
+  return apply(Op::Select, {condition, yes, no.like(yes)});
+}
+
+Formulas parts_of(const Formulas& roots) {
+  std::set<Formula> seen;
+  Formulas parts;
+  for (const Formula& root : roots) collect(root, seen, parts);
+  return parts;
+}
+
+Formula transform(Formula formula, const std::function<Formula(Formula)>& change) {
+  std::map<Formula, Formula> changed;
+  for (const Formula& part : parts_of({formula})) {
+    Formulas arguments;
+    for (const Formula& argument : part->arguments) arguments.push_back(changed.at(argument));
+    changed[part] = change(with_arguments(part, arguments));
+  }
+  return changed[formula];
+}
+
+Formula at(Formula formula, const Formulas& position) {
+  return transform(formula, [&](Formula part) {
+    return part.is(Op::Index) ? position.at(part->subject) : part;
+  });
+}
+
+std::optional<Affine> as_affine(Formula formula) {
+  if (const auto dim = as_size(formula)) return Affine{*dim, {}};
+  if (formula.is(Op::Index)) return Affine{0, {{formula->subject, 1}}};
+  if (!formula.is(Op::Add) && !formula.is(Op::Sub) && !formula.is(Op::Mul)) return std::nullopt;
+  std::optional<Affine> a = as_affine(formula->arguments[0]);
+  std::optional<Affine> b = a ? as_affine(formula->arguments[1]) : std::nullopt;
+  if (!b) return std::nullopt;
+  std::int64_t factor = formula.is(Op::Sub) ? -1 : 1;
+  if (formula.is(Op::Mul)) {
+    if (!a->steps.empty()) std::swap(a, b);
+    if (!a->steps.empty() || !a->offset.constant()) return std::nullopt;
+    factor = *a->offset.constant();
+    a = Affine{};
+  }
+  a->offset = a->offset + b->offset * factor;
+  for (const auto& [axis, step] : b->steps) {
+    if ((a->steps[axis] += step * factor) == 0) a->steps.erase(axis);
+  }
+  return a;
+}
+
+std::string formula_text(Formula formula, const std::function<std::string(ValueId)>& name_of_value,
+                         const std::vector<std::string>& symbol_names) {
+  const Formulas parts = parts_of({formula});
+  std::map<Formula, int> uses;
+  for (const Formula& part : parts) {
+    for (const Formula& argument : part->arguments) ++uses[argument];
+  }
+  std::map<Formula, std::string> texts;
+  std::string named;
+  int names = 0;
+  for (const Formula& part : parts) {
+    std::vector<std::string> arguments;
+    for (const Formula& argument : part->arguments) arguments.push_back(texts.at(argument));
+    const std::string list = fmt::format("{}", fmt::join(arguments, ", "));
+    std::string& text = texts[part];
+    if (part.is(Op::Constant)) {
+      text = part->type == DType::F32 ? fmt::format("{}", static_cast<float>(part->number))
+                                      : fmt::format("{}", part->number);
+    } else if (part.is(Op::Size)) {
+      text = part->size.text(symbol_names);
+    } else if (part.is(Op::Index)) {
+      text = fmt::format("i{}", part->subject);
+    } else if (part.is_load()) {
+      text = fmt::format("{}{}[{}]", name_of_value(part->subject), part.is(Op::Load) ? "" : ".or",
+                         list);
+    } else {
+      text = part.is(Op::Cast) ? name_of(part->type) : kNames[static_cast<int>(part->operation)];
+      if (!part.is(Op::Total)) text += "(" + list + ")";
+    }
+    if (uses[part] < 2 || arguments.empty()) continue;
+    named += fmt::format("t{} = {}; ", names, text);
+    text = fmt::format("t{}", names++);
+  }
+  return named + texts[formula];
+}
+
+}  // namespace convc::ir

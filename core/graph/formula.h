@@ -1,0 +1,154 @@
+// A Formula gives one element of a tensor from its indices and the elements of other tensors.
+// Arithmetic, padding, resizing and gathering are all formulas, so fusing them is substitution.
+//
+// Equal formulas are one object, so they compare and hash by address.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/graph/dim.h"
+#include "core/layer/dtype.h"
+
+namespace convc::ir {
+
+// The number of a tensor in its graph.
+using ValueId = int;
+constexpr ValueId kNoValue = -1;
+
+// Arithmetic on floats is IEEE's, and Min and Max return NaN if either side is NaN.
+enum class Operation : std::uint8_t {
+  Constant,
+  Size,    // a Dim, as S32
+  Index,   // the position along one axis, as S32
+  Total,   // the sum of a convolution, or the result of a reduction
+  Load,    // the arguments are indices, which are always within the tensor
+  LoadOr,  // the same, but indices may lie outside, and the last argument is then the result
+  Cast,    // floats are truncated to integers
+  Neg,
+  Abs,
+  Sqrt,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Erf,
+  Erfc,
+  Sin,
+  Cos,
+  Tanh,
+  Sigmoid,
+  Floor,
+  Ceil,
+  Round,  // ties to even
+  Not,
+  Add,
+  Sub,
+  Mul,
+  Div,       // integers are truncated, and dividing one by 0 gives 0
+  FloorDiv,  // of integers, by a positive number
+  Pow,
+  Min,
+  Max,
+  Less,
+  LessEqual,
+  Equal,
+  And,
+  Or,
+  Select,
+};
+
+struct Term;
+
+class Formula {
+ public:
+  Formula() = default;
+  explicit Formula(const Term& term);
+
+  [[nodiscard]] bool defined() const { return term_ != nullptr; }
+  const Term* operator->() const { return term_; }
+  [[nodiscard]] bool is(Operation operation) const;
+  [[nodiscard]] bool is_load() const { return is(Operation::Load) || is(Operation::LoadOr); }
+  [[nodiscard]] bool is_constant(double value) const;
+
+  bool operator==(Formula other) const { return term_ == other.term_; }
+  bool operator!=(Formula other) const { return term_ != other.term_; }
+  bool operator<(Formula other) const { return std::less<>()(term_, other.term_); }
+
+ private:
+  const Term* term_ = nullptr;
+};
+
+using Formulas = std::vector<Formula>;
+
+struct Term {
+  Operation operation = Operation::Constant;
+  DType type = DType::F32;
+  Formulas arguments{};
+  int subject = 0;  // the axis of an Index, or the tensor of a load
+  double number = 0;
+  Dim size{};
+};
+
+Formula constant(DType type, double number);
+Formula size(const Dim& dim);
+Formula index(int axis);
+// index(first), index(first + 1) and so on.
+Formulas indices(int count, int first = 0);
+Formula total(DType type);
+Formula load(ValueId value, DType type, const Formulas& position);
+Formula load_or(ValueId value, DType type, Formulas position, Formula outside);
+// The indices of either kind of load.
+Formulas position_of(Formula load);
+Formula cast(DType type, Formula value);
+// Throws InputError where the arguments' types do not suit the operation.
+Formula apply(Operation operation, const Formulas& arguments);
+
+// A second operand, which may be a plain number and then takes the type of the first.
+struct Operand {
+  Operand(Formula formula) : formula(formula) {}  // NOLINT(google-explicit-constructor)
+  Operand(double number) : number(number) {}      // NOLINT(google-explicit-constructor)
+  [[nodiscard]] Formula like(Formula other) const {
+    return formula.defined() ? formula : constant(other->type, number);
+  }
+
+  Formula formula;
+  double number = 0;
+};
+
+Formula operator+(Formula a, Operand b);
+Formula operator-(Formula a, Operand b);
+Formula operator*(Formula a, Operand b);
+Formula operator/(Formula a, Operand b);
+Formula floor_div(Formula a, Operand b);
+Formula floor_mod(Formula a, Operand b);
+Formula min(Formula a, Operand b);
+Formula max(Formula a, Operand b);
+Formula clamp(Formula value, Operand low, Operand high);
+Formula less(Formula a, Operand b);
+Formula select(Formula condition, Formula yes, Operand no);
+
+// Every distinct part of the defined formulas, each after its arguments.
+Formulas parts_of(const Formulas& roots);
+
+// Rebuilds a formula from its leaves up. `change` sees each part with its arguments already
+// changed, and returns it or its replacement.
+Formula transform(Formula formula, const std::function<Formula(Formula)>& change);
+// Replaces index(i) with position[i].
+Formula at(Formula formula, const Formulas& position);
+
+// offset + the sum of steps[axis] * index(axis).
+struct Affine {
+  Dim offset;
+  std::map<int, std::int64_t> steps;
+};
+std::optional<Affine> as_affine(Formula formula);
+
+// Parts that are used twice are named, so the text is as short as the formula.
+std::string formula_text(Formula formula, const std::function<std::string(ValueId)>& name_of_value,
+                         const std::vector<std::string>& symbol_names = {});
+
+}  // namespace convc::ir

@@ -1,0 +1,148 @@
+// A model as convc computes it: tensors, and nodes of five primitives that give each its elements.
+// Axes are in the model's own order; where elements lie in memory is the planner's business.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/graph/formula.h"
+#include "core/layer/array.h"
+#include "core/layer/problem.h"
+
+namespace convc::ir {
+
+constexpr int kMaxRank = 8;
+
+struct Value {
+  std::string name;  // of the model's tensor, or of the node that needs it
+  DType type = DType::F32;
+  Shape shape;
+  std::shared_ptr<const Array> constant{};
+
+  [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
+};
+
+// output[i] = formula(i)
+struct Map {
+  Formula formula;
+};
+
+enum class Reducer : std::uint8_t { Sum, Product, Min, Max, FirstMin, LastMin, FirstMax, LastMax };
+
+// Whether it gives the index of the extreme term, as S32, along its only axis.
+constexpr bool finds_index(Reducer reducer) {
+  return reducer >= Reducer::FirstMin;
+}
+
+// output[i] = finish(i, total), where total reduces term(i, r) over all r below `extents`.
+// The indices r are numbered after the output's. Pools, norms and matrix products are all this.
+struct Reduce {
+  Reducer reducer = Reducer::Sum;
+  Shape extents;
+  Formula term;
+  Formula finish;
+};
+
+// The axes of a tensor that hold a layer's channels, columns, rows and batch items, or kNoAxis.
+using ImageAxes = std::array<int, 4>;
+enum ImageAxis : std::uint8_t { kChannels, kColumns, kRows, kItems };
+constexpr int kNoAxis = -1;
+
+// output[i] = finish(i, total), where total is the layer's sum with its bias. `finish` reads other
+// tensors only through views.
+struct Convolution {
+  Problem problem;  // in NHWC and at the typical sizes, without residual or activation
+  ValueId input = kNoValue;
+  ValueId weights = kNoValue;  // holds the elements of Problem::weights_sizes(), in that order
+  ValueId bias = kNoValue;
+  ImageAxes input_axes{};
+  ImageAxes output_axes{};
+  Formula finish;
+};
+
+// The same elements in the same row-major order.
+struct Reshape {
+  ValueId input = kNoValue;
+};
+
+struct Concat {
+  std::vector<ValueId> inputs;
+  int axis = 0;
+};
+
+using Primitive = std::variant<Map, Reduce, Convolution, Reshape, Concat>;
+
+struct Node {
+  Primitive primitive;
+  ValueId output = kNoValue;
+  std::vector<std::string> origins;  // the model's nodes that it computes, the main one first
+
+  template <typename T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&primitive);
+  }
+};
+
+// Something that the inputs' sizes must satisfy.
+struct Requirement {
+  enum class Kind : std::uint8_t { Equal, AtLeast, AtMost };
+  Dim actual;
+  Kind kind = Kind::Equal;
+  Dim wanted;
+  std::string subject;  // such as `Concat node "join": axis 2 of its second input`
+
+  // Empty if it holds.
+  [[nodiscard]] std::string fault(const Symbols& symbols) const;
+};
+
+// An input or output of the model.
+struct Port {
+  std::string name;
+  ValueId value = kNoValue;
+};
+
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;  // each after those that it reads from
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Requirement> requirements;
+  // Each size of an input is a number or a symbol of its own.
+  std::vector<std::string> symbol_names;
+  Symbols typical;
+
+  ValueId add_value(Value value);
+  ValueId add_constant(const std::string& name, Array array);
+  // Indices along axes of size 1 become 0, so that equal elements have equal formulas.
+  [[nodiscard]] Formula element(ValueId value, Formulas position) const;
+  // At the output's own indices.
+  [[nodiscard]] Formula element(ValueId value) const;
+  [[nodiscard]] std::int64_t typical_count(ValueId value) const;
+  // Throws InputError, naming the input or the node, unless the model takes these sizes.
+  [[nodiscard]] Symbols symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) const;
+};
+
+Formulas formulas_of(const Node& node);
+// Each once, in the order of first use.
+std::vector<ValueId> inputs_of(const Node& node);
+// Has the node read `to` wherever it read `from`, which has the same shape.
+void replace_input(Node& node, ValueId from, ValueId to);
+
+// A formula that only picks elements at fixed steps: a slice, a transpose or a broadcast.
+bool is_view(Formula formula);
+// For a view that has each element of its tensor once: the output's axis for each of the
+// tensor's, or kNoAxis where that has size 1.
+std::optional<std::vector<int>> as_permutation(const Graph& graph, Formula formula,
+                                               const Shape& output);
+
+// The layer's sizes along one of its axes, which are 1 where the tensor has no such axis.
+Dim image_size(const Value& value, const ImageAxes& axes, ImageAxis axis);
+
+// One line for each node.
+std::string node_text(const Graph& graph, const Node& node);
+std::string graph_text(const Graph& graph);
+
+}  // namespace convc::ir

@@ -1,0 +1,239 @@
+#include "core/reference/interpreter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/reference/formula_machine.h"
+#include "core/reference/reference.h"
+#include "core/support/error.h"
+
+namespace convc::ir {
+namespace {
+
+using Position = std::vector<std::int64_t>;
+
+// Steps through the axes from `first` in row-major order. False once it has wrapped around.
+bool advance(Position& position, const Position& sizes, std::size_t first = 0) {
+  for (std::size_t axis = first + sizes.size(); axis-- > first;) {
+    if (++position[axis] < sizes[axis - first]) return true;
+    position[axis] = 0;
+  }
+  return false;
+}
+
+class NodeInterpreter {
+ public:
+  NodeInterpreter(const Value& output, const Symbols& symbols, const ArrayOf& array_of,
+                  double sum_error)
+      : symbols_(symbols), array_of_(array_of), sum_error_(sum_error) {
+    result.exact = Array::zeros(output.type, sizes_at(output.shape, symbols));
+    if (sum_error > 0) result.slack.resize(result.exact.count());
+  }
+
+  void operator()(const Map& map) {
+    fill(map.formula, [](const Position& /*position*/) { return Estimate{}; });
+  }
+
+  void operator()(const Reduce& reduce) {
+    const Position extents = sizes_at(reduce.extents, symbols_);
+    FormulaMachine term = machine(reduce.term);
+    fill(reduce.finish, [&](Position position) {
+      const std::size_t first = position.size();
+      position.resize(first + extents.size());
+      terms_.clear();
+      do {
+        terms_.push_back(term.run(position));
+      } while (advance(position, extents, first));
+      return reduced(reduce.reducer, reduce.term->type);
+    });
+  }
+
+  void operator()(const Convolution& layer) {
+    const Array& input = array_of_(layer.input);
+    Position sizes;
+    std::vector<int> order;
+    for (const ImageAxis axis : {kItems, kRows, kColumns, kChannels}) {
+      const int source = layer.input_axes[axis];
+      sizes.push_back(source == kNoAxis ? 1 : input.sizes[source]);
+      if (source != kNoAxis) order.push_back(source);
+    }
+    for (int axis = 0; axis < static_cast<int>(input.sizes.size()); ++axis) {
+      if (std::count(order.begin(), order.end(), axis) == 0) order.push_back(axis);
+    }
+    const Problem problem = layer.problem.at_size(
+        static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2]));
+    Operands operands{input.transposed(order), {array_of_(layer.weights), {}}, {}};
+    operands.input.sizes = sizes;
+    operands.constants.weights.sizes = as_vector(problem.weights_sizes());
+    if (layer.bias != kNoValue) operands.constants.bias = array_of_(layer.bias);
+    convolve(layer, problem, operands);
+  }
+
+  void operator()(const Reshape& reshape) { result.exact.bytes = array_of_(reshape.input).bytes; }
+
+  void operator()(const Concat& concat) {
+    Array& output = result.exact;
+    std::size_t rows = 1;
+    for (int axis = 0; axis < concat.axis; ++axis) rows *= output.sizes[axis];
+    auto next = output.bytes.begin();
+    for (std::size_t row = 0; row < rows; ++row) {
+      for (const ValueId value : concat.inputs) {
+        const std::vector<std::byte>& bytes = array_of_(value).bytes;
+        const auto length = static_cast<std::ptrdiff_t>(bytes.size() / rows);
+        if (length > output.bytes.end() - next) throw std::out_of_range("a Concat's inputs");
+        next = std::copy_n(bytes.begin() + static_cast<std::ptrdiff_t>(row) * length, length, next);
+      }
+    }
+  }
+
+  Evaluation result;
+
+ private:
+  [[nodiscard]] FormulaMachine machine(Formula formula) const {
+    return {formula, symbols_, array_of_, sum_error_ > 0};
+  }
+
+  void store(std::int64_t flat, Estimate element) {
+    result.exact.set(flat, element.value);
+    if (sum_error_ > 0) result.slack[flat] = static_cast<float>(element.slack);
+  }
+
+  template <typename TotalAt>
+  void fill(Formula formula, const TotalAt& total_at) {
+    FormulaMachine finish = machine(formula);
+    Position position(result.exact.sizes.size());
+    for (std::int64_t flat = 0, count = result.exact.count(); flat < count; ++flat) {
+      store(flat, finish.run(position, total_at(position)));
+      advance(position, result.exact.sizes);
+    }
+  }
+
+  [[nodiscard]] Estimate reduced(Reducer reducer, DType type) const {
+    const double rounding = is_floating(type) ? sum_error_ : 0;
+    Estimate total{reducer == Reducer::Product ? 1.0 : 0.0};
+    if (reducer == Reducer::Sum || reducer == Reducer::Product) {
+      for (const auto& [value, slack] : terms_) {
+        const double own = slack + rounding * std::abs(value);
+        if (reducer == Reducer::Sum) {
+          total = {total.value + value, total.slack + own};
+        } else {
+          total = {total.value * value,
+                   total.slack * std::abs(value) + std::abs(total.value) * own};
+        }
+      }
+      return {as_stored(type, total.value), total.slack};
+    }
+    const bool least =
+        reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
+    const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
+    std::size_t best = 0;
+    for (std::size_t i = 0; i < terms_.size(); ++i) {
+      const double value = terms_[i].value;
+      const double held = terms_[best].value;
+      total.slack = std::fmax(total.slack, terms_[i].slack);
+      if ((least ? value < held : value > held) || (last && value == held) ||
+          (std::isnan(value) && !finds_index(reducer))) {
+        best = i;
+      }
+    }
+    if (!finds_index(reducer)) return {terms_[best].value, total.slack};
+    Estimate found{static_cast<double>(best)};
+    for (std::size_t i = 0; i < terms_.size() && total.slack > 0; ++i) {
+      if (std::abs(terms_[i].value - terms_[best].value) > 2 * total.slack) continue;
+      found.slack = std::fmax(found.slack, std::abs(static_cast<double>(i) - found.value));
+    }
+    return found;
+  }
+
+  void convolve(const Convolution& layer, const Problem& problem, const Operands& operands) {
+    const Reference reference(problem, operands);
+    FormulaMachine finish = machine(layer.finish);
+    const Position& sizes = result.exact.sizes;
+    const Position pixels = {problem.batch, problem.out_height(), problem.out_width()};
+    Position pixel(3);
+    Position position(sizes.size());
+    const auto place = [&](ImageAxis axis, std::int64_t value) {
+      if (layer.output_axes[axis] != kNoAxis) position[layer.output_axes[axis]] = value;
+    };
+    do {
+      const Reference::Pixel taps = reference.pixel(
+          static_cast<int>(pixel[0]), static_cast<int>(pixel[1]), static_cast<int>(pixel[2]));
+      place(kItems, pixel[0]);
+      place(kRows, pixel[1]);
+      place(kColumns, pixel[2]);
+      for (int channel = 0; channel < problem.out_channels; ++channel) {
+        place(kChannels, channel);
+        Estimate total{as_stored(problem.dtype, reference.value(taps, channel))};
+        if (sum_error_ > 0) {
+          const double bias = problem.bias ? operands.constants.bias->get(channel) : 0;
+          total.slack = sum_error_ * (reference.magnitude(taps, channel) + std::abs(bias));
+        }
+        std::int64_t flat = 0;
+        for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+          flat = flat * sizes[axis] + position[axis];
+        store(flat, finish.run(position, total));
+      }
+    } while (advance(pixel, pixels));
+  }
+
+  const Symbols& symbols_;
+  const ArrayOf& array_of_;
+  double sum_error_;
+  std::vector<Estimate> terms_;  // of the reduction in progress
+};
+
+}  // namespace
+
+Evaluation evaluate_with_slack(const Graph& graph, const Node& node, const Symbols& symbols,
+                               const ArrayOf& array_of, double sum_error) {
+  NodeInterpreter interpreter(graph.values[node.output], symbols, array_of, sum_error);
+  if (interpreter.result.exact.count() > 0) std::visit(interpreter, node.primitive);
+  return std::move(interpreter.result);
+}
+
+Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
+               const ArrayOf& array_of) {
+  return evaluate_with_slack(graph, node, symbols, array_of, 0).exact;
+}
+
+Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs) {
+  std::vector<Position> sizes;
+  for (const Port& port : graph.inputs) {
+    const Array& input = inputs.at(sizes.size());
+    const DType type = graph.values[port.value].type;
+    if (input.dtype != type) {
+      throw InputError(fmt::format("input {:?} has type {}, but the model takes {}", port.name,
+                                   name_of(input.dtype), name_of(type)));
+    }
+    sizes.push_back(input.sizes);
+  }
+  return graph.symbols_for(sizes);
+}
+
+std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs) {
+  const Symbols symbols = symbols_for(graph, inputs);
+  std::map<ValueId, Array> arrays;
+  for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs[i].value] = inputs[i];
+  const ArrayOf array_of = [&](ValueId value) -> const Array& {
+    return graph.values[value].constant ? *graph.values[value].constant : arrays.at(value);
+  };
+  std::map<ValueId, int> readers;
+  for (const Port& output : graph.outputs) ++readers[output.value];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : inputs_of(node)) ++readers[input];
+  }
+  for (const Node& node : graph.nodes) {
+    arrays[node.output] = evaluate(graph, node, symbols, array_of);
+    for (const ValueId input : inputs_of(node)) {
+      if (--readers[input] == 0) arrays.erase(input);
+    }
+  }
+  std::vector<Array> outputs;
+  for (const Port& output : graph.outputs) outputs.push_back(array_of(output.value));
+  return outputs;
+}
+
+}  // namespace convc::ir

@@ -1,0 +1,36 @@
+// The scalar interpreter that defines what a graph computes. It checks every index.
+//
+// Each operation is exact and then rounded to its type; sums are exact and rounded once.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/graph/graph.h"
+
+namespace convc::ir {
+
+using ArrayOf = std::function<const Array&(ValueId)>;
+
+struct Evaluation {
+  Array exact;
+  // For each element, how far from `exact` a correct kernel may be. Empty unless asked for.
+  std::vector<float> slack;
+};
+
+// A sum may be out by `sum_error` times the sum of its terms' magnitudes, and a function such as
+// exp by its stated error. Both are carried through whatever follows them in the node.
+Evaluation evaluate_with_slack(const Graph& graph, const Node& node, const Symbols& symbols,
+                               const ArrayOf& array_of, double sum_error);
+
+Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
+               const ArrayOf& array_of);
+
+// The graph's outputs. Throws InputError if it does not take these inputs.
+std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs);
+
+// Also checks the inputs' types.
+Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs);
+
+}  // namespace convc::ir

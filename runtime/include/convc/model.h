@@ -1,0 +1,100 @@
+/* Types that every whole model compiled by convc shares. C99, usable from C++.
+ *
+ * For a model named m, the library's own header declares:
+ *
+ *   size_t       m_prepared_size(void);
+ *   convc_status m_prepare(memory, size);                    once; threads may then share `memory`
+ *   convc_status m_prepare_from(weights, weights_size, memory, size);         with --no-embed
+ *   convc_status m_output_shapes(input_dims, output_dims);
+ *   size_t       m_workspace_size(input_dims, threads);      0 for sizes that the model refuses
+ *   convc_status m_run(context, prepared, inputs, outputs);
+ *   const convc_model* m_model(void);
+ *
+ * Inputs and outputs are lists in the model's own order. NULL for input_dims means the typical
+ * sizes. session.h does the allocation for apps that do not want to.
+ */
+#ifndef CONVC_MODEL_H
+#define CONVC_MODEL_H
+
+#include "convc.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CONVC_MAX_RANK = 8 };
+
+typedef struct convc_dims {
+  int rank;
+  int64_t sizes[CONVC_MAX_RANK];
+} convc_dims;
+
+/* A dense, row-major array in the caller's memory, aligned to its elements. */
+typedef struct convc_array {
+  void* data;
+  convc_dtype dtype;
+  convc_dims dims;
+} convc_array;
+
+/* An input or an output. */
+typedef struct convc_port {
+  const char* name;
+  convc_dtype dtype;
+  convc_dims dims;    /* -1 where the size is known only at run time */
+  convc_dims typical; /* the sizes that the model was planned for */
+} convc_port;
+
+/* The part of its result that a step has just written: `sizes` elements from `first` on each axis.
+ * It is valid only during the call that reports it. */
+typedef struct convc_part {
+  const void* data; /* the element at `first` */
+  convc_dtype dtype;
+  convc_dims whole;
+  int64_t first[CONVC_MAX_RANK], sizes[CONVC_MAX_RANK], strides[CONVC_MAX_RANK];
+} convc_part;
+
+/* Watches a run, to time or check its steps. A step that runs in bands is reported once for each,
+ * on the thread that computes it, and two threads may both compute the rows where they meet. */
+typedef struct convc_observer {
+  void (*before)(void* user, int step);
+  void (*after)(void* user, int step, const convc_part* written);
+  void* user;
+} convc_observer;
+
+/* One model as data, for code that handles many. Later releases may add fields at the end. */
+typedef struct convc_model {
+  const char* name;
+  int input_count, output_count;
+  const convc_port* inputs;
+  const convc_port* outputs;
+  size_t (*prepared_size)(void);
+  convc_status (*prepare)(void* memory, size_t size);
+  convc_status (*prepare_from)(const void* weights, size_t weights_size, void* memory, size_t size);
+  convc_status (*output_shapes)(const convc_dims* inputs, convc_dims* outputs);
+  size_t (*workspace_size)(const convc_dims* inputs, int threads);
+  convc_status (*run)(const convc_context* context, const void* prepared, const convc_array* inputs,
+                      convc_array* outputs);
+  /* Steps are numbered as `convc explain --whole` lists them. */
+  int step_count;
+  convc_status (*run_observed)(const convc_context* context, const void* prepared,
+                               const convc_array* inputs, convc_array* outputs,
+                               const convc_observer* observer);
+  /* Which of the manifest's variants runs on this CPU, or -1 if none can. */
+  int (*variant_index)(void);
+} convc_model;
+
+static inline size_t convc_dims_count(const convc_dims* dims) {
+  size_t count = 1;
+  for (int axis = 0; axis < dims->rank; ++axis) count *= (size_t)dims->sizes[axis];
+  return count;
+}
+
+static inline size_t convc_array_bytes(const convc_array* array) {
+  return convc_dims_count(&array->dims) * convc_dtype_size(array->dtype);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
