@@ -5,6 +5,7 @@ from dataclasses import dataclass
 Shape = tuple[int, ...]
 
 PHOTO: Shape = (1, 3, 224, 224)
+OTHER_PHOTOS: tuple[Shape, ...] = ((1, 3, 33, 47), (2, 3, 160, 301))
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Entry:
     source: Timm | PiperDecoder | GitHubFile
     shape: Shape = PHOTO
     other_shapes: tuple[Shape, ...] = ()  # to check a model with run-time sizes at
+    values: tuple[float, float] = (0, 1)  # the mean and deviation of its real inputs
 
 
 CLASSIFIERS = {
@@ -51,11 +53,14 @@ SUITE = {name: Entry(Timm(weights)) for name, weights in CLASSIFIERS.items()} | 
             "microsoft/onnxruntime-extensions", "test/data/ppp_vision/pytorch_super_resolution.onnx"
         ),
         (1, 1, 224, 224),
+        ((2, 1, 224, 224), (3, 1, 224, 224)),
+        values=(0.5, 0.2),
     ),
     "yunet": Entry(
         GitHubFile("ShiqiYu/libfacedetection.train", "onnx/yunet_n_dynamic.onnx"),
         (1, 3, 480, 640),
         ((1, 3, 32, 32), (2, 3, 160, 96)),
+        values=(128, 50),
     ),
     "ultraface": Entry(
         GitHubFile(
@@ -67,9 +72,15 @@ SUITE = {name: Entry(Timm(weights)) for name, weights in CLASSIFIERS.items()} | 
 
 # The same networks as other graphs: from the older exporter, and with run-time sizes.
 VARIANTS = {
-    f"{name}_ts": Entry(Timm(weights, "torchscript", name in ("resnet18", "mobilenetv2")))
-    for name, weights in CLASSIFIERS.items()
-} | {"resnet50_dyn": Entry(Timm(CLASSIFIERS["resnet50"], run_time_sizes=True))}
+    "resnet18_ts": Entry(Timm(CLASSIFIERS["resnet18"], "torchscript", True), PHOTO, OTHER_PHOTOS),
+    "resnet50_ts": Entry(Timm(CLASSIFIERS["resnet50"], "torchscript")),
+    "resnet50_dyn": Entry(Timm(CLASSIFIERS["resnet50"], "dynamo", True), PHOTO, OTHER_PHOTOS),
+    "mobilenetv2_ts": Entry(
+        Timm(CLASSIFIERS["mobilenetv2"], "torchscript", True), PHOTO, OTHER_PHOTOS
+    ),
+    "mobilenetv3_ts": Entry(Timm(CLASSIFIERS["mobilenetv3"], "torchscript")),
+    "efficientnet_b0_ts": Entry(Timm(CLASSIFIERS["efficientnet_b0"], "torchscript")),
+}
 
 # Nothing is tuned on these, so they show whether a gain is general.
 UNSEEN = {

@@ -1,0 +1,27 @@
+"""OpenVINO set for latency. Unless it is held to F32, it computes in BF16 where the CPU can."""
+
+from pathlib import Path
+
+import openvino
+
+from ...cpu.workload import Array
+
+
+class Session:
+    def __init__(self, path: Path, threads: int) -> None:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        self.request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+
+    def bind(self, inputs: dict[str, Array]) -> None:
+        for name, array in inputs.items():
+            self.request.get_tensor(name).data[...] = array
+
+    def run(self) -> None:
+        self.request.infer(share_outputs=True)
+
+    def outputs(self) -> list[Array]:
+        return [tensor.data for tensor in self.request.output_tensors]

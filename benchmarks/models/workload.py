@@ -1,0 +1,88 @@
+"""A model with inputs of one size, and the measure of its outputs' error."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..cpu.layers import BenchError
+from ..cpu.workload import Array, aligned_copy
+from .catalogue import Shape
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    path: Path
+    shapes: tuple[Shape, ...]  # of its first inputs; the others keep the file's
+    other_shapes: tuple[Shape, ...] = ()  # of its first input
+    values: tuple[float, float] = (0, 1)
+
+
+class Workload:
+    """Writes `fixed`, the model as peers run it best: with every size and weight a constant."""
+
+    def __init__(self, model: Model, scratch: Path) -> None:
+        import onnx  # which the tests of the arithmetic do without
+        from google.protobuf.message import DecodeError
+
+        try:
+            proto = onnx.load(model.path.resolve())
+        except DecodeError as error:
+            raise BenchError(f"{model.path} is not an ONNX model") from error
+        graph = proto.graph
+        weights = {tensor.name for tensor in graph.initializer}
+        inputs = [value for value in graph.input if value.name not in weights]
+        if len(model.shapes) > len(inputs):
+            raise BenchError(f"{len(model.shapes)} shapes were given for {len(inputs)} inputs")
+
+        self.model = model
+        self.inputs: dict[str, Array] = {}
+        self.has_run_time_sizes = False
+        random = np.random.default_rng(1)
+        for index, value in enumerate(inputs):
+            tensor = value.type.tensor_type
+            stated = tuple(axis.dim_value for axis in tensor.shape.dim)
+            shape = model.shapes[index] if index < len(model.shapes) else stated
+            if len(shape) != len(stated) or min(shape, default=1) < 1:
+                sizes = ",".join(str(size) if size > 0 else "?" for size in stated)
+                raise BenchError(f"give the sizes of {value.name} as {model.path}:{sizes}")
+            self.has_run_time_sizes |= min(stated, default=1) < 1
+            for axis, size in zip(tensor.shape.dim, shape, strict=True):
+                axis.dim_value = size
+            dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+            values = random.normal(*model.values, shape)
+            self.inputs[value.name] = aligned_copy(
+                np.asarray(values if dtype.kind == "f" else abs(values), dtype)
+            )
+
+        del graph.input[:], graph.value_info[:]
+        graph.input.extend(inputs)
+        for output in graph.output:
+            output.type.tensor_type.ClearField("shape")
+        proto.ir_version = max(proto.ir_version, 4)  # the first whose weights need not be inputs
+        self.fixed = scratch / "fixed.onnx"
+        onnx.save(proto, self.fixed)
+
+    def size_flags(self, flag: str) -> list[str]:
+        """For --shape or --typical."""
+        sizes = {name: ",".join(map(str, x.shape)) for name, x in self.inputs.items() if x.ndim}
+        return [word for name, text in sizes.items() for word in (flag, f"{name}={text}")]
+
+
+def output_error(actual: Array, expected: Array) -> float:
+    """Relative L2, with a floor under the norm, since a sigmoid's outputs may all be near zero."""
+    if actual.shape != expected.shape:
+        return math.inf
+    exact = expected.astype(np.float64)
+    scale = max(float(np.linalg.norm(exact)), 0.01 * math.sqrt(max(exact.size, 1)))
+    error = float(np.linalg.norm(actual - exact)) / scale
+    return error if math.isfinite(error) else math.inf
+
+
+def worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+    if len(actual) != len(expected):
+        return math.inf
+    return max(map(output_error, actual, expected))
