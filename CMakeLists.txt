@@ -27,7 +27,7 @@ endforeach()
 foreach(folder IN ITEMS
     runtime
     core/support core/layer core/graph core/reference
-    generators/conv
+    generators/conv generators/ops
     schedules
     compiler/onnx compiler/plan compiler/codegen
     tools/harness tools/analysis tools/tuner tools/halide tools/cli)

@@ -2,7 +2,9 @@
 #                   [TARGET <target>] [TUNING <file>] [PLAN <manifest>]
 #                   [CONSTANTS <input>=<file>...] [OPTIONS <argument of `convc compile`>...])
 #
-# Adds the library <name>, with the header <name>.h. See docs/cmake.md.
+# convc_add_model(<name> MODEL <model.onnx> ...the same...)
+#
+# Each adds the library <name>, with the header <name>.h. See docs/cmake.md.
 
 include_guard(GLOBAL)
 cmake_policy(PUSH)
@@ -35,6 +37,23 @@ function(_convc_c_compiler result)
   set(${result} "${command}" PARENT_SCOPE)
 endfunction()
 
+function(convc_add_model name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;TARGET;TUNING;PLAN" "CONSTANTS;OPTIONS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "convc_add_model(${name}): unknown argument ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  if(NOT DEFINED arg_MODEL)
+    message(FATAL_ERROR "convc_add_model(${name}): MODEL <file> is missing")
+  endif()
+  set(arg_SPEC "${arg_MODEL}")
+  list(APPEND arg_OPTIONS --whole)
+  if(NOT arg_OPTIONS MATCHES "(^|;)--name(;|=)")
+    string(MAKE_C_IDENTIFIER "${name}" identifier)
+    list(APPEND arg_OPTIONS --name ${identifier})
+  endif()
+  _convc_add(convc_add_model ${name})
+endfunction()
+
 function(convc_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "SPEC;TARGET;TUNING;PLAN" "CONSTANTS;OPTIONS")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
@@ -43,6 +62,11 @@ function(convc_add_library name)
   if(NOT DEFINED arg_SPEC)
     message(FATAL_ERROR "convc_add_library(${name}): SPEC <file> is missing")
   endif()
+  _convc_add(convc_add_library ${name})
+endfunction()
+
+# Reads the caller's arg_ variables.
+function(_convc_add caller name)
   if(NOT DEFINED arg_TARGET)
     _convc_default_target(arg_TARGET)
   endif()
@@ -61,7 +85,7 @@ function(convc_add_library name)
   endforeach()
   foreach(constant IN LISTS arg_CONSTANTS)
     if(NOT constant MATCHES "^([^=]+)=(.+)$")
-      message(FATAL_ERROR "convc_add_library(${name}): expected INPUT=FILE, not ${constant}")
+      message(FATAL_ERROR "${caller}(${name}): expected INPUT=FILE, not ${constant}")
     endif()
     cmake_path(ABSOLUTE_PATH CMAKE_MATCH_2 NORMALIZE OUTPUT_VARIABLE file)
     list(APPEND inputs "${file}")
@@ -72,7 +96,7 @@ function(convc_add_library name)
   if(target STREQUAL "cpp")
     get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
     if(NOT "CXX" IN_LIST languages)
-      message(FATAL_ERROR "convc_add_library(${name}): the cpp target needs CXX in project()")
+      message(FATAL_ERROR "${caller}(${name}): the cpp target needs CXX in project()")
     endif()
     set(code "${folder}/${name}.cpp")
     list(APPEND arguments --emit cpp)
@@ -95,7 +119,7 @@ function(convc_add_library name)
     DEPENDS ${inputs} convc::convc "$<TARGET_FILE:convc::convc>" "${script}"
     DEPFILE "${folder}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
-    COMMENT "Compiling the kernels of ${name} for ${target}"
+    COMMENT "Compiling ${name} for ${target}"
     VERBATIM)
 
   if(target STREQUAL "cpp")

@@ -22,7 +22,7 @@ file(WRITE "${FOLDER}.d" "${code}:${inputs}")
 file(REMOVE "${staging}/inputs.d")
 
 if(NOT spec_name STREQUAL NAME)
-  foreach(pattern IN ITEMS lib@.a @.h @.cpp @.manifest.json)
+  foreach(pattern IN ITEMS lib@.a @.h @.cpp @.manifest.json @.weights)
     string(REPLACE "@" "${spec_name}" from "${pattern}")
     string(REPLACE "@" "${NAME}" to "${pattern}")
     if(EXISTS "${staging}/${from}")

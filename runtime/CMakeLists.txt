@@ -2,6 +2,8 @@
 # well gives them warnings, lint and sanitizers.
 convc_component(runtime
   SOURCES src/buffers.c src/errors.c src/packed.c src/run.c src/tasks.c src/tensors.c
+          src/model/bands.c src/model/run.c src/model/session.c src/model/sizes.c
+          src/model/steps.c src/model/weights.c
           src/opencl/devices.c src/opencl/driver.c src/opencl/enqueue.c src/opencl/memory.c
           src/opencl/prepare.c src/opencl/program.c)
 target_include_directories(convc_runtime PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

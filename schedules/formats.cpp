@@ -147,6 +147,7 @@ std::vector<Format> winograd_formats(const Problem& problem, Format base, int ma
       for (const int interval : intervals) {
         base.sum_interval = interval;
         if (!format_fault(problem, base).empty()) continue;
+        if (problem.max_error > 0 && likely_error(problem, base) > problem.max_error) continue;
         formats.push_back(base);
         break;
       }
@@ -163,6 +164,15 @@ bool weights_fit_bytes(const Problem& problem) {
 
 int exact_float_terms(const Problem& problem) {
   return static_cast<int>((1 << 24) / largest_product(problem));
+}
+
+double likely_error(const Problem& problem, const Format& format) {
+  // Errors scatter about their expected size, and more where all terms have one sign.
+  constexpr double kScatter = 1.5;
+  constexpr double kHalfRounding = 3e-4;
+  if (is_quantized(problem.dtype)) return 0;
+  const double sums = kScatter * expected_winograd_error(problem, format);
+  return problem.dtype == DType::F16 ? std::hypot(sums, kHalfRounding) : sums;
 }
 
 }  // namespace convc

@@ -25,4 +25,7 @@ bool weights_fit_bytes(const Problem& problem);
 // The most 8-bit products that F32 sums exactly.
 int exact_float_terms(const Problem& problem);
 
+// A relative L2 error that the Format is unlikely to exceed, for Problem::max_error.
+double likely_error(const Problem& problem, const Format& format);
+
 }  // namespace convc

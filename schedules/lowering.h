@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generators/conv/stages.h"
+#include "generators/ops/stages.h"
 
 namespace convc {
 
@@ -17,6 +18,12 @@ struct Lowering {
   Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
 };
 
+// What Schedule::apply_to_operation works on.
+struct OpLowering {
+  OpStages stages;
+  std::vector<Lowering::Pass> passes;
+};
+
 inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeline pipeline) {
   using Halide::Internal::Stmt;
   struct Adapter : Halide::Internal::IRMutator {
@@ -30,7 +37,7 @@ inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeli
 
 // The names of the pipeline's buffers in the lowered statement.
 inline const std::string kInputBuffer = "input_image";
-inline const std::string kResidualBuffer = "residual_image";
+inline const std::string kResidualBuffer = "residual_image";  // a model's are numbered
 inline const std::string kWeightsBuffer = "weights_section";
 inline const std::string kTermsBuffer = "terms_section";
 

@@ -4,6 +4,7 @@
 // This header leaves out Halide, so that planning code builds quickly; see lowering.h.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -15,6 +16,9 @@
 namespace convc {
 
 struct Lowering;
+struct OpFormat;
+struct OpLowering;
+struct OpProblem;
 
 struct Knob {
   std::string name;
@@ -59,6 +63,26 @@ class Schedule {
                                              const Format& format) const = 0;
 
   virtual void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const = 0;
+
+  // The rest is for whole models, and may be left as it is.
+
+  [[nodiscard]] virtual CostModel cost_model_in(const Problem& problem, const Format& format,
+                                                const Surroundings& /*surroundings*/) const {
+    return cost_model(problem, format);
+  }
+  // The steps along x and along y that a direct plan sums in one piece of code. A band begins at a
+  // multiple of them, so that each sum is rounded alike wherever bands begin.
+  [[nodiscard]] virtual std::array<int, 2> steps_together(const Problem& /*problem*/,
+                                                          const Plan& /*plan*/) const {
+    return {1, 1};
+  }
+  // Of the cache that bands should stay in.
+  [[nodiscard]] virtual double cache_bytes() const { return 0; }
+
+  // Whether it has the next two. A target needs one such schedule for each set of instructions.
+  [[nodiscard]] virtual bool schedules_operations() const { return false; }
+  virtual void choose_format(const OpProblem& /*problem*/, OpFormat& /*format*/) const {}
+  virtual void apply_to_operation(const OpProblem& /*problem*/, OpLowering& /*lowering*/) const {}
 };
 
 // Throws InputError for an unknown name.

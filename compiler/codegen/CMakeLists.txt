@@ -1,9 +1,13 @@
 set(lowering
   library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
   cpp/cpp_backend.cpp cpu/cpu_backend.cpp
+  model/kernel_pipeline.cpp model/model_library.cpp
   opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp)
 convc_component(codegen
-  SOURCES backend.cpp header.cpp manifest.cpp packed_layout.cpp runtime_sources.cpp wrapper.cpp
+  SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
+          runtime_sources.cpp wrapper.cpp
+          model/kernel_cache.cpp model/kernel_spec.cpp model/model_manifest.cpp model/slots.cpp
+          model/tables.cpp model/weights_file.cpp
           ${lowering}
   PUBLIC convc_plan convc_runtime
   PRIVATE convc_schedules nlohmann_json::nlohmann_json)
@@ -13,6 +17,8 @@ convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   include/convc/convc.h include/convc/half.h include/convc/openmp.h include/convc/view.hpp
   src/buffers.c src/cpu_features.h src/errors.c src/layer.h src/packed.c src/run.c src/tasks.c
   src/tensors.c
+  include/convc/model.h include/convc/pool.h include/convc/session.h src/model.h src/model/bands.c
+  src/model/run.c src/model/session.c src/model/sizes.c src/model/steps.c src/model/weights.c
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
   src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
   src/opencl/program.c src/opencl/program.h)

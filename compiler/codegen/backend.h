@@ -8,6 +8,11 @@
 #include <vector>
 
 #include "compiler/codegen/library.h"
+#include "compiler/codegen/public_names.h"
+
+namespace Halide {
+class Module;
+}
 
 namespace convc {
 
@@ -55,10 +60,18 @@ class Backend {
   [[nodiscard]] virtual std::string wrapper_preamble() const = 0;
   // What NAME.h adds at its top, and for each kernel.
   [[nodiscard]] virtual std::string header_includes() const { return {}; }
-  [[nodiscard]] virtual std::string header_functions(const std::string& /*kernel*/) const {
+  [[nodiscard]] virtual std::vector<PublicFunction> further_functions(
+      const std::string& /*kernel*/) const {
     return {};
   }
   [[nodiscard]] virtual std::vector<Job> library_jobs(const Build& build) const = 0;
+
+  // The bytes of an object file. Whatever the build emits besides is called `name`.
+  [[nodiscard]] virtual std::string object_of(const Build& build, const std::string& name,
+                                              const Halide::Module& module) const = 0;
+  // Adds the object `stem`.o to the archive, with `const char symbol[]`.
+  virtual void embed(const Build& build, const std::string& stem, const std::string& symbol,
+                     std::string_view bytes) const = 0;
 };
 
 const Backend& backend_of(const Target& target);
@@ -69,6 +82,15 @@ std::vector<Job> native_jobs(const Build& build);
 
 // The whole library as one self-contained C++ file.
 std::string portable_source(const Library& library);
+
+// Calls `finished` here after each.
+void run_jobs(const Build& build, const std::vector<Job>& jobs,
+              const std::function<void(const Job&)>& finished = {});
+
+// Has `fill` make the objects and the library's own files, adds the archive and the shared headers,
+// and only then moves all of it into the folder.
+void stage_library(const Library& library, const std::filesystem::path& folder,
+                   const BuildOptions& options, const std::function<void(const Build&)>& fill);
 
 // Bundles the objects, with no timestamps.
 void write_archive(const Build& build, const std::filesystem::path& archive);

@@ -31,18 +31,11 @@ extern "C++" {{
 #endif
 )";
 
-constexpr const char* kFunctions = R"(
+constexpr const char* kSummary = R"(
 /* input   {dtype} {input}
  * weights {weights_dtype} {weights}
  * bias    {bias}
  * output  {dtype} {output} */
-size_t {k}_packed_size(void);
-convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size);
-convc_status {k}_check_packed(const void* packed, size_t size);
-convc_status {k}_output_shape(const convc_shape* input, convc_shape* output);
-size_t {k}_workspace_size(const convc_shape* input, int threads);
-convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed, {residual}convc_tensor* output);
-const convc_kernel* {k}_kernel(void);
 )";
 
 constexpr const char* kOverloads = R"(
@@ -69,21 +62,17 @@ std::string image_shape(const Problem& problem, const Sizes& sizes) {
   return fmt::format("[{}] {}", fmt::join(texts, ", "), nhwc ? "nhwc" : "nchw");
 }
 
-std::string functions(const Kernel& kernel) {
+std::string summary(const Kernel& kernel) {
   constexpr const char* kWeightsLayouts[] = {"ohwi", "oihw", "hwio", "iohw"};
   const Problem& p = kernel.problem;
-  std::string text = fmt::format(
-      kFunctions, arg("k", p.name), arg("dtype", name_of(p.dtype)),
-      arg("input", image_shape(p, p.input_sizes())),
+  return fmt::format(
+      kSummary, arg("dtype", name_of(p.dtype)), arg("input", image_shape(p, p.input_sizes())),
       arg("output", image_shape(p, p.output_sizes())),
       arg("weights_dtype", name_of(p.weights_dtype)),
       arg("weights", fmt::format("{} {}", p.weights_sizes(),
                                  kWeightsLayouts[static_cast<int>(p.weights_layout)])),
       arg("bias", p.bias ? fmt::format("{} [1, 1, 1, {}]", name_of(p.bias_dtype()), p.out_channels)
-                         : "none"),
-      arg("residual", p.residual ? "const convc_tensor* residual, " : ""));
-  if (kernel.constants) text += fmt::format("const void* {}_packed(void);\n", p.name);
-  return text;
+                         : "none"));
 }
 
 std::string overloads(const Problem& p) {
@@ -105,8 +94,11 @@ std::string header_source(const Library& library) {
   std::string c_part;
   std::string cpp_part;
   for (const PlannedKernel& planned : library.kernels) {
-    c_part += functions(planned.kernel);
-    c_part += backend.header_functions(planned.kernel.problem.name);
+    std::vector<PublicFunction> functions = public_functions(planned.kernel);
+    for (const PublicFunction& further : backend.further_functions(planned.kernel.problem.name))
+      functions.push_back(further);
+    c_part += summary(planned.kernel) + renames(functions, public_tag(planned.kernel)) +
+              declarations_of(functions);
     cpp_part += overloads(planned.kernel.problem);
   }
   return fmt::format(kHeader, arg("name", library.name), arg("target", library.target.name),

@@ -33,12 +33,7 @@ Job portable_job(const Build& build) {
 
 std::vector<Job> jobs_for(const Build& build) {
   const Target& target = build.library.target;
-  const Backend& backend = backend_of(target);
-  for (const std::string& kind : build.options.emit) {
-    if (backend.can_emit(kind)) continue;
-    throw InputError(fmt::format("--emit {}: the target {} has no such output", kind, target.name));
-  }
-  std::vector<Job> jobs = backend.library_jobs(build);
+  std::vector<Job> jobs = backend_of(target).library_jobs(build);
   if (build.emits("cpp") && target.processor != Processor::Any) jobs.push_back(portable_job(build));
   return jobs;
 }
@@ -53,32 +48,12 @@ class StrictReporter : public Halide::CompileTimeErrorReporter {
   [[noreturn]] void error(const char* message) override { throw RunError(message); }
 };
 
-void run_jobs(const Build& build, const std::vector<Job>& jobs) {
-  run_in_children(
-      static_cast<int>(jobs.size()),
-      [&](int index) {
-        static StrictReporter reporter;
-        Halide::set_custom_compile_time_error_reporter(&reporter);
-        jobs[index].run();
-      },
-      [&](int index) {
-        return jobs[index].kernel.empty() ? fmt::format("library \"{}\"", build.library.name)
-                                          : fmt::format("kernel \"{}\"", jobs[index].kernel);
-      },
-      [&](int index) {
-        if (build.options.on_kernel_built && !jobs[index].kernel.empty()) {
-          build.options.on_kernel_built(jobs[index].kernel);
-        }
-      });
-}
-
-void write_headers(const Build& build) {
+void write_shared_headers(const Build& build) {
   const std::string prefix = "include/";
   fs::create_directory(build.outputs / "convc");
   for (const auto& [path, text] : runtime_files()) {
     if (path.rfind(prefix, 0) == 0) replace_file(build.outputs / path.substr(prefix.size()), text);
   }
-  replace_file(build.outputs / (build.library.name + ".h"), header_source(build.library));
 }
 
 }  // namespace
@@ -99,7 +74,42 @@ void Build::compile(const std::string& file, const std::string& source) const {
   run_checked(command);
 }
 
+void run_jobs(const Build& build, const std::vector<Job>& jobs,
+              const std::function<void(const Job&)>& finished) {
+  run_in_children(
+      static_cast<int>(jobs.size()),
+      [&](int index) {
+        static StrictReporter reporter;
+        Halide::set_custom_compile_time_error_reporter(&reporter);
+        jobs[index].run();
+      },
+      [&](int index) {
+        return jobs[index].kernel.empty() ? fmt::format("library {:?}", build.library.name)
+                                          : fmt::format("kernel {:?}", jobs[index].kernel);
+      },
+      [&](int index) {
+        if (finished) finished(jobs[index]);
+      },
+      build.options.jobs);
+}
+
 void write_library(const Library& library, const fs::path& folder, const BuildOptions& options) {
+  stage_library(library, folder, options, [&](const Build& build) {
+    run_jobs(build, jobs_for(build), [&](const Job& job) {
+      if (options.on_kernel_built && !job.kernel.empty()) options.on_kernel_built(job.kernel);
+    });
+    replace_file(build.outputs / (library.name + ".h"), header_source(library));
+    replace_file(build.outputs / (library.name + ".manifest.json"), manifest_text(library));
+  });
+}
+
+void stage_library(const Library& library, const fs::path& folder, const BuildOptions& options,
+                   const std::function<void(const Build&)>& fill) {
+  for (const std::string& kind : options.emit) {
+    if (backend_of(library.target).can_emit(kind)) continue;
+    throw InputError(
+        fmt::format("--emit {}: the target {} has no such output", kind, library.target.name));
+  }
   // Outputs are staged on their final file system, so that publishing them is only renaming.
   fs::path existing = fs::absolute(folder);
   while (!fs::exists(existing)) existing = existing.parent_path();
@@ -109,10 +119,9 @@ void write_library(const Library& library, const fs::path& folder, const BuildOp
   const TemporaryFolder work;
   const TemporaryFolder outputs(existing);
   const Build build{library, options, work.path(), outputs.path()};
-  run_jobs(build, jobs_for(build));
+  fill(build);
   write_archive(build, build.outputs / ("lib" + library.name + ".a"));
-  write_headers(build);
-  replace_file(build.outputs / (library.name + ".manifest.json"), manifest_text(library));
+  write_shared_headers(build);
   fs::create_directories(folder);
   publish_files(build.outputs, folder);
 }

@@ -29,6 +29,7 @@ struct BuildOptions {
   std::set<std::string> emit;  // of asm, opencl, cpp, stmt_html
   bool assertions = false;     // keep Halide's own checks of the schedule, for tests
   std::function<void(const std::string& kernel)> on_kernel_built;
+  int jobs = 0;  // processes that generate code; 0 means one for each processor
 };
 
 // Writes libNAME.a, NAME.h, convc/*.h and NAME.manifest.json, creating the folder. A failure

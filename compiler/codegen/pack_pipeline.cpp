@@ -85,18 +85,25 @@ Halide::Module lower_pack(const Problem& problem, const Plan& plan, const std::s
                                          Halide::LinkageType::External);
 }
 
+Halide::Module lower_model_pack(const Problem& problem, const Format& format,
+                                const Platform& platform, const std::string& symbol) {
+  PackPipeline pack(problem, format);
+  for (int axis = 0; axis < CONVC_RT_MAX_DIMENSIONS; ++axis)
+    pack.weights.dim(axis).set_stride(weights_strides(problem)[axis]);
+  return pack.pipeline.compile_to_module({pack.weights, pack.bias}, symbol,
+                                         bare_target(platform.halide_target),
+                                         Halide::LinkageType::ExternalPlusArgv);
+}
+
 std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
                          const Constants& constants) {
   const PackedLayout layout(problem, plans);
   std::string packed(layout.header.size, '\0');
   std::memcpy(packed.data(), &layout.header, sizeof layout.header);
 
-  const Sizes sizes = problem.weights_sizes();
   std::vector<halide_dimension_t> view;
   for (const WeightsDimension& dimension : weights_view(problem)) {
-    const std::int64_t stride = std::accumulate(sizes.begin() + dimension.axis + 1, sizes.end(),
-                                                std::int64_t{dimension.step}, std::multiplies<>());
-    view.emplace_back(0, dimension.extent, static_cast<int>(stride));
+    view.emplace_back(0, dimension.extent, weights_strides(problem)[view.size()]);
   }
   Array weights = constants.weights;
   Array bias = constants.bias.value_or(Array::zeros(problem.bias_dtype(), {problem.out_channels}));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "generators/conv/geometry.h"
 #include "generators/conv/requantization.h"
@@ -88,6 +89,18 @@ std::array<WeightsDimension, CONVC_RT_MAX_DIMENSIONS> weights_view(const Problem
            {axes[2], problem.height.kernel, 1},
            {axes[3], problem.group_outputs(), 1},
            group}};
+}
+
+std::array<int, CONVC_RT_MAX_DIMENSIONS> weights_strides(const Problem& problem) {
+  const Sizes sizes = problem.weights_sizes();
+  std::array<int, CONVC_RT_MAX_DIMENSIONS> strides{};
+  int* stride = strides.data();
+  for (const WeightsDimension& dimension : weights_view(problem)) {
+    *stride++ =
+        static_cast<int>(std::accumulate(sizes.begin() + dimension.axis + 1, sizes.end(),
+                                         std::int64_t{dimension.step}, std::multiplies<>()));
+  }
+  return strides;
 }
 
 std::uint64_t stable_hash(std::string_view text) {

@@ -30,6 +30,9 @@ struct WeightsDimension {
 };
 std::array<WeightsDimension, CONVC_RT_MAX_DIMENSIONS> weights_view(const Problem& problem);
 
+// Their strides in a dense array.
+std::array<int, CONVC_RT_MAX_DIMENSIONS> weights_strides(const Problem& problem);
+
 // FNV-1a, which is the same on every platform and in every release.
 std::uint64_t stable_hash(std::string_view text);
 

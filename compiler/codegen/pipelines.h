@@ -5,12 +5,15 @@
 
 #include <string>
 
+#include "compiler/codegen/host_packing.h"
 #include "compiler/codegen/opencl/program.h"
 #include "compiler/codegen/runtime_calls.h"
 #include "core/layer/plan.h"
 #include "core/layer/spec.h"
 
 namespace convc {
+
+struct Platform;
 
 // What lowering finds that a pipeline needs.
 struct RunResources {
@@ -28,10 +31,12 @@ struct RunPipeline {
 RunPipeline lower_run(const Problem& problem, const Plan& plan, const std::string& symbol,
                       bool assertions);
 Halide::Module lower_pack(const Problem& problem, const Plan& plan, const std::string& symbol);
+// For dense weights, and only for a CPU that runs the plan. It also gives `symbol`_argv.
+Halide::Module lower_model_pack(const Problem& problem, const Format& format,
+                                const Platform& platform, const std::string& symbol);
 
-// The bytes that the kernel's pack function would give. Throws InputError where it would refuse.
-std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
-                         const Constants& constants);
+// The modules as one C++ file, which lacks only the runtime.
+std::string cpp_source(const std::string& name, const std::vector<Halide::Module>& modules);
 
 // For functions that call Halide's runtime nowhere and check nothing, unless asked to.
 Halide::Target bare_target(const std::string& halide_target, bool assertions = false);

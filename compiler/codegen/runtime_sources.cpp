@@ -41,4 +41,18 @@ std::string cpu_runtime_definitions() {
                      "src/packed.c", "src/tasks.c", "src/run.c"});
 }
 
+std::string model_runtime_declarations() {
+  return runtime_declarations() +
+         amalgamate({"include/convc/model.h", "include/convc/session.h", "src/model.h"});
+}
+
+std::string model_runtime_definitions() {
+  return amalgamate({"src/model/sizes.c", "src/model/weights.c", "src/model/steps.c",
+                     "src/model/bands.c", "src/model/run.c"});
+}
+
+std::string session_definitions() {
+  return amalgamate({"src/model/session.c"});
+}
+
 }  // namespace convc

@@ -22,4 +22,9 @@ std::string runtime_declarations(bool with_opencl = false);
 std::string cpu_runtime_definitions();
 std::string opencl_runtime_definitions();
 
+// The same for a whole model, which also needs cpu_runtime_definitions().
+std::string model_runtime_declarations();
+std::string model_runtime_definitions();
+std::string session_definitions();
+
 }  // namespace convc

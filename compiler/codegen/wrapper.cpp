@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/c_text.h"
 #include "compiler/codegen/packed_layout.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "generators/conv/geometry.h"
@@ -26,20 +28,21 @@ extern "C" {{
 #else
 {declarations}
 #endif
+{renames}
 {embedded_declaration}
 static const convc_rt_layer* convc_layer_of_{k}(void);
 {opencl}
-size_t {k}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
-convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
+CONVC_RT_EXPORT size_t {k}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
+CONVC_RT_EXPORT convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
   return convc_rt_pack(convc_layer_of_{k}(), weights, bias, packed, size);
 }}
-convc_status {k}_check_packed(const void* packed, size_t size) {{
+CONVC_RT_EXPORT convc_status {k}_check_packed(const void* packed, size_t size) {{
   return convc_rt_check_packed(convc_layer_of_{k}(), packed, size);
 }}
-convc_status {k}_output_shape(const convc_shape* input, convc_shape* output) {{
+CONVC_RT_EXPORT convc_status {k}_output_shape(const convc_shape* input, convc_shape* output) {{
   return convc_rt_output_shape(convc_layer_of_{k}(), input, output);
 }}
-size_t {k}_workspace_size(const convc_shape* input, int threads) {{
+CONVC_RT_EXPORT size_t {k}_workspace_size(const convc_shape* input, int threads) {{
   (void)input;
   return convc_rt_workspace_size(convc_layer_of_{k}(), threads);
 }}
@@ -47,7 +50,7 @@ static convc_status convc_any_run_of_{k}(const convc_context* context, const con
     const void* packed, const convc_tensor* residual, convc_tensor* output) {{
   return {run}(convc_layer_of_{k}(), {program}context, input, packed, residual, output);
 }}
-convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed,
+CONVC_RT_EXPORT convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed,
     {residual_parameter}convc_tensor* output) {{
   return convc_any_run_of_{k}(context, input, packed, {residual}, output);
 }}
@@ -58,7 +61,7 @@ static const convc_kernel convc_description_of_{k} = {{
   {{{{{input_shape}}}}}, {{{{{weights_shape}}}}}, {embedded},
   {k}_packed_size, {k}_pack, {k}_check_packed, {k}_output_shape, {k}_workspace_size,
   convc_any_run_of_{k}, convc_plan_index_of_{k}, {prepare}}};
-const convc_kernel* {k}_kernel(void) {{ return &convc_description_of_{k}; }}
+CONVC_RT_EXPORT const convc_kernel* {k}_kernel(void) {{ return &convc_description_of_{k}; }}
 
 static const convc_rt_layer* convc_layer_of_{k}(void) {{
   static const convc_rt_plan plans[] = {{{plans}}};
@@ -67,7 +70,7 @@ static const convc_rt_layer* convc_layer_of_{k}(void) {{
     {{"{magic}", {version}, {hash:#x}ULL, {size}}}, {plan_count}, plans}};
   return &layer;
 }}
-#ifdef __cplusplus
+{forwarders}#ifdef __cplusplus
 }}
 #endif
 )";
@@ -75,7 +78,7 @@ static const convc_rt_layer* convc_layer_of_{k}(void) {{
 constexpr const char* kOpenclPart = R"(
 static convc_rt_program convc_program_of_{k} = {{{source},
   {weights_bytes}, {terms_bytes}, {{{intermediate_bytes}}}, {stage_count}, {{{stages}}}, NULL}};
-convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
+CONVC_RT_EXPORT convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
     convc_opencl_kernel** prepared) {{
   return convc_rt_prepare(convc_layer_of_{k}(), &convc_program_of_{k}, options, packed, prepared);
 }}
@@ -102,11 +105,6 @@ std::string opencl_part(const Problem& problem, const Format& format,
               ? "0"
               : fmt::format("{}", fmt::join(program.intermediate_bytes, ", "))),
       arg("stage_count", program.stages.size()), arg("stages", stages));
-}
-
-std::string section_text(const convc_rt_section& section) {
-  return fmt::format("{{{}, {:#x}, {{{}}}}}", section.offset, section.halide_type,
-                     fmt::join(section.extents, ", "));
 }
 
 // The initializer of a convc_rt_axis.
@@ -137,32 +135,66 @@ std::vector<std::string> axis_rules(const Problem& problem) {
 
 }  // namespace
 
-std::string run_symbol(const Problem& problem, std::size_t plan) {
-  return fmt::format("convc_run{}_of_{}", plan, problem.name);
+std::vector<PublicFunction> public_functions(const Kernel& kernel) {
+  const std::string& k = kernel.problem.name;
+  std::vector<PublicFunction> functions = {
+      {"size_t", k + "_packed_size", "void"},
+      {"convc_status", k + "_pack",
+       "const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size"},
+      {"convc_status", k + "_check_packed", "const void* packed, size_t size"},
+      {"convc_status", k + "_output_shape", "const convc_shape* input, convc_shape* output"},
+      {"size_t", k + "_workspace_size", "const convc_shape* input, int threads"},
+      {"convc_status", k + "_run",
+       fmt::format("const convc_context* context, const convc_tensor* input, const void* packed, "
+                   "{}convc_tensor* output",
+                   kernel.problem.residual ? "const convc_tensor* residual, " : "")},
+      {"const convc_kernel*", k + "_kernel", "void"}};
+  if (kernel.constants) functions.push_back({"const void*", k + "_packed", "void"});
+  return functions;
 }
 
-std::string pack_symbol(const Problem& problem, std::size_t plan) {
-  return fmt::format("convc_pack{}_of_{}", plan, problem.name);
+std::string public_tag(const Kernel& kernel) {
+  std::string text = to_json_text(kernel.problem);
+  if (!kernel.constants) return public_tag(text);
+  for (const Array& array : {kernel.constants->weights, kernel.constants->bias.value_or(Array())}) {
+    text.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
+  }
+  return public_tag(text);
 }
 
-std::string embedded_symbol(const Problem& problem) {
-  return "convc_weights_of_" + problem.name;
+std::string private_tag(const PlannedKernel& kernel) {
+  std::string text = public_tag(kernel.kernel) + runtime_symbol("convc_rt_");
+  for (const Plan& plan : kernel.plans) text += plan.schedule + to_text(to_settings(plan));
+  return "_" + public_tag(text);
+}
+
+std::string run_symbol(const Problem& problem, std::size_t plan, const std::string& tag) {
+  return fmt::format("convc_run{}_of_{}{}", plan, problem.name, tag);
+}
+
+std::string pack_symbol(const Problem& problem, std::size_t plan, const std::string& tag) {
+  return fmt::format("convc_pack{}_of_{}{}", plan, problem.name, tag);
+}
+
+std::string embedded_symbol(const Problem& problem, const std::string& tag) {
+  return "convc_weights_of_" + problem.name + tag;
 }
 
 std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltPlan>& built) {
   const Problem& problem = kernel.kernel.problem;
   const PackedLayout layout(problem, kernel.plans);
+  const std::string own = private_tag(kernel);
   std::string declarations;
   std::string plans;
   for (std::size_t i = 0; i < built.size(); ++i) {
     const Schedule& schedule = find_schedule(kernel.plans[i].schedule);
-    declarations += fmt::format(kPipelineDeclarations, arg("pack", pack_symbol(problem, i)),
-                                arg("run", run_symbol(problem, i)));
+    declarations += fmt::format(kPipelineDeclarations, arg("pack", pack_symbol(problem, i, own)),
+                                arg("run", run_symbol(problem, i, own)));
     plans += fmt::format("\n    {{{:?}, {:#x}, {:d}, {}, {}, {}, {}, {}, {}}},", schedule.name(),
                          built[i].cpu_features, merges_pixels(problem, schedule),
                          section_text(layout.plans[i].weights), section_text(layout.plans[i].terms),
-                         built[i].shared_scratch, built[i].task_scratch, pack_symbol(problem, i),
-                         run_symbol(problem, i));
+                         built[i].shared_scratch, built[i].task_scratch,
+                         pack_symbol(problem, i, own), run_symbol(problem, i, own));
   }
   std::vector<std::string> view;
   for (const WeightsDimension& d : weights_view(problem))
@@ -170,18 +202,25 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   const OpenclProgram& program = built.front().program;
   const bool opencl = !program.stages.empty();
   const bool embeds = kernel.kernel.constants.has_value();
-  const std::string embedded_declaration =
-      fmt::format("extern const uint64_t {0}[];\nconst void* {1}_packed(void) {{ return {0}; }}",
-                  embedded_symbol(problem), problem.name);
+  const std::string embedded_declaration = fmt::format(
+      "extern const char {0}[];\nCONVC_RT_EXPORT const void* {1}_packed(void) {{ return {0}; }}",
+      embedded_symbol(problem, own), problem.name);
+  std::vector<PublicFunction> functions = public_functions(kernel.kernel);
+  for (const PublicFunction& further :
+       backend_of(find_schedule(kernel.plans[0].schedule).platform())
+           .further_functions(problem.name))
+    functions.push_back(further);
+  const std::string tag = public_tag(kernel.kernel);
   return fmt::format(
-      fmt::runtime(runtime_symbol(kWrapper)), arg("k", problem.name),
+      fmt::runtime(runtime_symbol(kWrapper)), arg("renames", renames(functions, tag)),
+      arg("forwarders", plain_forwarders(functions, tag)), arg("k", problem.name),
       arg("declarations", declarations),
       arg("opencl", opencl ? opencl_part(problem, kernel.plans.front().format, program) : ""),
       arg("run", runtime_symbol(opencl ? "convc_rt_run_on_device" : "convc_rt_run")),
       arg("program", opencl ? fmt::format("&convc_program_of_{}, ", problem.name) : ""),
       arg("prepare", opencl ? problem.name + "_prepare" : "NULL"),
       arg("embedded_declaration", embeds ? embedded_declaration : ""),
-      arg("embedded", embeds ? embedded_symbol(problem) : "NULL"),
+      arg("embedded", embeds ? embedded_symbol(problem, own) : "NULL"),
       arg("residual_parameter", problem.residual ? "const convc_tensor* residual, " : ""),
       arg("residual", problem.residual ? "residual" : "NULL"),
       arg("dtype", static_cast<int>(problem.dtype)),

@@ -1,5 +1,15 @@
 convc_component(onnx
-  SOURCES constants.cpp fusion.cpp geometry.cpp graph.cpp importer.cpp quantization.cpp shapes.cpp
-          tensors.cpp write_model.cpp
-  PUBLIC convc_layer
+  SOURCES convolution_attributes.cpp graph.cpp tensors.cpp
+          # A kernel for each convolution.
+          constants.cpp fusion.cpp geometry.cpp importer.cpp known_tensors.cpp quantization.cpp
+          shapes.cpp write_model.cpp
+          # Whole models.
+          builder.cpp flat_graph.cpp model_inputs.cpp operator.cpp size_folding.cpp translation.cpp
+          whole_model.cpp
+          operators/activations.cpp operators/elementwise.cpp operators/movement.cpp
+          operators/norms.cpp operators/products.cpp operators/reductions.cpp operators/resize.cpp
+          operators/shapes.cpp operators/windows.cpp
+  PUBLIC convc_reference
   PRIVATE onnx nlohmann_json::nlohmann_json)
+# These run once for each node, and their tables of lambdas are slow to optimise.
+target_compile_options(convc_onnx PRIVATE -O0)

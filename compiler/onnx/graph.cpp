@@ -81,7 +81,7 @@ void check_fits(const onnx::TensorProto& tensor, const onnx::TypeProto::Tensor& 
 }  // namespace
 
 Graph::Graph(std::filesystem::path path,
-             const std::map<std::string, std::filesystem::path>& constants)
+             const std::map<std::string, std::filesystem::path>& constants, bool allow_cycles)
     : path_(std::move(path)) {
   parse_model(read_file(path_), model_);
   for (const auto& entry : model_.opset_import()) {
@@ -89,6 +89,9 @@ Graph::Graph(std::filesystem::path path,
   }
   for (const auto& [input, file] : constants) supply(input, file);
   sort_nodes();
+  if (!allow_cycles && static_cast<int>(nodes_.size()) != proto().node_size()) {
+    throw InputError("the graph has a cycle");
+  }
   index_constants();
 }
 
@@ -156,7 +159,6 @@ void Graph::sort_nodes() {
       }
     }
   }
-  if (nodes_.size() != positions.size()) throw InputError("the graph has a cycle");
   for (const auto& output : proto().output()) consumers_[output.name()].push_back(nullptr);
 }
 
@@ -179,6 +181,11 @@ bool Graph::is_open_input(const std::string& tensor) const {
   return stored(tensor) == nullptr &&
          std::any_of(proto().input().begin(), proto().input().end(),
                      [&](const auto& input) { return input.name() == tensor; });
+}
+
+std::string naming_file(const std::filesystem::path& model, const std::string& cause) {
+  const std::string place = model.string() + ": ";
+  return cause.rfind(place, 0) == 0 ? cause : place + cause;
 }
 
 bool is_op(const Node* node, const std::string& op) {

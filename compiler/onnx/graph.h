@@ -15,13 +15,16 @@ using Node = onnx::NodeProto;
 class Graph {
  public:
   // `constants` gives values to inputs, from files. Throws InputError.
-  Graph(std::filesystem::path path, const std::map<std::string, std::filesystem::path>& constants);
+  // Where cycles are allowed, nodes() leaves out whatever depends on one.
+  Graph(std::filesystem::path path, const std::map<std::string, std::filesystem::path>& constants,
+        bool allow_cycles = false);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   // The external data and the constants' files.
   [[nodiscard]] const std::vector<std::filesystem::path>& data_files() const { return data_files_; }
+  [[nodiscard]] const onnx::ModelProto& model() const { return model_; }
   [[nodiscard]] const onnx::GraphProto& proto() const { return model_.graph(); }
   [[nodiscard]] int opset() const { return opset_; }
   // Each node follows those that it reads from.
@@ -49,6 +52,9 @@ class Graph {
   std::map<std::string, std::vector<const Node*>> consumers_;
   std::map<std::string, const onnx::TensorProto*> stored_;
 };
+
+// The message of an error about the model, beginning with its path.
+std::string naming_file(const std::filesystem::path& model, const std::string& cause);
 
 // Whether the node exists and is this standard operator.
 bool is_op(const Node* node, const std::string& op);

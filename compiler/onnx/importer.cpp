@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "compiler/onnx/geometry.h"
+#include "compiler/onnx/known_tensors.h"
 #include "compiler/onnx/layer.h"
 #include "compiler/onnx/tensors.h"
 #include "core/layer/names.h"
@@ -57,19 +58,28 @@ void convert(Operand& operand, DType dtype, const char* role) {
   operand.value = std::move(converted);
 }
 
-void complete_float_layer(Layer& layer, Analysis& analysis, const ImportOptions& options) {
-  const DType dtype = options.dtype.value_or(float_dtype(layer, analysis.shapes));
+// What a layer's Problem is made from.
+struct Sizing {
+  const KnownTensors& known;
+  Shapes actual, typical;
+};
+
+void complete_float_layer(Layer& layer, Analysis& analysis, const Sizing& sizing,
+                          const ImportOptions& options) {
+  const DType dtype = options.dtype.value_or(float_dtype(layer, sizing.actual));
   layer.problem.dtype = layer.problem.weights_dtype = dtype;
   fold_channel_arithmetic(layer, analysis);
   fuse_residual(layer, analysis);
   fuse_activation(layer, analysis);
+  sizing.known.complete(layer.weights);
+  sizing.known.complete(layer.bias);
   convert(layer.weights, dtype, "weights");
   convert(layer.bias, dtype, "bias");
 }
 
 Layer read_layer(const Node& node, const std::string& name, Analysis& analysis,
-                 const Shapes& typical, const ImportOptions& options) {
-  Layer layer = {read_geometry(node, analysis.shapes, typical),
+                 const Sizing& sizing, const ImportOptions& options) {
+  Layer layer = {read_geometry(node, sizing.actual, sizing.typical),
                  {&node},
                  node.input(0),
                  {},
@@ -85,7 +95,7 @@ Layer read_layer(const Node& node, const std::string& name, Analysis& analysis,
   if (is_op(&node, "QLinearConv")) {
     read_qlinear_conv(layer, analysis);
   } else if (!fuse_quantization(layer, analysis)) {
-    complete_float_layer(layer, analysis, options);
+    complete_float_layer(layer, analysis, sizing, options);
   }
   validate(problem);
 
@@ -94,7 +104,7 @@ Layer read_layer(const Node& node, const std::string& name, Analysis& analysis,
     if (weights->sizes.size() == 3) weights->sizes.insert(weights->sizes.begin() + 2, 1);
   }
   if (const auto& bias = layer.bias.value) {
-    check_array(*bias, problem.bias_dtype(), bias->sizes, "its bias");
+    check_array(*bias, problem.bias_dtype(), {problem.out_channels}, "its bias");
   }
   return layer;
 }
@@ -148,7 +158,9 @@ void drop_unneeded_steps(const Graph& graph, std::vector<Step>& steps) {
 Model import_graph(const Graph& graph, const ImportOptions& options) {
   ConstantFolder constants(graph);
   const Shapes shapes(graph, constants, Shapes::Inputs::AsDeclared);
-  const Shapes typical(graph, constants, Shapes::Inputs::Typical);
+  const KnownTensors known(graph, options);
+  const Sizing sizing{known, known.corrected(shapes),
+                      known.at_typical_sizes({graph, constants, Shapes::Inputs::Typical})};
   Analysis analysis = {graph, shapes, constants, {}};
   KernelNames names;
   // A layer's step comes where its last node was, when its residual is ready.
@@ -159,7 +171,7 @@ Model import_graph(const Graph& graph, const ImportOptions& options) {
     if (is_convolution(*node)) {
       const std::string name = claim_name(*node, options.prefix, names);
       try {
-        Layer layer = read_layer(*node, name, analysis, typical, options);
+        Layer layer = read_layer(*node, name, analysis, sizing, options);
         analysis.absorbed.insert(layer.nodes.begin(), layer.nodes.end());
         const Node* last = layer.nodes.back();
         pending.emplace(last, std::move(layer));
@@ -172,7 +184,7 @@ Model import_graph(const Graph& graph, const ImportOptions& options) {
       }
     }
     if (auto layer = pending.extract(node)) {
-      add_kernel(std::move(layer.mapped()), shapes, model);
+      add_kernel(std::move(layer.mapped()), sizing.actual, model);
     } else if (analysis.absorbed.count(node) == 0) {
       add_app_step(*node, model);
     }
@@ -203,9 +215,7 @@ Model import_model(const std::filesystem::path& path, const ImportOptions& optio
     model.spec.data_files = graph.data_files();
     return model;
   } catch (const InputError& error) {
-    const std::string place = path.string() + ": ";
-    const std::string cause = error.what();
-    throw InputError(cause.rfind(place, 0) == 0 ? cause : place + cause);
+    throw InputError(naming_file(path, error.what()));
   }
 }
 

@@ -20,6 +20,8 @@ struct ImportOptions {
   std::string prefix;          // begins every kernel's name
   // If any are named, convolutions that cannot be imported are an error only among these.
   std::vector<std::string> wanted;
+  // The sizes to plan for, by input; an empty name stands for the only one.
+  std::map<std::string, std::vector<std::int64_t>> typical{};
 };
 
 // One node that the app computes, or one kernel with the nodes that it replaces.

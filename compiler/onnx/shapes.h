@@ -1,4 +1,5 @@
-// The element type and sizes of each tensor, as far as they can be known.
+// The element type and sizes of each tensor, as ONNX's library and the file give them. They decide
+// which nodes a kernel absorbs, which must not change. known_tensors.h corrects them for all else.
 #pragma once
 
 #include <map>
@@ -37,6 +38,7 @@ class Shapes {
   Shapes(const Graph& graph, ConstantFolder& constants, Inputs inputs);
 
   [[nodiscard]] TensorType of(const std::string& tensor) const;
+  void correct(const std::string& tensor, const TensorType& type) { types_[tensor] = type; }
 
  private:
   void infer_convolution(const Node& node);

@@ -81,8 +81,7 @@ std::string bytes_of(const Numbers& numbers, std::size_t element_size) {
   return bytes;
 }
 
-std::string inline_bytes(const TensorProto& tensor, std::size_t element_size) {
-  if (tensor.has_raw_data()) return tensor.raw_data();
+std::string listed_bytes(const TensorProto& tensor, std::size_t element_size) {
   switch (tensor.data_type()) {
     case TensorProto::FLOAT:
       return bytes_of(tensor.float_data(), element_size);
@@ -107,17 +106,6 @@ std::int64_t element_count(const TensorProto& tensor) {
   return count;
 }
 
-template <typename Wide>
-void narrow(const std::string& bytes, Array& array) {
-  using Limits = std::numeric_limits<std::int32_t>;
-  for (std::int64_t i = 0; i < array.count(); ++i) {
-    Wide value{};
-    std::memcpy(&value, bytes.data() + i * sizeof value, sizeof value);
-    if (std::is_integral_v<Wide>) value = std::clamp<Wide>(value, Limits::min(), Limits::max());
-    array.set(i, static_cast<double>(value));
-  }
-}
-
 }  // namespace
 
 std::optional<DType> kernel_dtype(int element_type) {
@@ -128,6 +116,8 @@ std::optional<DType> kernel_dtype(int element_type) {
 }
 
 int element_type_of(DType dtype) {
+  if (dtype == DType::S64) return TensorProto::INT64;
+  if (dtype == DType::Bool) return TensorProto::BOOL;
   for (const auto& [type, candidate] : kElementTypes) {
     if (candidate == dtype) return type;
   }
@@ -162,33 +152,49 @@ fs::path external_file(const TensorProto& tensor, const fs::path& model) {
   return file;
 }
 
-std::optional<Array> to_array(const TensorProto& tensor, const fs::path& model) {
-  const bool is_double = tensor.data_type() == TensorProto::DOUBLE;
-  const bool is_wide = is_double || tensor.data_type() == TensorProto::INT64;
-  const std::optional<DType> dtype =
-      is_wide ? (is_double ? DType::F32 : DType::S32) : kernel_dtype(tensor.data_type());
-  if (!dtype) return std::nullopt;
+DType model_dtype(int element_type) {
+  if (element_type == TensorProto::DOUBLE) return DType::F32;
+  if (element_type == TensorProto::INT64) return DType::S64;
+  if (element_type == TensorProto::BOOL) return DType::Bool;
+  if (const auto dtype = kernel_dtype(element_type)) return *dtype;
+  throw InputError(fmt::format("the type {} is not supported", element_type_name(element_type)));
+}
 
-  const std::size_t element_size = is_wide ? 8 : size_of(*dtype);
+Array to_model_array(const TensorProto& tensor, const fs::path& model) {
+  const DType dtype = model_dtype(tensor.data_type());
+  const bool is_double = tensor.data_type() == TensorProto::DOUBLE;
+  const std::size_t element_size = is_double ? sizeof(double) : size_of(dtype);
   const std::size_t needed = element_count(tensor) * element_size;
-  const std::string bytes = tensor.data_location() == TensorProto::EXTERNAL
-                                ? read_external(tensor, model, needed)
-                                : inline_bytes(tensor, element_size);
+  std::string gathered;
+  const bool is_external = tensor.data_location() == TensorProto::EXTERNAL;
+  if (is_external || !tensor.has_raw_data()) {
+    gathered =
+        is_external ? read_external(tensor, model, needed) : listed_bytes(tensor, element_size);
+  }
+  const std::string& bytes = is_external || !tensor.has_raw_data() ? gathered : tensor.raw_data();
   if (bytes.size() != needed) {
     refuse(tensor, fmt::format("it holds {} bytes, but {} of sizes [{}] takes {}", bytes.size(),
                                element_type_name(tensor.data_type()),
                                fmt::join(tensor.dims(), ", "), needed));
   }
 
-  Array array = Array::zeros(*dtype, {tensor.dims().begin(), tensor.dims().end()});
-  if (is_double) {
-    narrow<double>(bytes, array);
-  } else if (is_wide) {
-    narrow<std::int64_t>(bytes, array);
-  } else {
-    std::copy_n(reinterpret_cast<const std::byte*>(bytes.data()), needed, array.bytes.begin());
+  const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
+  if (!is_double)
+    return {dtype, {tensor.dims().begin(), tensor.dims().end()}, {first, first + needed}};
+  Array array = Array::zeros(dtype, {tensor.dims().begin(), tensor.dims().end()});
+  for (std::int64_t i = 0; i < array.count(); ++i) {
+    double value = 0;
+    std::memcpy(&value, first + i * sizeof value, sizeof value);
+    array.set(i, value);
   }
   return array;
+}
+
+std::optional<Array> to_array(const TensorProto& tensor, const fs::path& model) {
+  const int type = tensor.data_type();
+  if (type == TensorProto::INT64) return to_model_array(tensor, model).converted(DType::S32);
+  if (type != TensorProto::DOUBLE && !kernel_dtype(type)) return std::nullopt;
+  return to_model_array(tensor, model);
 }
 
 TensorProto read_tensor(const fs::path& path) {

@@ -25,6 +25,11 @@ std::filesystem::path external_file(const onnx::TensorProto& tensor,
 // Throws InputError where the data does not match the sizes.
 std::optional<Array> to_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
 
+// The same for whole models, which also have S64 and Bool, and compute doubles as F32. These throw
+// InputError for any other type.
+DType model_dtype(int element_type);
+Array to_model_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
+
 // Reads a .npy file, or a .pb file that holds a TensorProto.
 onnx::TensorProto read_tensor(const std::filesystem::path& path);
 

@@ -1,4 +1,6 @@
 convc_component(plan
   SOURCES planner.cpp targets.cpp
-  PUBLIC convc_layer
+          # Whole models.
+          arena.cpp groups.cpp layer_choice.cpp model_plan.cpp placement.cpp steps.cpp strides.cpp
+  PUBLIC convc_graph
   PRIVATE convc_runtime convc_schedules)

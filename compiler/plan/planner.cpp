@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/support/error.h"
@@ -24,6 +25,17 @@ std::vector<Format> allowed_formats(const Problem& problem, const Schedule& sche
   std::vector<Format>& formats = offer.formats;
   if (problem.algorithm != Algorithm::Auto) {
     keep_if(formats, [&](const Format& f) { return f.algorithm == problem.algorithm; });
+  }
+  if (problem.max_error > 0 && !formats.empty()) {
+    double least = HUGE_VAL;
+    for (const Format& format : formats) least = std::min(least, likely_error(problem, format));
+    keep_if(formats,
+            [&](const Format& f) { return likely_error(problem, f) <= problem.max_error; });
+    if (formats.empty()) {
+      throw InputError(
+          fmt::format("no plan on {} keeps its error under {}; the least is about {:.1e}",
+                      schedule.name(), problem.max_error, least * 1.05));
+    }
   }
   if (formats.empty() && problem.algorithm == Algorithm::Winograd) {
     throw InputError(fmt::format("\"algorithm\": \"winograd\" cannot apply on {}: {}",
@@ -94,6 +106,23 @@ void descend(const CostModel& cost, const std::vector<Knob>& knobs, bool in_pair
   }
 }
 
+void search(const Problem& problem, const Knobs& pinned, const Surroundings& surroundings,
+            bool in_pairs, Candidate& candidate) {
+  const Schedule& schedule = find_schedule(candidate.plan.schedule);
+  std::vector<Knob> knobs = schedule.knobs(problem, candidate.plan.format);
+  for (Knob& knob : knobs) {
+    if (pinned.count(knob.name) != 0) knob.candidates = {pinned.at(knob.name)};
+    candidate.plan.knobs.emplace(knob.name, knob.candidates.front());
+  }
+  const CostModel cost = schedule.cost_model_in(problem, candidate.plan.format, surroundings);
+  candidate.seconds = cost(candidate.plan.knobs);
+  descend(cost, knobs, in_pairs, candidate);
+}
+
+[[noreturn]] void refuse_stored(const Plan& stored, const std::string& fault) {
+  throw InputError(fmt::format("the stored plan for {} does not fit: {}", stored.schedule, fault));
+}
+
 void sort_by_cost(std::vector<Candidate>& candidates) {
   std::stable_sort(candidates.begin(), candidates.end(),
                    [](const Candidate& a, const Candidate& b) { return a.seconds < b.seconds; });
@@ -102,38 +131,38 @@ void sort_by_cost(std::vector<Candidate>& candidates) {
 }  // namespace
 
 std::vector<Candidate> rank_plans(const Problem& given, const std::string& schedule_name,
-                                  const Settings& fixed) {
+                                  const Settings& fixed, const Surroundings& surroundings) {
   // Only this many of the cheapest Formats get the slower search over pairs of knobs.
   constexpr std::size_t kSearchedInPairs = 12;
   const Schedule& schedule = find_schedule(schedule_name);
   const Problem problem = problem_as_built(given, schedule);
   const Knobs pinned = plan_from_settings(schedule_name, fixed).knobs;
-  const auto search = [&](bool in_pairs, Candidate& candidate) {
-    std::vector<Knob> knobs = schedule.knobs(problem, candidate.plan.format);
-    for (Knob& knob : knobs) {
-      if (pinned.count(knob.name) != 0) knob.candidates = {pinned.at(knob.name)};
-      candidate.plan.knobs.emplace(knob.name, knob.candidates.front());
-    }
-    const CostModel cost = schedule.cost_model(problem, candidate.plan.format);
-    candidate.seconds = cost(candidate.plan.knobs);
-    descend(cost, knobs, in_pairs, candidate);
-  };
 
   std::vector<Candidate> candidates;
   std::string first_fault;
   for (const Format& format : allowed_formats(problem, schedule, fixed)) {
     const std::string fault = knob_fault(schedule.knobs(problem, format), pinned);
     if (fault.empty())
-      search(false, candidates.emplace_back(Candidate{{schedule_name, format, {}}}));
+      search(problem, pinned, surroundings, false,
+             candidates.emplace_back(Candidate{{schedule_name, format, {}}}));
     if (first_fault.empty()) first_fault = fault;
   }
   if (candidates.empty()) throw InputError(first_fault);
   sort_by_cost(candidates);
   for (std::size_t i = 0; i < std::min(kSearchedInPairs, candidates.size()); ++i) {
-    search(true, candidates[i]);
+    search(problem, pinned, surroundings, true, candidates[i]);
   }
   sort_by_cost(candidates);
   return candidates;
+}
+
+Candidate best_knobs(const Problem& given, const std::string& schedule, const Format& format,
+                     const Knobs& pinned, const Surroundings& surroundings) {
+  const Problem problem = problem_as_built(given, find_schedule(schedule));
+  Candidate candidate{{schedule, format, {}}};
+  for (const bool in_pairs : {false, true})
+    search(problem, pinned, surroundings, in_pairs, candidate);
+  return candidate;
 }
 
 std::vector<std::string> schedules_for(const Problem& problem, const Target& target) {
@@ -166,19 +195,25 @@ Plan restore_plan(const Problem& given, const Plan& stored) {
   std::string fault = format_fault(problem, stored.format);
   if (fault.empty() && !schedule.supports(stored.format))
     fault = "its schedule cannot build its Format";
-  Plan plan{stored.schedule, stored.format, {}};
-  if (fault.empty()) {
-    const std::vector<Knob> knobs = schedule.knobs(problem, plan.format);
-    for (const Knob& knob : knobs) {
-      const auto value = stored.knobs.find(knob.name);
-      plan.knobs[knob.name] = value == stored.knobs.end() ? knob.candidates.front() : value->second;
-    }
-    fault = knob_fault(knobs, plan.knobs);
+  if (fault.empty() && problem.max_error > 0 &&
+      likely_error(problem, stored.format) > problem.max_error) {
+    fault = fmt::format("its error could exceed {}", problem.max_error);
   }
-  if (!fault.empty())
-    throw InputError(
-        fmt::format("the stored plan for {} does not fit: {}", stored.schedule, fault));
-  return plan;
+  if (!fault.empty()) refuse_stored(stored, fault);
+  return {stored.schedule, stored.format, restore_knobs(given, stored)};
+}
+
+Knobs restore_knobs(const Problem& given, const Plan& stored) {
+  const Schedule& schedule = find_schedule(stored.schedule);
+  const std::vector<Knob> knobs = schedule.knobs(problem_as_built(given, schedule), stored.format);
+  Knobs values;
+  for (const Knob& knob : knobs) {
+    const auto value = stored.knobs.find(knob.name);
+    values[knob.name] = value == stored.knobs.end() ? knob.candidates.front() : value->second;
+  }
+  if (const std::string fault = knob_fault(knobs, values); !fault.empty())
+    refuse_stored(stored, fault);
+  return values;
 }
 
 }  // namespace convc

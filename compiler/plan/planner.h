@@ -18,7 +18,12 @@ struct Candidate {
 // fields and knobs. Throws InputError, beside the legal values, for a setting that is unknown or
 // illegal, and with the reason where a forced algorithm cannot apply.
 std::vector<Candidate> rank_plans(const Problem& problem, const std::string& schedule,
-                                  const Settings& fixed = {});
+                                  const Settings& fixed = {},
+                                  const Surroundings& surroundings = {});
+
+// The same for one Format, which the schedule need not offer.
+Candidate best_knobs(const Problem& problem, const std::string& schedule, const Format& format,
+                     const Knobs& pinned, const Surroundings& surroundings);
 
 // The schedules of the target that apply to this problem, best first.
 std::vector<std::string> schedules_for(const Problem& problem, const Target& target);
@@ -30,5 +35,7 @@ std::vector<Plan> choose_plans(const Problem& problem, const Target& target,
 // A stored plan with the knobs that its schedule has today. Throws InputError if it cannot
 // compute this problem.
 Plan restore_plan(const Problem& problem, const Plan& stored);
+// Only its knobs, for a Format that is known to fit.
+Knobs restore_knobs(const Problem& problem, const Plan& stored);
 
 }  // namespace convc

@@ -224,7 +224,10 @@ Formula transform(Formula formula, const std::function<Formula(Formula)>& change
   for (const Formula& part : parts_of({formula})) {
     Formulas arguments;
     for (const Formula& argument : part->arguments) arguments.push_back(changed.at(argument));
-    changed[part] = change(with_arguments(part, arguments));
+    const Formula rebuilt = with_arguments(part, arguments);
+    // What simplifies to one of its arguments has been changed already.
+    const bool is_new = std::count(arguments.begin(), arguments.end(), rebuilt) == 0;
+    changed[part] = is_new ? change(rebuilt) : rebuilt;
   }
   return changed[formula];
 }

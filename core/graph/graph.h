@@ -57,7 +57,7 @@ struct Convolution {
   Problem problem;  // in NHWC and at the typical sizes, without residual or activation
   ValueId input = kNoValue;
   ValueId weights = kNoValue;  // holds the elements of Problem::weights_sizes(), in that order
-  ValueId bias = kNoValue;
+  ValueId bias = kNoValue;     // a constant
   ImageAxes input_axes{};
   ImageAxes output_axes{};
   Formula finish;

@@ -52,6 +52,12 @@ struct Plan {
   Knobs knobs;
 };
 
+// What a layer's speed depends on besides the layer.
+struct Surroundings {
+  double other_bytes = 0;  // that pass through the caches between two of its runs
+  int threads = 0;         // 0 means a few
+};
+
 // Format fields and knobs by name, as in `--set name=value`, manifests and tuning files.
 using Settings = std::map<std::string, std::string>;
 

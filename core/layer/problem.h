@@ -88,6 +88,7 @@ struct Problem {
   Precision precision = Precision::Accurate;
   Quantization quantization;  // 8-bit only
   int repeat = 1;
+  float max_error = 0;  // above 0, the most relative L2 error that a plan may have
 
   [[nodiscard]] int group_inputs() const { return in_channels / groups; }
   [[nodiscard]] int group_outputs() const { return out_channels / groups; }

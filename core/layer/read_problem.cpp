@@ -257,7 +257,8 @@ Problem read_problem(const Field& kernel) {
                      "activation",   "algorithm",
                      "precision",    "weights_dtype",
                      "quantization", "repeat",
-                     "weights_file", "bias_file"});
+                     "max_error",    "weights_file",
+                     "bias_file"});
   Problem problem;
   problem.name = kernel.at("name").text();
   if (const std::string fault = kernel_name_fault(problem.name); !fault.empty()) {
@@ -269,6 +270,10 @@ Problem read_problem(const Field& kernel) {
   read_word(kernel, "algorithm", kAlgorithms, problem.algorithm);
   read_word(kernel, "precision", kPrecisions, problem.precision);
   if (const auto repeat = kernel.find("repeat")) problem.repeat = repeat->integer(1);
+  if (const auto limit = kernel.find("max_error")) {
+    problem.max_error = limit->real();
+    if (problem.max_error <= 0) limit->fail("expected a number above 0");
+  }
   read_geometry(kernel, problem);
   read_arithmetic(kernel, problem);
   return problem;

@@ -191,7 +191,7 @@ void run_checked(const Command& command) {
 
 void run_in_children(int count, const std::function<void(int)>& job,
                      const std::function<std::string(int)>& label,
-                     const std::function<void(int)>& finished) {
+                     const std::function<void(int)>& finished, int most_at_once) {
   const TemporaryFolder messages;
   const auto message_file = [&](int index) { return messages.path() / std::to_string(index); };
   const auto check = [&](int index, int status) {
@@ -203,7 +203,7 @@ void run_in_children(int count, const std::function<void(int)>& job,
     throw RunError(fmt::format("{}: {}", label(index), cause));
   };
 
-  const std::size_t at_once = processor_count();
+  const std::size_t at_once = most_at_once > 0 ? most_at_once : processor_count();
   std::map<int, Child> running;
   for (int next = 0; next < count || !running.empty();) {
     for (; next < count && running.size() < at_once; ++next) {

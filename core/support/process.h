@@ -33,11 +33,11 @@ ProcessResult run_process(const Command& command, const std::string& input = {},
 // Throws RunError with the program's error output unless it succeeds.
 void run_checked(const Command& command);
 
-// Runs job(0) to job(count - 1) in forked children, one per processor at a time, and calls
-// `finished` here after each. Jobs hand back results in files. A job's InputError is thrown
+// Runs job(0) to job(count - 1) in forked children, by default one per processor at a time, and
+// calls `finished` here after each. Jobs hand back results in files. A job's InputError is thrown
 // again here; any other failure or a crash becomes a RunError that begins with label(index).
 void run_in_children(int count, const std::function<void(int)>& job,
                      const std::function<std::string(int)>& label,
-                     const std::function<void(int)>& finished = {});
+                     const std::function<void(int)>& finished = {}, int most_at_once = 0);
 
 }  // namespace convc

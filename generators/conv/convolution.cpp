@@ -42,7 +42,7 @@ Column column_at(const Format& format, const Geometry& g, const Expr& lane, cons
 }
 
 SizedAxis::SizedAxis(const Problem& problem, const Axis& axis, const AxisGeometry& geometry,
-                     const Expr& size)
+                     const Expr& size, const std::optional<Band>& band)
     : AxisGeometry(geometry), in_size(size) {
   if (axis.padding != Padding::Explicit) {
     const Expr pads = max(axis.span() - 1 - (size - 1) % axis.stride, 0);
@@ -53,13 +53,19 @@ SizedAxis::SizedAxis(const Problem& problem, const Axis& axis, const AxisGeometr
   } else {
     out_size = (size - axis.size) * axis.stride + static_cast<int>(problem.output_size(axis));
   }
+  if (band) {
+    out_size = band->outputs;
+    band_origin = band->first_output / window.phases * window.stride - band->first_input;
+  }
   out_size = Halide::Internal::simplify(out_size);
   steps = Halide::Internal::simplify((out_size + window.shift + window.phases - 1) / window.phases);
 }
 
 Expr SizedAxis::origin(const Expr& step, const Expr& phase) const {
-  return step * window.stride +
-         (run_time_origin.defined() ? run_time_origin : look_up(window.origin, phase));
+  const Expr position =
+      step * window.stride +
+      (run_time_origin.defined() ? run_time_origin : look_up(window.origin, phase));
+  return band_origin.defined() ? position + band_origin : position;
 }
 
 Convolution::Convolution(const Problem& problem, const Format& format, const Inputs& inputs)
@@ -67,8 +73,8 @@ Convolution::Convolution(const Problem& problem, const Format& format, const Inp
       format(format),
       inputs(inputs),
       geometry(problem, format),
-      height(problem, problem.height, geometry.height, inputs.height),
-      width(problem, problem.width, geometry.width, inputs.width) {
+      height(problem, problem.height, geometry.height, inputs.height, inputs.row_band),
+      width(problem, problem.width, geometry.width, inputs.width, inputs.column_band) {
   stages.inputs = inputs;
 }
 

@@ -18,10 +18,11 @@ Column column_at(const Format& format, const Geometry& geometry, const Halide::E
 // An axis with its sizes as expressions, since they may be given at run time.
 struct SizedAxis : AxisGeometry {
   SizedAxis(const Problem& problem, const Axis& axis, const AxisGeometry& geometry,
-            const Halide::Expr& size);
+            const Halide::Expr& size, const std::optional<Band>& band = {});
 
   Halide::Expr in_size, out_size, steps;
   Halide::Expr run_time_origin;  // replaces window.origin where the padding depends on the size
+  Halide::Expr band_origin;      // is added to it in a band
 
   // The input position of a step's first tap.
   [[nodiscard]] Halide::Expr origin(const Halide::Expr& step, const Halide::Expr& phase) const;
@@ -71,7 +72,7 @@ void define_winograd(Convolution& conv);
 
 // Bias, residual, activation or requantization, and conversion to the stored type.
 Halide::Expr epilogue(const Convolution& conv, const Halide::Expr& sum,
-                      const Halide::Expr& residual);
+                      const Halide::Expr& residual, const ReadBeside& read = {});
 
 // `load`, but read only in the vector lanes where `condition` holds; the others are undefined.
 Halide::Expr load_where(const Halide::Expr& condition, const Halide::Expr& load);

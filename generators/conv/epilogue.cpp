@@ -75,13 +75,15 @@ Expr rescale_fixed_point(const Problem& problem, Expr sum, const Expr& multiplie
 
 }  // namespace
 
-Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual) {
+Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
+              const ReadBeside& read) {
   const Problem& problem = conv.problem;
   const Inputs& inputs = conv.inputs;
   if (!is_quantized(problem.dtype)) {
     Expr value = problem.bias ? sum + Halide::reinterpret<float>(conv.term(kBiasRow)) : sum;
     if (problem.residual) value += to_float(residual, inputs.half);
     value = activate(problem.activation, value);
+    if (inputs.finish) value = inputs.finish(value, read);
     return problem.dtype == DType::F16 ? inputs.half.narrow(value) : value;
   }
 

@@ -35,23 +35,22 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   const Coordinate out_y = output_coordinate(height, position.step_y, column.phase_y);
   const Expr channel = within(column.channel, problem.out_channels);
 
-  Expr residual;
-  if (problem.residual) {
+  const ReadBeside read = [&](const Halide::Func& tensor) {
     // `result` may be computed for whole tiles, beyond what is stored. A clamp would turn a vector
     // along a plane's row into a gather.
     const bool planar = problem.layout == Layout::NCHW;
     const Expr column_x = planar ? known_within(out_x.value, width.out_size)
                                  : clamp(out_x.value, 0, width.out_size - 1);
-    residual =
-        load_where(planar ? column.exists && out_x.value < width.out_size : column.exists,
-                   inputs.residual(channel, column_x, clamp(out_y.value, 0, height.out_size - 1),
-                                   clamp(position.item, 0, inputs.batch - 1)));
-  }
+    return load_where(planar ? column.exists && out_x.value < width.out_size : column.exists,
+                      tensor(channel, column_x, clamp(out_y.value, 0, height.out_size - 1),
+                             clamp(position.item, 0, inputs.batch - 1)));
+  };
+  const Expr residual = problem.residual ? read(inputs.residual) : Expr();
   stages.finished = Halide::Func("finished");
   stages.finished(lane, vector, x, y, n, panel) = sum;
   stages.result = Halide::Func("result");
   stages.result(lane, vector, x, y, n, panel) =
-      epilogue(*this, stages.finished(lane, vector, x, y, n, panel), residual);
+      epilogue(*this, stages.finished(lane, vector, x, y, n, panel), residual, read);
 
   Halide::RDom o(
       {{0, format.lanes}, {0, format.vectors}, rows[0], rows[1], rows[2], {0, geometry.panels}},

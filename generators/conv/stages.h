@@ -26,6 +26,14 @@ inline const Halide::Var step{"step"}, run{"run"}, piece_x{"piece_x"}, piece_y{"
 inline const Halide::Var tile{"tile"}, u{"u"}, v{"v"}, i{"i"}, j{"j"}, row{"row"};
 }  // namespace dim
 
+// Along one axis, the input and the output may each be a stretch of a longer one.
+struct Band {
+  Halide::Expr first_input, first_output, outputs;
+};
+
+// Reads a tensor of the output's shape, as (c, x, y, n), at the element that is being finished.
+using ReadBeside = std::function<Halide::Expr(const Halide::Func&)>;
+
 struct Inputs {
   Halide::Func input;     // (c, x, y, n), in the stored type
   Halide::Func residual;  // likewise; read only where the Problem has one
@@ -36,6 +44,9 @@ struct Inputs {
   HalfCodec half;
   // Lets Halide check the output's bounds, at the price of masked stores that go lane by lane.
   bool checkable = true;
+  // For a float layer of a whole model: what follows its bias, residual and activation.
+  std::function<Halide::Expr(const Halide::Expr& value, const ReadBeside& read)> finish{};
+  std::optional<Band> column_band{}, row_band{};
 };
 
 // The loops of one sum of products.

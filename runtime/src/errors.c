@@ -12,16 +12,33 @@ __attribute__((weak)) const char* convc_last_error(void) {
   return convc_error_message;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status,
-                                           const char* format, ...) {
-  const int prefix = snprintf(convc_error_message, CONVC_RT_MESSAGE_SIZE,
-                              "%.256s: ", layer ? layer->kernel->name : "convc");
-  va_list arguments;
-  va_start(arguments, format);
+static void write_message(const char* name, const char* format, va_list arguments) {
+  const int prefix = snprintf(convc_error_message, CONVC_RT_MESSAGE_SIZE, "%.256s: ", name);
   vsnprintf(convc_error_message + prefix, (size_t)(CONVC_RT_MESSAGE_SIZE - prefix), format,
             arguments);
+}
+
+CONVC_RT_SHARED convc_status convc_rt_fail_in(const char* name, convc_status status,
+                                              const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  write_message(name, format, arguments);
   va_end(arguments);
   return status;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status,
+                                           const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  write_message(layer ? layer->kernel->name : "convc", format, arguments);
+  va_end(arguments);
+  return status;
+}
+
+CONVC_RT_SHARED const char* convc_rt_dtype_name(convc_dtype dtype) {
+  static const char* const names[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool"};
+  return dtype >= CONVC_F32 && dtype <= CONVC_BOOL ? names[dtype - CONVC_F32] : "an unknown type";
 }
 
 /* Only builds with assertions call this. */

@@ -10,6 +10,13 @@
 /* Every library carries the runtime, and the linker keeps one. */
 #define CONVC_RT_SHARED __attribute__((weak, visibility("hidden")))
 
+/* A shared object exports its public functions, but no other object's can stand in for them. */
+#ifdef __ELF__
+#define CONVC_RT_EXPORT __attribute__((visibility("protected")))
+#else
+#define CONVC_RT_EXPORT
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -117,6 +124,10 @@ int convc_rt_failed_check(const char* check);
 /* Shared between the runtime's files. */
 convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status, const char* format,
                            ...) __attribute__((format(printf, 3, 4)));
+convc_status convc_rt_fail_in(const char* name, convc_status status, const char* format, ...)
+    __attribute__((format(printf, 3, 4)));
+const char* convc_rt_dtype_name(convc_dtype dtype);
+int convc_rt_cpu_has(uint32_t features);
 convc_status convc_rt_check_tensor(const convc_rt_layer* layer, const char* role,
                                    const convc_tensor* tensor, convc_dtype dtype,
                                    const convc_shape* shape);

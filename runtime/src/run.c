@@ -3,19 +3,19 @@
 #include "layer.h"
 
 /* cpuid takes tens of microseconds in a virtual machine. */
-static uint32_t cpu_features(void) {
+CONVC_RT_SHARED int convc_rt_cpu_has(uint32_t wanted) {
   static uint32_t known;
   uint32_t features = __atomic_load_n(&known, __ATOMIC_RELAXED);
   if (!features) {
     features = convc_rt_detect_cpu() | 1U << 31;
     __atomic_store_n(&known, features, __ATOMIC_RELAXED);
   }
-  return features;
+  return convc_rt_has_all(features, wanted);
 }
 
 CONVC_RT_SHARED int convc_rt_plan_index(const convc_rt_layer* layer) {
   for (int i = 0; i < layer->plan_count; ++i) {
-    if (convc_rt_has_all(cpu_features(), layer->plans[i].cpu_features)) return i;
+    if (convc_rt_cpu_has(layer->plans[i].cpu_features)) return i;
   }
   return -1;
 }

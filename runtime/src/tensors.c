@@ -6,11 +6,6 @@
 #define CONVC_RT_SHAPE_FORMAT "[%lld, %lld, %lld, %lld]"
 #define CONVC_RT_SHAPE(s) (long long)(s)[0], (long long)(s)[1], (long long)(s)[2], (long long)(s)[3]
 
-static const char* dtype_name(convc_dtype dtype) {
-  static const char* const names[] = {"f32", "f16", "u8", "s8", "s32"};
-  return dtype >= CONVC_F32 && dtype <= CONVC_S32 ? names[dtype - CONVC_F32] : "an unknown type";
-}
-
 static int64_t magnitude(int64_t value) {
   return value < 0 ? -value : value;
 }
@@ -75,7 +70,7 @@ CONVC_RT_SHARED convc_status convc_rt_check_tensor(const convc_rt_layer* layer, 
   }
   if (tensor->dtype != dtype) {
     return convc_rt_fail(layer, CONVC_ERROR_TYPE, "%s has type %s, but the kernel takes %s", role,
-                         dtype_name(tensor->dtype), dtype_name(dtype));
+                         convc_rt_dtype_name(tensor->dtype), convc_rt_dtype_name(dtype));
   }
   if (memcmp(&tensor->shape, shape, sizeof *shape) != 0) {
     return convc_rt_fail(layer, CONVC_ERROR_SHAPE,

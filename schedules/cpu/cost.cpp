@@ -73,11 +73,13 @@ double transpose_shuffles(int rows, int columns, int lanes) {
 }  // namespace
 
 CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& format,
-                         const Geometry& geometry, double pieces, const Knobs& knobs)
+                         const Geometry& geometry, double pieces, const Knobs& knobs,
+                         const Surroundings& surroundings)
     : cpu_(cpu),
       problem_(problem),
       format_(format),
       g_(geometry),
+      surroundings_(surroundings),
       t_(cpu, problem, format, geometry, knobs),
       winograd_(format.algorithm == Algorithm::Winograd),
       rows_(t_.register_width / t_.pixel_lanes * t_.register_height),
@@ -104,6 +106,15 @@ CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& f
 }
 
 double CpuEstimate::seconds() const {
+  if (const double threads = surroundings_.threads; threads > 0) {
+    // Threads share the blocks where those go round, and otherwise also each block's panels.
+    const bool by_blocks = std::fmod(t_.blocks, threads) == 0 || t_.blocks >= 6 * threads;
+    const double shares =
+        by_blocks ? 1 : std::min({threads, std::ceil(4 * threads / t_.blocks), 1.0 * g_.panels});
+    const double share = std::ceil(g_.panels / shares) / g_.panels;
+    const double task = (staging_cycles_ + (cycles_ - staging_cycles_) * share) / t_.blocks;
+    return std::ceil(t_.blocks * shares / threads) * task * threads / cpu_.gigahertz * 1e-9;
+  }
   // Prefers plans that also split evenly over a few threads.
   const double tasks = t_.blocks >= 8 ? t_.blocks : t_.blocks * std::min(g_.panels, 4);
   const double idle = (std::ceil(tasks / 2) * 2 + std::ceil(tasks / 8) * 8) / (2 * tasks) - 1;
@@ -276,6 +287,7 @@ void CpuEstimate::count_direct() {
     if (format_.across_groups && problem_.group_inputs() * problem_.group_outputs() > 1)
       add(price::gathered_elements, copies * t_.staged_channels);
   }
+  staging_cycles_ = price::copied_vectors * vectors;
   add(price::copied_vectors, vectors);
   add(price::copies_beyond_level1, vectors * miss_rate(block_bytes_, cpu_.level1_bytes));
   // The copy shares the cache with its original and with a panel's weights.
@@ -302,6 +314,8 @@ void CpuEstimate::count_transforms() {
                           format_.tile_width * transform_operations(down, format_.tile_height)));
   const double inputs = input_tiles * g_.points();
   const double outputs = output_tiles * g_.points();
+  staging_cycles_ =
+      inputs * (price::transformed_inputs + price::transform_operations * (across + down) / 2);
   add(price::transformed_inputs, inputs);
   add(price::transformed_outputs, outputs);
   add(price::transform_tiles, input_tiles + output_tiles);
@@ -329,10 +343,15 @@ void CpuEstimate::count_transforms() {
 }
 
 CostModel CpuSchedule::cost_model(const Problem& problem, const Format& format) const {
+  return cost_model_in(problem, format, {});
+}
+
+CostModel CpuSchedule::cost_model_in(const Problem& problem, const Format& format,
+                                     const Surroundings& surroundings) const {
   const Geometry g(problem, format);
   const double pieces = visited_pieces(format, g.height) * visited_pieces(format, g.width);
   return [=](const Knobs& knobs) {
-    return CpuEstimate(cpu_, problem, format, g, pieces, knobs).seconds();
+    return CpuEstimate(cpu_, problem, format, g, pieces, knobs, surroundings).seconds();
   };
 }
 

@@ -19,6 +19,15 @@ class CpuSchedule : public Schedule {
   [[nodiscard]] CostModel cost_model(const Problem& problem, const Format& format) const override;
   void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const override;
 
+  [[nodiscard]] CostModel cost_model_in(const Problem& problem, const Format& format,
+                                        const Surroundings& surroundings) const override;
+  [[nodiscard]] std::array<int, 2> steps_together(const Problem& problem,
+                                                  const Plan& plan) const override;
+  [[nodiscard]] double cache_bytes() const override { return cpu_.level2_bytes; }
+  [[nodiscard]] bool schedules_operations() const override { return !cpu_.only_for_8_bit; }
+  void choose_format(const OpProblem& problem, OpFormat& format) const override;
+  void apply_to_operation(const OpProblem& problem, OpLowering& lowering) const override;
+
  private:
   Cpu cpu_;
 };

@@ -17,7 +17,8 @@ class CpuEstimate {
  public:
   // `pieces` is how many one sum visits, on average.
   CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& format,
-              const Geometry& geometry, double pieces, const Knobs& knobs);
+              const Geometry& geometry, double pieces, const Knobs& knobs,
+              const Surroundings& surroundings = {});
 
   [[nodiscard]] double seconds() const;
 
@@ -42,6 +43,7 @@ class CpuEstimate {
   const Problem& problem_;
   const Format& format_;
   const Geometry& g_;
+  const Surroundings surroundings_;
   const Tiling t_;
   const bool winograd_;
   const int rows_;  // of a register tile
@@ -54,7 +56,8 @@ class CpuEstimate {
   double steps_ = 0;   // of all tiles
   double iterations_ = 0;
   double multiply_cycles_ = 0;
-  double block_bytes_ = 0;  // of the product's left side, for one panel
+  double staging_cycles_ = 0;  // of preparing the input, which threads that share a block repeat
+  double block_bytes_ = 0;     // of the product's left side, for one panel
   double cycles_ = 0;
 };
 

@@ -88,7 +88,15 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
     format.fold_phases = true;
     if (phases > 1) kinds.push_back(format);
   }
-  for (const Format& format : kinds) add_panel_widths(problem, format, formats);
+  for (Format& format : kinds) {
+    // Shorter sums round less.
+    for (const int interval : {256, 64, 16}) {
+      if (problem.max_error > 0 && format_fault(problem, format).empty() &&
+          likely_error(problem, format) > problem.max_error)
+        format.sum_interval = interval;
+    }
+    add_panel_widths(problem, format, formats);
+  }
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ class UnmaskLoads : public IRMutator {
 
   Expr visit(const Load* load) override {
     if (is_const_one(load->predicate) || load->name == kInputBuffer ||
-        load->name == kResidualBuffer) {
+        starts_with(load->name, kResidualBuffer)) {
       return IRMutator::visit(load);
     }
     return Load::make(load->type, load->name, mutate(load->index), load->image, load->param,

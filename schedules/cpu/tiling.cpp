@@ -184,4 +184,10 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   return knobs;
 }
 
+std::array<int, 2> CpuSchedule::steps_together(const Problem& problem, const Plan& plan) const {
+  if (plan.format.algorithm == Algorithm::Winograd) return {1, 1};
+  const Tiling tiling(cpu_, problem, plan.format, Geometry(problem, plan.format), plan.knobs);
+  return {tiling.register_width, tiling.register_height};
+}
+
 }  // namespace convc

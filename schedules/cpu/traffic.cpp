@@ -33,6 +33,20 @@ void CpuEstimate::count_weights() {
   // Memory delivers a line in about eight cycles, and no prefetch can hide more than that.
   add(price::memory_bound_cycles,
       std::max(8 * beyond_level3 + 2.5 * (beyond_level2 - beyond_level3) - multiply_cycles_, 0.0));
+
+  // In a model, the first block finds no weights in the cache, however few they are.
+  const double all_bytes = weight_bytes_ + surroundings_.other_bytes;
+  const double cold = surroundings_.other_bytes == 0 ? 0 : weight_bytes_ / 64;
+  const double cold_level2 =
+      std::max(cold * miss_rate(all_bytes, cpu_.level2_bytes) - beyond_level2 / t_.blocks, 0.0);
+  const double cold_level3 =
+      std::max(cold * miss_rate(all_bytes, cpu_.level3_bytes) - beyond_level3 / t_.blocks, 0.0);
+  add(price::weights_from_level3, cold_level2 * (1 - hidden));
+  add(price::weights_from_memory, cold_level3 * (1 - hidden));
+  add(price::prefetched_from_level3, cold_level2 * hidden);
+  add(price::prefetched_from_memory, cold_level3 * hidden);
+  add(price::memory_bound_cycles,
+      std::max(5.5 * cold_level3 + 2.5 * cold_level2 - multiply_cycles_ / t_.blocks, 0.0));
   if (prefetched) {
     const double block_tiles = 1.0 * t_.block_width * t_.block_height / rows_ / t_.pixel_lanes;
     add(price::prefetches, iterations_ * std::ceil(lines / iterations_ / block_tiles));

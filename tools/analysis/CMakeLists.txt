@@ -1,7 +1,7 @@
 convc_component(analysis
   SOURCES assembly.cpp baseline.cpp explanation.cpp explanation_json.cpp explanation_text.cpp
-          hot_loop.cpp lowered_plan.cpp marked_schedule.cpp profile.cpp report.cpp roofline.cpp
-          roofline_svg.cpp throughput.cpp
+          hot_loop.cpp lowered_plan.cpp marked_schedule.cpp model_report.cpp profile.cpp report.cpp
+          roofline.cpp roofline_svg.cpp throughput.cpp
   PUBLIC convc_codegen convc_harness
   PRIVATE convc_schedules nlohmann_json::nlohmann_json)
 

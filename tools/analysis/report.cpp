@@ -52,6 +52,20 @@ std::string escape_html(const std::string& text) {
   return escaped;
 }
 
+std::string html_page(const std::string& title, const std::string& command,
+                      const std::string& body) {
+  return fmt::format(R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{0}: convc {1}</title>
+<style>{2}</style>
+<h1>{0}</h1>
+{3}</html>
+)",
+                     escape_html(title), command, kStyle, body);
+}
+
 std::string report_html(const Report& report) {
   double longest = 0;
   double total = 0;
@@ -63,31 +77,24 @@ std::string report_html(const Report& report) {
   }
   std::string rows;
   for (const KernelResult& kernel : report.kernels) rows += row(kernel, longest, with_speedup);
-  return fmt::format(R"(<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0}: convc bench</title>
-<style>{1}</style>
-<h1>{0}</h1>
-<p>{2:.4g} ms in all. {3}
+  return html_page(report.title, "bench",
+                   fmt::format(R"(<p>{:.4g} ms in all. {}
 <h2>Roofline</h2>
 <p><span class="key direct">direct</span> <span class="key winograd">Winograd</span>
 <span class="key transposed">transposed</span>
 <span class=note>A dot's area follows the layer's time. Point at one for its name.</span></p>
-{4}
+{}
 <p class=note>The roofs are the measured speeds of two convc kernels on this device: a dense matrix
 product, and a pass over a large tensor. Rates count the direct algorithm's operations, so Winograd
 can lie above the flat roof. A layer that fits in the cache can lie above the sloping one.
 <h2>Layers</h2>
 <div class=scroll><table>
-<tr><th>kernel<th>method<th class=number>ms<th class=number>repeat<th class=number>GFLOP/s{5}
+<tr><th>kernel<th>method<th class=number>ms<th class=number>repeat<th class=number>GFLOP/s{}
 <th>time × repeat
-{6}</table></div>
-</html>
+{}</table></div>
 )",
-                     escape_html(report.title), kStyle, total * 1e3, escape_html(report.conditions),
-                     roofline_svg(report), with_speedup ? "<th>speedup" : "", rows);
+                               total * 1e3, escape_html(report.conditions), roofline_svg(report),
+                               with_speedup ? "<th>speedup" : "", rows));
 }
 
 }  // namespace convc

@@ -46,4 +46,8 @@ inline std::string kind_of(const KernelResult& kernel) {
 
 std::string escape_html(const std::string& text);
 
+// A page in the style of all reports. `body` is HTML already.
+std::string html_page(const std::string& title, const std::string& command,
+                      const std::string& body);
+
 }  // namespace convc

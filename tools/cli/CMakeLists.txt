@@ -14,6 +14,8 @@ convc_component(cli
     targets.cpp
     tune.cpp
     verify.cpp
+    whole_commands.cpp
+    whole_options.cpp
   PUBLIC convc_analysis convc_codegen convc_harness convc_onnx convc_tuner
   PRIVATE CLI11::CLI11)
 set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")

@@ -10,6 +10,7 @@
 #include "tools/cli/execution_options.h"
 #include "tools/cli/spec_options.h"
 #include "tools/cli/table.h"
+#include "tools/cli/whole_commands.h"
 #include "tools/harness/verification.h"
 #include "tools/tuner/record.h"
 
@@ -18,26 +19,40 @@ namespace {
 
 constexpr const char* kEmulated = "These are an emulator's times; they say nothing of hardware.";
 
+constexpr double kKernelSeconds = 0.3;
+constexpr double kModelSeconds = 2;
+
 class Bench : public Subcommand {
  public:
   Usage usage() override {
     const Flags own = {
         {"--json", &json_, "", "Print JSON in place of a table"},
-        Flag{"--seconds", &seconds_, "SECONDS", "How long to time each kernel"}.within(1e-3, 3600),
+        Flag{"--seconds", &seconds_, "SECONDS",
+             "How long to time each kernel (0.3) or a whole model (2)"}
+            .within(1e-3, 3600),
         {"--profile", &profile_, "", "Also show the time of each stage"},
         {"--baseline", &baseline_, "FILE", "Compare with the output of an earlier --json"},
-        {"--report", &report_, "FILE", "Also write a web page with a roofline plot"},
+        {"--report", &report_, "FILE", "Also write a web page"},
     };
-    return {"bench", "Check every kernel, then time it", "convc bench upscaler.json --threads 4",
+    return {"bench", "Check every kernel, or a whole model, then time it",
+            "convc bench upscaler.json --threads 4",
             joined({spec_.flags(), own, execution_.flags()})};
   }
 
   void execute() override {
+    if (spec_.whole.enabled) {
+      if (profile_ || !baseline_.empty())
+        throw InputError(
+            "--profile and --baseline are for kernels; --whole always times each step");
+      return bench_whole(spec_, execution_, seconds_ > 0 ? seconds_ : kModelSeconds, json_,
+                         report_);
+    }
+    if (seconds_ == 0) seconds_ = kKernelSeconds;
     const Library library = spec_.plan(spec_.load(), execution_.threads);
     const std::optional<Baseline> baseline = read_baseline(library.target);
     std::optional<Profiler> profiler;
     if (profile_) profiler.emplace(library, execution_.runner_options(library.target));
-    const BuiltLibrary built(library, execution_, with_progress({}, library));
+    const BuiltLibrary built(library, execution_, with_progress({}, library, spec_.jobs));
     const bool emulated = built.runner().is_emulated();
     if (emulated) fmt::print(stderr, "{}\n", kEmulated);
 
@@ -124,7 +139,7 @@ class Bench : public Subcommand {
   ExecutionOptions execution_;
   bool json_ = false;
   bool profile_ = false;
-  double seconds_ = 0.3;
+  double seconds_ = 0;
   std::string baseline_;
   std::string report_;
 };

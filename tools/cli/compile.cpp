@@ -50,7 +50,9 @@ class Compile : public Subcommand {
         Flag{"-o,--output", &folder_, "DIR", "The folder to write to"}.required(),
         {"--emit", &emit_, "KINDS", "Also write these, by commas: asm, opencl, cpp, stmt_html"},
         cc_flag(build_.cc),
-        {"--no-embed", &no_embed_, "", "Leave weights that the spec gives out of the archive"},
+        {"--no-embed", &no_embed_, "",
+         "Leave the weights out of the archive; --whole writes NAME.weights"},
+        Flag{"--threads", &threads_, "N", "--whole: the thread count to plan for"}.within(1, 1024),
         {"--name", &name_, "NAME", "The library's name, in place of the spec's"},
         {"--depfile", &depfile_, "FILE", "Also write a Make rule that lists the files read"},
     };
@@ -64,6 +66,9 @@ class Compile : public Subcommand {
     if (const std::string fault = identifier_fault(name_); !name_.empty() && !fault.empty()) {
       throw InputError(fmt::format("--name {}: {}", name_, fault));
     }
+    if (spec_.whole.enabled) return compile_whole();
+    if (threads_ > 0)
+      throw InputError("--threads needs --whole; `convc tune --threads` plans kernels for threads");
     Model model = spec_.load_model();
     if (!name_.empty()) model.spec.name = name_;
     const fs::path archive = fs::path(folder_) / ("lib" + model.spec.name + ".a");
@@ -72,7 +77,7 @@ class Compile : public Subcommand {
     if (no_embed_) {
       for (PlannedKernel& planned : library.kernels) planned.kernel.constants.reset();
     }
-    write_library(library, folder_, with_progress(build_, library));
+    write_library(library, folder_, with_progress(build_, library, spec_.jobs));
     if (!depfile_.empty()) replace_file(depfile_, rule);
     fmt::print("{}: {} kernel{} for {}\n", archive.string(), library.kernels.size(),
                library.kernels.size() == 1 ? "" : "s", library.target.name);
@@ -80,6 +85,33 @@ class Compile : public Subcommand {
   }
 
  private:
+  void compile_whole() {
+    ModelBuildOptions options = whole_build_options(spec_);
+    options.build.cc = build_.cc;
+    options.build.emit = build_.emit;
+    options.embed = !no_embed_;
+    LoadedModel loaded = load_whole(spec_);
+    if (!name_.empty()) loaded.name = spec_.model.prefix + name_;
+    if (const std::string fault = kernel_name_fault(loaded.name + "_"); !fault.empty()) {
+      throw InputError(fmt::format("--name {}: {}", loaded.name, fault));
+    }
+    const ModelPlan plan = plan_whole(spec_, loaded, threads_);
+    std::optional<ModelPlan> portable;
+    if (build_.emit.count("cpp") > 0 && plan.target.processor != Processor::Any) {
+      SpecOptions for_cpp = spec_;
+      for_cpp.target = "cpp";
+      for_cpp.settings.clear();
+      for_cpp.manifest = for_cpp.tuning = "";
+      portable = plan_whole(for_cpp, loaded, threads_);
+    }
+    write_model_library(plan, folder_, options, portable ? &*portable : nullptr);
+    const fs::path archive = fs::path(folder_) / ("lib" + plan.name + ".a");
+    if (!depfile_.empty())
+      replace_file(depfile_, make_rule(archive, spec_.path, loaded.model.data_files));
+    fmt::print("{}: {}_run, {} step{} for {}\n", archive.string(), plan.name, plan.steps.size(),
+               plan.steps.size() == 1 ? "" : "s", plan.target.name);
+  }
+
   SpecOptions spec_;
   BuildOptions build_;
   std::string folder_;
@@ -87,6 +119,7 @@ class Compile : public Subcommand {
   std::string depfile_;
   std::vector<std::string> emit_;
   bool no_embed_ = false;
+  int threads_ = 0;
 };
 
 }  // namespace

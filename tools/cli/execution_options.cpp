@@ -11,7 +11,8 @@ Flag cc_flag(std::string& cc) {
           "The target's C compiler; cc or aarch64-linux-gnu-gcc by default"};
 }
 
-BuildOptions with_progress(BuildOptions options, const Library& library) {
+BuildOptions with_progress(BuildOptions options, const Library& library, int jobs) {
+  if (jobs > 0) options.jobs = jobs;
   const std::size_t total = library.kernels.size();
   options.on_kernel_built = [total, done = std::make_shared<int>(0)](const std::string& name) {
     if (total > 1) fmt::print(stderr, "[{}/{}] built {}\n", ++*done, total, name);

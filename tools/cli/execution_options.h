@@ -11,7 +11,7 @@ namespace convc {
 Flag cc_flag(std::string& cc);
 
 // Reports each kernel of the library on standard error as it is built.
-BuildOptions with_progress(BuildOptions options, const Library& library);
+BuildOptions with_progress(BuildOptions options, const Library& library, int jobs = 0);
 
 struct ExecutionOptions : Execution {
   Flags flags();

@@ -3,9 +3,11 @@
 
 #include <cstdio>
 
+#include "core/support/error.h"
 #include "core/support/files.h"
 #include "tools/analysis/explanation.h"
 #include "tools/cli/spec_options.h"
+#include "tools/cli/whole_commands.h"
 
 namespace convc {
 namespace {
@@ -19,6 +21,8 @@ class Explain : public Subcommand {
         {"--asm", &options_.with_assembly, "", "List the hot loop's instructions"},
         {"--cpu", &options_.cpus, "MODEL", "llvm-mca's model, as neoverse-v2; may be repeated"},
         {"--mca", &options_.mca, "COMMAND", "The llvm-mca to run"},
+        Flag{"--threads", &threads_, "N", "--whole: the thread count to plan for"}.within(1, 1024),
+        {"--report", &report_, "FILE", "--whole: also write a web page"},
     };
     return {"explain", "Show each kernel's plan, why it was chosen, and what it costs",
             "convc explain upscaler.json --target arm-neon-f16 --cpu neoverse-v2",
@@ -26,6 +30,8 @@ class Explain : public Subcommand {
   }
 
   void execute() override {
+    if (spec_.whole.enabled) return explain_whole(spec_, threads_, json_, report_);
+    if (threads_ > 0 || !report_.empty()) throw InputError("--threads and --report need --whole");
     const Library library = spec_.plan(spec_.load());
     options_.fixed = spec_.fixed_settings();
     const TemporaryFolder folder;
@@ -41,7 +47,8 @@ class Explain : public Subcommand {
           if (count == 1) return;
           fmt::print(stderr, "[{}/{}] explained {}\n", ++done, count,
                      library.kernels[index].kernel.problem.name);
-        });
+        },
+        spec_.jobs);
     for (int index = 0; index < count; ++index) entries.push_back(read_file(file(index)));
     if (json_) {
       fmt::print(
@@ -69,6 +76,8 @@ class Explain : public Subcommand {
   SpecOptions spec_;
   ExplainOptions options_;
   bool json_ = false;
+  int threads_ = 0;
+  std::string report_;
 };
 
 }  // namespace

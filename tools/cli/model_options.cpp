@@ -31,7 +31,7 @@ Flags ModelOptions::flags() {
        "ONNX: the value of a graph's input, from .npy or .pb; may be repeated"},
       {"--layout", &layout, "LAYOUT", "ONNX: nchw, as in the model, or nhwc"},
       {"--dtype", &dtype, "TYPE", "ONNX: convert float layers to f32 or f16"},
-      {"--prefix", &prefix, "TEXT", "ONNX: begin each kernel's name with this"},
+      {"--prefix", &prefix, "TEXT", "Begin each kernel's name with this"},
   };
 }
 
@@ -72,7 +72,7 @@ bool is_model_path(const std::string& path) {
 
 void print_operators_left(const Model& model) {
   if (const std::string left = operators_left(model); !left.empty()) {
-    fmt::print("Left to the app: {}\n", left);
+    fmt::print("Left to the app: {} (--whole compiles the whole model)\n", left);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "core/support/error.h"
 #include "tools/cli/execution_options.h"
 #include "tools/cli/spec_options.h"
+#include "tools/cli/whole_commands.h"
 
 namespace convc {
 namespace {
@@ -75,18 +76,31 @@ class Run : public Subcommand {
  public:
   Usage usage() override {
     const Flags own = {
-        Flag{"--input", &input_, "FILE", "The input, in the kernel's layout"}.required(),
+        {"--input", &inputs_, "[NAME=]FILE",
+         "The input, in the kernel's layout; --whole may have several"},
         {"--weights", &weights_, "FILE", "The weights, unless the spec gives them"},
         {"--bias", &bias_, "FILE", "The bias, where the kernel has one"},
         {"--residual", &residual_, "FILE", "The tensor to add, where the kernel has one"},
-        Flag{"-o,--output", &output_, "FILE", "Where to write the output"}.required(),
+        Flag{"-o,--output", &outputs_, "[NAME=]FILE",
+             "Where to write the output; --whole may have several"}
+            .required(),
     };
-    return {"run", "Run one kernel on NumPy files; --target reference uses the interpreter",
+    return {"run",
+            "Run a kernel or a whole model on NumPy files; --target reference uses the interpreter",
             "convc run upscaler.json --input x.npy --weights w.npy --bias b.npy -o y.npy",
             joined({spec_.flags(), own, execution_.flags()})};
   }
 
   void execute() override {
+    if (spec_.whole.enabled) {
+      if (!(weights_ + bias_ + residual_).empty())
+        throw InputError(
+            "--weights, --bias and --residual are for kernels; --whole takes --input NAME=FILE");
+      return run_whole(spec_, execution_, inputs_, outputs_);
+    }
+    if (inputs_.size() != 1 || outputs_.size() != 1)
+      throw InputError("a kernel needs one --input and one --output; see --help");
+    const std::string& input = inputs_[0];
     auto [spec, steps] = spec_.load_model();
     if (spec.kernels.size() != 1) {
       throw InputError(fmt::format("{}: has {} kernels; choose one, as in --kernel {}", spec_.path,
@@ -98,10 +112,10 @@ class Run : public Subcommand {
     }
     Operands operands;
     try {
-      operands.input = read_npy(input_);
-      problem = sized_for(problem, operands.input, step_.rank, "--input " + input_);
+      operands.input = read_npy(input);
+      problem = sized_for(problem, operands.input, step_.rank, "--input " + input);
       const FileShape shape = file_shape(problem.input_sizes(), height_axis_of(problem));
-      check_array(operands.input, problem.dtype, shape.file, "--input " + input_);
+      check_array(operands.input, problem.dtype, shape.file, "--input " + input);
       operands.input.sizes = shape.kernel;
       read_other_operands(problem, spec.kernels[0].constants, operands);
     } catch (const InputError& error) {
@@ -109,7 +123,7 @@ class Run : public Subcommand {
     }
     Array output = compute(std::move(spec), problem, operands);
     output.sizes = file_shape(problem.output_sizes(), height_axis_of(problem)).file;
-    write_npy(output_, output);
+    write_npy(outputs_[0], output);
   }
 
  private:
@@ -148,11 +162,11 @@ class Run : public Subcommand {
 
   SpecOptions spec_;
   ExecutionOptions execution_;
-  std::string input_;
+  std::vector<std::string> inputs_;
   std::string weights_;
   std::string bias_;
   std::string residual_;
-  std::string output_;
+  std::vector<std::string> outputs_;
   Step step_;  // the kernel's, if it comes from a model
 };
 

@@ -8,6 +8,7 @@
 #include "core/layer/spec.h"
 #include "tools/cli/model_options.h"
 #include "tools/cli/subcommand.h"
+#include "tools/cli/whole_options.h"
 
 namespace convc {
 
@@ -21,6 +22,10 @@ struct SpecOptions {
   std::string tuning_device;
   int tuning_threads = 0;
   ModelOptions model;
+  std::vector<std::string> typical{};
+  double max_error = 0;
+  int jobs = 0;
+  WholeOptions whole{};
 
   Flags flags();
 
@@ -29,6 +34,8 @@ struct SpecOptions {
   // The same with all of an ONNX model's steps. A spec file has none.
   [[nodiscard]] Model load_model() const;
   [[nodiscard]] Settings fixed_settings() const;
+  // Throws InputError for flags that contradict each other.
+  void check_plannable() const;
   // `threads` chooses among a tuning file's plans.
   [[nodiscard]] Library plan(Spec spec, int threads = 1) const;
 

@@ -5,6 +5,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "core/support/error.h"
+#include "schedules/formats.h"
 #include "tools/cli/execution_options.h"
 #include "tools/cli/spec_options.h"
 #include "tools/cli/table.h"
@@ -41,6 +42,27 @@ std::string change_text(const TuningRecord& record) {
   return changed.empty() ? "none" : to_text(changed);
 }
 
+// A model's distinct convolutions, each at the size that one call of it sees.
+Library layers_of(const ModelPlan& plan) {
+  Library library{plan.name, plan.target, {}};
+  std::map<std::string, std::size_t> known;
+  for (const ModelStep& step : plan.steps) {
+    if (step.layer() == nullptr) continue;
+    Problem problem = step.problem;
+    problem.name = fmt::format("step{}", &step - plan.steps.data());
+    // In a band, a Winograd layer may have a larger tile than a kernel of run-time size could.
+    if (!format_fault(problem, step.plans[0].format).empty()) continue;
+    const auto [entry, is_new] = known.emplace(
+        layer_key(problem) + to_text(to_settings(step.plans[0].format)), library.kernels.size());
+    if (is_new) {
+      library.kernels.push_back({{problem, {}}, step.plans});
+    } else {
+      ++library.kernels[entry->second].kernel.problem.repeat;
+    }
+  }
+  return library;
+}
+
 class Tune : public Subcommand {
  public:
   Usage usage() override {
@@ -68,11 +90,13 @@ class Tune : public Subcommand {
     SpecOptions from = spec_;
     from.settings = start_;
     from.settings.insert(from.settings.end(), spec_.settings.begin(), spec_.settings.end());
-    const Library start = from.plan(spec_.load(), execution_.threads);
+    const Library start = spec_.whole.enabled ? layers_of(plan_whole(from, load_whole(spec_)))
+                                              : from.plan(spec_.load(), execution_.threads);
     options_.batch = {start.target, execution_.runner_options(start.target)};
     options_.device = device_name(start.target);
     options_.threads = execution_.threads;
     options_.pinned = spec_.fixed_settings();
+    options_.keeps_format = spec_.whole.enabled;
     options_.file = file_;
     options_.log = log_;
     if (bundle_.empty()) return tune_each(start);

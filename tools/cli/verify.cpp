@@ -7,6 +7,7 @@
 #include "tools/cli/execution_options.h"
 #include "tools/cli/spec_options.h"
 #include "tools/cli/table.h"
+#include "tools/cli/whole_commands.h"
 #include "tools/harness/verification.h"
 
 namespace convc {
@@ -48,15 +49,19 @@ class Verify : public Subcommand {
     const Flags own = {
         {"--full", &full_, "", "Compare every output of large layers too"},
         {"--seed", &seed_, "N", "Chooses the random data"},
+        {"--input", &inputs_, "[NAME=]FILE",
+         "--whole: an input, in place of random data; may be repeated"},
     };
-    return {"verify", "Check every kernel against the reference interpreter",
+    return {"verify", "Check every kernel, or a whole model, against the reference interpreter",
             "convc verify upscaler.json --target arm --threads 4",
             joined({spec_.flags(), own, execution_.flags()})};
   }
 
   void execute() override {
+    if (spec_.whole.enabled) return verify_whole(spec_, execution_, inputs_, seed_);
+    if (!inputs_.empty()) throw InputError("--input needs --whole");
     const Library library = spec_.plan(spec_.load(), execution_.threads);
-    const BuiltLibrary built(library, execution_, with_progress({}, library));
+    const BuiltLibrary built(library, execution_, with_progress({}, library, spec_.jobs));
     const VerifyOptions options{execution_.threads, static_cast<std::uint64_t>(seed_), full_};
     const std::size_t width = name_column_width(library);
     const auto print_row = [&](const auto&... cells) {
@@ -105,6 +110,7 @@ class Verify : public Subcommand {
  private:
   SpecOptions spec_;
   ExecutionOptions execution_;
+  std::vector<std::string> inputs_;
   bool full_ = false;
   int seed_ = 1;
 };

@@ -31,10 +31,13 @@ double ratio(double error, double size) {
 
 ErrorSize error_bound(const Problem& problem, const Format& format) {
   if (is_quantized(problem.dtype)) return {0, 0};
+  ErrorSize bound =
+      format.algorithm == Algorithm::Winograd ? ErrorSize{2e-5, 1e-4} : ErrorSize{1e-5, 3e-5};
   if (problem.dtype == DType::F16) {
-    return precision_of(format) == Precision::Fast ? ErrorSize{5e-3, 1e-2} : ErrorSize{5e-4, 1e-3};
+    bound = precision_of(format) == Precision::Fast ? ErrorSize{5e-3, 1e-2} : ErrorSize{5e-4, 1e-3};
   }
-  return format.algorithm == Algorithm::Winograd ? ErrorSize{2e-5, 1e-4} : ErrorSize{1e-5, 3e-5};
+  if (problem.max_error > 0) bound.l2 = std::min<double>(bound.l2, problem.max_error);
+  return bound;
 }
 
 bool ErrorSum::add(double actual, double expected) {

@@ -4,18 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
-#include <map>
 #include <string_view>
 #include <utility>
 
 #include "compiler/codegen/backend.h"
 #include "core/support/error.h"
 #include "tools/harness/runner/protocol.h"
+#include "tools/harness/runner_program.h"
 
 namespace convc {
-
-const std::map<std::string, std::string_view>& runner_sources();
 
 namespace {
 
@@ -55,23 +52,14 @@ void append_request(std::string& stream, std::int64_t kernel, const Problem& pro
 
 Outcome take_reply(std::string_view& stream, const Problem& problem) {
   runner_reply reply{};
-  std::memcpy(&reply, stream.data(), std::min(sizeof reply, stream.size()));
-  if (reply.magic != RUNNER_MAGIC || stream.size() < sizeof reply) {
-    throw RunError(
-        fmt::format("the runner's reply begins {:?}; --runner must pass the program's standard "
-                    "input and output through unchanged",
-                    stream.substr(0, 40)));
-  }
-  stream.remove_prefix(sizeof reply);
+  take_reply_header(stream, &reply, sizeof reply);
   const Sizes sizes = problem.output_sizes();
   if (!std::equal(sizes.begin(), sizes.end(), reply.output_sizes)) {
     throw RunError(fmt::format("the kernel's output has shape [{}], not [{}]",
                                fmt::join(reply.output_sizes, ", "), fmt::join(sizes, ", ")));
   }
   Array output = Array::zeros(problem.dtype, as_vector(sizes));
-  if (stream.size() < output.bytes.size()) throw RunError("the runner's reply is truncated");
-  std::memcpy(output.bytes.data(), stream.data(), output.bytes.size());
-  stream.remove_prefix(output.bytes.size());
+  take_bytes(stream, output.bytes.data(), output.bytes.size());
   return {std::move(output),          static_cast<int>(reply.plan_index),
           reply.packed_size,          reply.workspace_size,
           reply.timing.runs,          reply.timing.median_seconds,
@@ -97,28 +85,14 @@ Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, c
                RunnerOptions options)
     : kernel_names_(std::move(kernel_names)), options_(std::move(options)) {
   if (options_.command.empty()) options_.command = default_runner_command(target);
-
-  const fs::path library = fs::absolute(archive);
-  const std::string headers = library.parent_path();
-  Command link = split_command(options_.cc);
-  // A library named like a system header must not hide that header.
-  link.insert(link.end(), {"-iquote", headers, "-idirafter", headers, "-o", program()});
-  const auto add_source = [&](const std::string& name, std::string_view text) {
-    replace_file(folder_.path() / name, text);
-    if (fs::path(name).extension() == ".c") link.push_back(folder_.path() / name);
-  };
-  for (const auto& [name, text] : runner_sources()) {
-    if (backend_of(target).has_device() || name != "device.c") add_source(name, text);
+  std::vector<std::string> sources = {"buffer.c", "main.c", "timing.c"};
+  std::vector<std::string> flags;
+  if (backend_of(target).has_device()) {
+    sources.emplace_back("device.c");
+    flags.emplace_back("-DRUNNER_OPENCL");
   }
-  if (backend_of(target).has_device()) link.emplace_back("-DRUNNER_OPENCL");
-  add_source("kernels.c", kernel_table(kernel_names_));
-  link.push_back(library);
-  if (target.processor == Processor::Any) link.emplace_back("-lstdc++");
-  link.emplace_back("-lm");
-  if (options_.threaded) link.emplace_back("-fopenmp");
-  // The other machine may have another C library. OpenCL drivers need the dynamic loader.
-  if (!options_.command.empty() && !backend_of(target).has_device()) link.emplace_back("-static");
-  run_checked(link);
+  if (options_.threaded) flags.emplace_back("-fopenmp");
+  link_runner(program(), archive, target, options_, sources, kernel_table(kernel_names_), flags);
 }
 
 std::string Runner::request_header(std::int64_t kernel, const Problem& problem,
@@ -138,31 +112,7 @@ std::string Runner::request_header(std::int64_t kernel, const Problem& problem,
 }
 
 bool Runner::is_emulated() const {
-  return !options_.command.empty() &&
-         fs::path(options_.command[0]).filename().string().rfind("qemu", 0) == 0;
-}
-
-std::string Runner::exchange(const std::string& requests) const {
-  Command command = options_.command;
-  command.push_back(program());
-  ProcessResult result;
-  try {
-    result = run_process(command, requests, options_.time_limit_seconds);
-  } catch (const RunError& error) {
-    if (options_.command.empty()) throw;
-    throw RunError(fmt::format("{}; install it, or name another with --runner", error.what()));
-  }
-  if (result.timed_out) {
-    throw RunError(
-        fmt::format("the run passed its time limit of {} s", options_.time_limit_seconds));
-  }
-  if (result.status == 0 && options_.on_messages) options_.on_messages(result.errors);
-  if (result.status == 0) return std::move(result.output);
-  const std::string cause = result.errors.substr(0, result.errors.find_last_not_of("\r\n") + 1);
-  if (result.status == RUNNER_EXIT_BAD_DATA) throw InputError(cause);
-  if (result.status == 1 && !cause.empty()) throw RunError(cause);
-  throw RunError(fmt::format("the runner failed with {}{}{}", describe_status(result.status),
-                             cause.empty() ? "" : ": ", cause));
+  return is_emulator(options_.command);
 }
 
 std::vector<Outcome> Runner::run_each(const Problem& problem,
@@ -175,7 +125,7 @@ std::vector<Outcome> Runner::run_each(const Problem& problem,
     append_request(requests, found - kernel_names_.begin(), problem, *each, conditions,
                    options_.device);
   }
-  const std::string replies = exchange(requests);
+  const std::string replies = ask_runner(program(), options_, requests);
   std::string_view rest = replies;
   std::vector<Outcome> outcomes;
   while (outcomes.size() < operands.size()) outcomes.push_back(take_reply(rest, problem));

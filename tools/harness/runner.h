@@ -77,8 +77,6 @@ class Runner {
   [[nodiscard]] bool is_emulated() const;
 
  private:
-  [[nodiscard]] std::string exchange(const std::string& requests) const;
-
   TemporaryFolder folder_;
   std::vector<std::string> kernel_names_;
   RunnerOptions options_;

@@ -93,7 +93,7 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
 // Returns the layer's entry in bundle.json.
 TuningRecord bundle_layer(const Problem& problem, const Plan& start, int count,
                           const TuneOptions& options, const fs::path& folder, std::size_t number) {
-  Search search(problem, start.schedule, options.pinned);
+  Search search(problem, start.schedule, options.pinned_with(start));
   TuningRecord record = resume_record(problem, start, options, search);
   std::vector<Plan> plans = {start};
   for (const Measurement& leader : leaders(record, kFinalists)) {

@@ -84,4 +84,15 @@ std::vector<Plan> TunedPlans::choose(const Problem& problem, const Target& targe
   return plans;
 }
 
+std::optional<Plan> TunedPlans::find(const Problem& problem, const std::string& schedule,
+                                     const Format& format) const {
+  const std::string layer = layer_key(problem);
+  for (const TuningRecord& record : records_) {
+    if (record.key.layer != layer || record.schedule != schedule) continue;
+    const Plan plan = plan_from_settings(schedule, record.chosen.settings);
+    if (to_settings(plan.format) == to_settings(format)) return plan;
+  }
+  return std::nullopt;
+}
+
 }  // namespace convc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ class TunedPlans {
   [[nodiscard]] std::vector<Plan> choose(const Problem& problem, const Target& target,
                                          const Settings& fixed,
                                          std::vector<std::string>& notes) const;
+
+  // The tuned knobs of a layer whose Format is settled, as in a whole model.
+  [[nodiscard]] std::optional<Plan> find(const Problem& problem, const std::string& schedule,
+                                         const Format& format) const;
 
  private:
   std::vector<TuningRecord> records_;  // the preferred first

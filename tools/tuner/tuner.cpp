@@ -29,7 +29,7 @@ class Tuner {
         start_(start),
         probe_(probe),
         options_(std::move(options)),
-        search_(problem, start.schedule, options_.pinned),
+        search_(problem, start.schedule, options_.pinned_with(start)),
         record_(resume_record(problem, start, options_, search_)),
         origin_(began - record_.spent_seconds),
         setup_seconds_(now() - began) {}

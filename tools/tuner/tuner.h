@@ -23,7 +23,14 @@ struct TuneOptions {
   bool restart = false;        // forget what the file knows about the layer
   // After each candidate, which is the record's last.
   std::function<void(const TuningRecord&)> on_candidate;
+  // A whole model chooses Formats for its weights' sake, which timing one layer cannot see.
+  bool keeps_format = false;
 
+  [[nodiscard]] Settings pinned_with(const Plan& start) const {
+    Settings all = pinned;
+    if (keeps_format) all.merge(to_settings(start.format));
+    return all;
+  }
   [[nodiscard]] TuningKey key(const Problem& problem) const {
     return {layer_key(problem), batch.target.name, device, threads};
   }

@@ -35,15 +35,15 @@ std::uint32_t further_features(const std::string& assembly) {
 }
 
 BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& plan,
-                     std::size_t index, const std::string& stem) {
+                     std::size_t index, const std::string& stem, const std::string& tag) {
   const std::string object_stem = (build.work / fmt::format("{}_{}", stem, index)).string();
   const std::string emitted =
       (build.outputs / fmt::format("{}.{}", problem.name, plan.schedule)).string();
-  lower_pack(problem, plan, pack_symbol(problem, index))
+  lower_pack(problem, plan, pack_symbol(problem, index, tag))
       .compile({{OutputFileType::object, object_stem + "_pack.o"}});
 
   const RunPipeline run =
-      lower_run(problem, plan, run_symbol(problem, index), build.options.assertions);
+      lower_run(problem, plan, run_symbol(problem, index, tag), build.options.assertions);
   BuiltPlan built{run.scratch.shared, run.scratch.task,
                   find_schedule(plan.schedule).platform().cpu_features, run.program};
   if (build.emits("opencl")) replace_file(emitted + ".cl", run.program.source);
@@ -59,21 +59,16 @@ BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& pla
 
 void build_kernel(const Build& build, const PlannedKernel& kernel, const std::string& stem) {
   const Problem& problem = kernel.kernel.problem;
+  const Backend& backend = backend_of(build.library.target);
+  const std::string tag = private_tag(kernel);
   std::vector<BuiltPlan> built;
   for (std::size_t i = 0; i < kernel.plans.size(); ++i) {
-    built.push_back(build_plan(build, problem, kernel.plans[i], i, stem));
+    built.push_back(build_plan(build, problem, kernel.plans[i], i, stem, tag));
   }
-  build.compile(stem + ".c", backend_of(build.library.target).wrapper_preamble() +
-                                 wrapper_source(kernel, built));
+  build.compile(stem + ".c", backend.wrapper_preamble() + wrapper_source(kernel, built));
   if (!kernel.kernel.constants) return;
-  replace_file(build.work / (stem + ".bin"),
-               pack_on_host(problem, kernel.plans, *kernel.kernel.constants));
-  build.compile(
-      stem + "_weights.s",
-      fmt::format(
-          ".section .rodata\n.balign 64\n.globl {0}\n.hidden {0}\n{0}:\n.incbin \"{1}.bin\"\n"
-          ".section .note.GNU-stack,\"\",%progbits\n",
-          embedded_symbol(problem), stem));
+  backend.embed(build, stem + "_weights", embedded_symbol(problem, tag),
+                pack_on_host(problem, kernel.plans, *kernel.kernel.constants));
 }
 
 }  // namespace
@@ -91,6 +86,28 @@ void CpuBackend::finish(const std::string& /*kernel*/, Lowering& lowering,
 
 std::string CpuBackend::wrapper_preamble() const {
   return runtime_declarations();
+}
+
+std::string CpuBackend::object_of(const Build& build, const std::string& name,
+                                  const Halide::Module& module) const {
+  const TemporaryFolder folder;
+  std::map<OutputFileType, std::string> files = {
+      {OutputFileType::object, folder.path() / "kernel.o"}};
+  if (build.emits("asm")) files[OutputFileType::assembly] = build.outputs / (name + ".s");
+  if (build.emits("stmt_html")) files[OutputFileType::stmt_html] = build.outputs / (name + ".html");
+  module.compile(files);
+  return read_file(files[OutputFileType::object]);
+}
+
+void CpuBackend::embed(const Build& build, const std::string& stem, const std::string& symbol,
+                       std::string_view bytes) const {
+  replace_file(build.work / (stem + ".bin"), bytes);
+  build.compile(
+      stem + ".s",
+      fmt::format(
+          ".section .rodata\n.balign 64\n.globl {0}\n.hidden {0}\n{0}:\n.incbin \"{1}.bin\"\n"
+          ".section .note.GNU-stack,\"\",%progbits\n",
+          symbol, stem));
 }
 
 std::vector<Job> native_jobs(const Build& build) {

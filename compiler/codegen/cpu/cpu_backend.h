@@ -15,6 +15,10 @@ class CpuBackend : public Backend {
   [[nodiscard]] std::vector<Job> library_jobs(const Build& build) const override {
     return native_jobs(build);
   }
+  [[nodiscard]] std::string object_of(const Build& build, const std::string& name,
+                                      const Halide::Module& module) const override;
+  void embed(const Build& build, const std::string& stem, const std::string& symbol,
+             std::string_view bytes) const override;
 };
 
 }  // namespace convc

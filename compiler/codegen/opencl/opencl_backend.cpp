@@ -1,7 +1,5 @@
 #include "compiler/codegen/opencl/opencl_backend.h"
 
-#include <fmt/format.h>
-
 #include "compiler/codegen/opencl/offload.h"
 #include "compiler/codegen/pipelines.h"
 #include "compiler/codegen/runtime_sources.h"
@@ -28,11 +26,10 @@ std::string OpenclBackend::header_includes() const {
   return "#include \"convc/opencl.h\"\n";
 }
 
-std::string OpenclBackend::header_functions(const std::string& kernel) const {
-  return fmt::format(
-      "convc_status {}_prepare(const convc_opencl_options* options, const void* packed, "
-      "convc_opencl_kernel** prepared);\n",
-      kernel);
+std::vector<PublicFunction> OpenclBackend::further_functions(const std::string& kernel) const {
+  return {
+      {"convc_status", kernel + "_prepare",
+       "const convc_opencl_options* options, const void* packed, convc_opencl_kernel** prepared"}};
 }
 
 std::vector<Job> OpenclBackend::library_jobs(const Build& build) const {

@@ -15,7 +15,8 @@ class OpenclBackend : public CpuBackend {
               RunResources& resources) const override;
   [[nodiscard]] std::string wrapper_preamble() const override;
   [[nodiscard]] std::string header_includes() const override;
-  [[nodiscard]] std::string header_functions(const std::string& kernel) const override;
+  [[nodiscard]] std::vector<PublicFunction> further_functions(
+      const std::string& kernel) const override;
   [[nodiscard]] std::vector<Job> library_jobs(const Build& build) const override;
 };
 

@@ -10,7 +10,7 @@
 
 /* Wide enough to catch an access that is a whole row out. */
 #define GUARD_SIZE ((size_t)4 << 20)
-#define MOST_BUFFERS 8
+#define MOST_BUFFERS 16384
 
 static buffer buffers[MOST_BUFFERS];
 static int buffer_count;

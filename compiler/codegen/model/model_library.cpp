@@ -1,0 +1,185 @@
+#include "compiler/codegen/model/model_library.h"
+
+#include <fmt/format.h>
+
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/c_text.h"
+#include "compiler/codegen/model/kernel_cache.h"
+#include "compiler/codegen/model/kernel_pipeline.h"
+#include "compiler/codegen/model/tables.h"
+#include "compiler/codegen/packed_layout.h"
+#include "compiler/codegen/public_names.h"
+#include "compiler/codegen/runtime_sources.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+
+namespace convc {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Cached code serves every model, so its symbols end in this until a model's identity replaces it.
+constexpr std::uint64_t kNoOwner = 0;
+
+std::string symbol_of(const std::string& key, std::uint64_t owner) {
+  return fmt::format("convc_{:016x}_{:016x}", stable_hash(key), owner);
+}
+
+class ModelBuilder {
+ public:
+  ModelBuilder(const ModelPlan& plan, const ModelBuildOptions& options)
+      : plan_(plan), options_(options), weights_(plan, options.pack_at_build) {
+    for (std::size_t variant = 0; variant < plan.variants.size(); ++variant) {
+      for (const StepGroup& group : plan.groups) {
+        for (int i = group.first; i < group.end; ++i) {
+          const ModelStep& step = plan.steps[i];
+          add(step_kernel(plan, step, variant, group.is_banded()).spec, i);
+          if (step.layer() != nullptr && (step.raw_weights || !options.pack_at_build))
+            add(pack_kernel(step, variant), i);
+        }
+      }
+    }
+    std::string text =
+        fmt::format("{} {} {}", options.embed, options.pack_at_build, weights_.contents_hash) +
+        graph_text(plan.graph);
+    for (const ir::Port& input : plan.graph.inputs)
+      text += ir::shape_text(plan.graph.values[input.value].shape);
+    for (const ModelStep& step : plan.steps)
+      text += step.layer() != nullptr ? to_json_text(step.layer()->problem) : "";
+    tag = public_tag(text);
+    text += plan.name + runtime_symbol("convc_rt_");
+    for (const auto& entry : kernels_) text += entry.first;
+    identity_ = stable_hash(text);
+  }
+
+  void add_objects(const Build& build) {
+    const Backend& backend = backend_of(plan_.target);
+    const std::string how = backend.has_machine_code() ? "" : build.options.cc + "\n";
+    const KernelCache cache;
+    std::vector<Job> jobs;
+    std::map<std::string, GeneratedKernel> generated;
+    for (const auto& entry : kernels_) {
+      const std::string& key = entry.first;
+      const bool is_shown = build.emits("asm") || build.emits("stmt_html");
+      if (const auto found = is_shown ? std::nullopt : cache.find(how + key)) {
+        generated[key] = *found;
+        continue;
+      }
+      jobs.push_back({plan_.steps[entry.second.step].node.origins.front(), [&] {
+                        const GeneratedKernel kernel = generate(build, key, entry.second);
+                        cache.store(how + key, kernel);
+                        replace_file(build.work / symbol_of(key, kNoOwner), kernel.to_entry(key));
+                      }});
+    }
+    const auto count = static_cast<int>(jobs.size());
+    jobs.push_back(
+        {{}, [&] {
+           build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
+           build.compile("models.c", model_runtime_declarations() + model_runtime_definitions());
+           build.compile("sessions.c", model_runtime_declarations() + session_definitions());
+         }});
+    if (options_.embed)
+      jobs.push_back(
+          {{}, [&] { backend.embed(build, "weights", weights_symbol(), weights_.bytes); }});
+    int done = 0;
+    run_jobs(build, jobs, [&](const Job& job) {
+      if (options_.on_progress && !job.kernel.empty()) options_.on_progress(++done, count);
+    });
+
+    for (auto& [key, kernel] : kernels_) {
+      const std::string anonymous = symbol_of(key, kNoOwner);
+      GeneratedKernel code =
+          generated.count(key) > 0
+              ? generated[key]
+              : GeneratedKernel::from_entry(read_file(build.work / anonymous), key).value();
+      kernel.linked = {symbol_of(key, identity_), code.shared_scratch, code.task_scratch};
+      for (std::size_t at = 0; (at = code.object.find(anonymous, at)) != std::string::npos;
+           at += anonymous.size()) {
+        code.object.replace(at, anonymous.size(), kernel.linked.symbol);
+      }
+      replace_file(build.work / fmt::format("k{}.o", kernel.number), code.object);
+    }
+    build.compile("model.c", model_runtime_declarations() + tables());
+  }
+
+  // The whole library as one self-contained C++ file.
+  std::string portable_source() {
+    std::vector<Halide::Module> modules;
+    for (auto& [key, kernel] : kernels_) {
+      const RunPipeline pipeline = lower_kernel(kernel.spec, symbol_of(key, identity_));
+      kernel.linked = {symbol_of(key, identity_), pipeline.scratch.shared, pipeline.scratch.task};
+      modules.push_back(pipeline.module);
+    }
+    return cpp_source(plan_.name, modules) + model_runtime_declarations() +
+           cpu_runtime_definitions() + model_runtime_definitions() + session_definitions() +
+           tables() + (options_.embed ? cpp_array(weights_symbol(), weights_.bytes) : "");
+  }
+
+  [[nodiscard]] const WeightsFile& weights() const { return weights_; }
+
+  std::string tag;
+
+ private:
+  struct Kernel {
+    KernelSpec spec;
+    int step = 0;  // the first that uses it
+    std::size_t number = 0;
+    LinkedKernel linked{};
+  };
+
+  void add(const KernelSpec& spec, int step) {
+    kernels_.try_emplace(spec.key(), Kernel{spec, step, kernels_.size()});
+  }
+
+  [[nodiscard]] std::string weights_symbol() const {
+    return fmt::format("convc_weights_{:016x}", identity_);
+  }
+
+  [[nodiscard]] GeneratedKernel generate(const Build& build, const std::string& key,
+                                         const Kernel& kernel) const {
+    const RunPipeline pipeline = lower_kernel(kernel.spec, symbol_of(key, kNoOwner));
+    const bool packs = std::holds_alternative<PackSpec>(kernel.spec.work);
+    const std::string name = fmt::format("{}.step{}{}.{}", plan_.name, kernel.step,
+                                         packs ? ".pack" : "", kernel.spec.schedule);
+    return {pipeline.scratch.shared, pipeline.scratch.task,
+            backend_of(plan_.target).object_of(build, name, pipeline.module)};
+  }
+
+  [[nodiscard]] std::string tables() const {
+    return model_source(plan_, weights_, options_.pack_at_build,
+                        {tag, identity_, options_.embed ? weights_symbol() : "",
+                         [&](const KernelSpec& spec) { return kernels_.at(spec.key()).linked; }});
+  }
+
+  const ModelPlan& plan_;
+  const ModelBuildOptions& options_;
+  WeightsFile weights_;
+  std::map<std::string, Kernel> kernels_;
+  std::uint64_t identity_ = 0;
+};
+
+}  // namespace
+
+void write_model_library(const ModelPlan& plan, const fs::path& folder,
+                         const ModelBuildOptions& options, const ModelPlan* portable) {
+  stage_library({plan.name, plan.target, {}}, folder, options.build, [&](const Build& build) {
+    ModelBuilder builder(plan, options);
+    builder.add_objects(build);
+    if (build.emits("cpp")) {
+      run_jobs(
+          build,
+          {{{}, [&] {
+              replace_file(
+                  build.outputs / (plan.name + ".cpp"),
+                  ModelBuilder(portable != nullptr ? *portable : plan, options).portable_source());
+            }}});
+    }
+    replace_file(build.outputs / (plan.name + ".h"), model_header(plan, builder.tag));
+    replace_file(build.outputs / (plan.name + ".manifest.json"),
+                 model_manifest_text(plan, options, builder.weights().header.checksum));
+    if (!options.embed)
+      replace_file(build.outputs / (plan.name + ".weights"), builder.weights().bytes);
+  });
+}
+
+}  // namespace convc

@@ -1,0 +1,37 @@
+// Where a model's constants lie: in NAME.weights or the archive, and in the prepared memory.
+//
+//   weights file     header, other constants, each convolution's weights and bias as the model has
+//   them prepared memory  other constants, each convolution's terms and packed weights, in step
+//   order packed at build  header, the prepared memory of each variant
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "compiler/plan/model_plan.h"
+#include "runtime/src/model.h"
+
+namespace convc {
+
+struct WeightsFile {
+  WeightsFile(const ModelPlan& plan, bool is_packed);
+
+  struct Sections {
+    convc_rt_section weights, terms;
+  };
+  struct Variant {
+    std::map<const ModelStep*, Sections> layers;
+    std::size_t packed_size = 0;
+    std::size_t packed_offset = 0;
+  };
+
+  std::map<ir::ValueId, std::size_t> constants;  // from the start of the other constants
+  std::size_t constants_size = 0;
+  std::map<ir::ValueId, std::size_t> raw;  // from the start of the file
+  std::vector<Variant> variants;
+  convc_rt_weights_header header{};
+  std::uint64_t contents_hash = 0;  // of the unpacked constants, so the same for every target
+  std::string bytes;
+};
+
+}  // namespace convc

@@ -1,0 +1,85 @@
+// Adds primitives to a graph, and works out at once whatever can be known while compiling.
+// Constants fold by running the reference, so every operator that runs also folds.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "compiler/onnx/size_folding.h"
+#include "core/graph/graph.h"
+#include "core/support/error.h"
+
+namespace convc {
+
+// Elements of one folded constant, and operations spent on all of them.
+constexpr std::int64_t kLargestFoldedConstant = std::int64_t{1} << 27;
+constexpr std::int64_t kMostFoldingWork = std::int64_t{1} << 29;
+
+// A requirement that fixes a symbol, or that the typical sizes do not meet. Other sizes may do.
+struct UnmetRequirement : InputError {
+  UnmetRequirement(const std::string& message, ir::Requirement requirement)
+      : InputError(message), requirement(std::move(requirement)) {}
+  ir::Requirement requirement;
+};
+
+// Every function throws InputError for what cannot be computed.
+class Builder {
+ public:
+  ir::Graph graph;
+
+  // The model's node that the following primitives come from.
+  void begin_node(const std::string& op, const std::string& label);
+
+  [[nodiscard]] ir::Shape shape(ir::ValueId value) const { return graph.values[value].shape; }
+  [[nodiscard]] int rank(ir::ValueId value) const { return graph.values[value].rank(); }
+  [[nodiscard]] DType type(ir::ValueId value) const { return graph.values[value].type; }
+  [[nodiscard]] const Array* constant(ir::ValueId value) const {
+    return graph.values[value].constant.get();
+  }
+  // The elements, where they are constants or follow from the inputs' sizes.
+  [[nodiscard]] std::optional<Ratios> known(ir::ValueId value) const;
+  [[nodiscard]] std::string text(const ir::Shape& shape) const {
+    return shape_text(shape, graph.symbol_names);
+  }
+
+  // `what` completes the error "... is 3, but must be 4", now or at run time.
+  void require(const ir::Dim& actual, ir::Requirement::Kind kind, const ir::Dim& wanted,
+               const std::string& what);
+  void require_equal(const ir::Dim& actual, const ir::Dim& wanted, const std::string& what) {
+    require(actual, ir::Requirement::Kind::Equal, wanted, what);
+  }
+  void require_positive(const ir::Dim& actual, const std::string& what) {
+    require(actual, ir::Requirement::Kind::AtLeast, 1, what);
+  }
+
+  ir::ValueId add(ir::Primitive primitive, DType type, const ir::Shape& shape);
+  ir::ValueId map(const ir::Shape& shape, ir::Formula formula);
+  ir::ValueId reduce(const ir::Shape& shape, ir::Reduce reduce);
+  // Reduces `term`, a formula over `shape`, along some of its axes, which stay with size 1.
+  ir::ValueId reduce_axes(ir::Reducer reducer, const ir::Shape& shape, const std::vector<int>& axes,
+                          ir::Formula term, ir::Formula finish = {});
+  ir::ValueId reshape(ir::ValueId value, const ir::Shape& shape);
+  // Axis i of the result is axis order[i].
+  ir::ValueId transpose(ir::ValueId value, const std::vector<int>& order);
+  ir::ValueId size_list(const ir::Shape& shape, DType type, const std::vector<ir::Dim>& elements);
+
+  // NumPy's rule. Sizes that differ as expressions must be equal at run time, unless one is a size
+  // of an input, which may also be 1.
+  ir::Shape broadcast(const std::vector<ir::Shape>& shapes);
+  // The value's element at each index of a shape that it was broadcast to.
+  [[nodiscard]] ir::Formula spread(ir::ValueId value, const ir::Shape& shape) const;
+
+ private:
+  bool fold_constant(const ir::Node& node);
+  void fold_size_list(ir::Node& node);
+
+  std::string label_;
+  std::string place_;
+  std::map<ir::ValueId, Ratios> size_lists_;
+  std::map<std::pair<ir::Formula, ir::Shape>, ir::ValueId> maps_;
+  double folding_work_ = 0;
+};
+
+}  // namespace convc

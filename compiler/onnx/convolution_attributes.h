@@ -1,0 +1,28 @@
+// What the attributes of a Conv, ConvTranspose or QLinearConv node say, in any number of
+// dimensions.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/layer/problem.h"
+
+namespace onnx {
+class NodeProto;
+}
+
+namespace convc {
+
+// These throw InputError for a malformed node. `weights` are the sizes of its weights.
+
+// An F32 Problem with only its op, channels, groups and weights layout set.
+Problem read_channels(const onnx::NodeProto& node, Op op, const std::vector<int>& weights);
+
+// Completes one Axis for each spatial axis, whose `size` and `dynamic` are set already.
+void read_windows(const onnx::NodeProto& node, Op op, const std::vector<int>& weights,
+                  std::vector<Axis>& axes);
+
+int checked_int(std::int64_t value, std::int64_t lowest, const std::string& what);
+
+}  // namespace convc

@@ -1,0 +1,87 @@
+// One ONNX node while it is lowered to primitives, and the table of operators that can be.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/onnx/builder.h"
+
+namespace onnx {
+class NodeProto;
+}
+
+namespace convc {
+
+// Every accessor throws InputError for a node that lacks what is asked for.
+struct Operator {
+  Builder& builder;
+  const onnx::NodeProto& node;
+  int opset;
+  const std::filesystem::path& model;
+  std::vector<ir::ValueId> inputs;  // kNoValue where one is left out
+
+  [[nodiscard]] bool has_input(std::size_t index) const {
+    return index < inputs.size() && inputs[index] != ir::kNoValue;
+  }
+  [[nodiscard]] ir::ValueId input(std::size_t index) const;
+  [[nodiscard]] ir::Shape shape(std::size_t index) const { return builder.shape(input(index)); }
+  [[nodiscard]] int rank(std::size_t index) const { return builder.rank(input(index)); }
+  [[nodiscard]] DType type(std::size_t index) const { return builder.type(input(index)); }
+  [[nodiscard]] ir::Formula element(std::size_t index) const {
+    return builder.graph.element(input(index));
+  }
+  [[nodiscard]] ir::Formula element(std::size_t index, const ir::Formulas& position) const {
+    return builder.graph.element(input(index), position);
+  }
+  // The only element of an input, which may be computed at run time.
+  [[nodiscard]] ir::Formula scalar(std::size_t index) const;
+  // The elements of an input that decides a size, so may not depend on data.
+  [[nodiscard]] Ratios ratios(std::size_t index) const;
+  // A list that older opsets give as an attribute, and newer ones as an input.
+  [[nodiscard]] std::optional<ir::Shape> sizes(const std::string& attribute,
+                                               std::size_t index) const;
+  [[nodiscard]] std::optional<std::vector<std::int64_t>> numbers(const std::string& attribute,
+                                                                 std::size_t index) const;
+  [[nodiscard]] int output_count() const;
+
+  [[nodiscard]] bool has(const std::string& attribute) const;
+  [[nodiscard]] std::int64_t integer(const std::string& attribute) const;
+  [[nodiscard]] std::int64_t integer(const std::string& attribute, std::int64_t fallback) const;
+  [[nodiscard]] float real(const std::string& attribute, float fallback) const;
+  [[nodiscard]] std::vector<std::int64_t> integers(const std::string& attribute) const;
+  [[nodiscard]] std::vector<float> reals(const std::string& attribute) const;
+  // One of `choices`, of which the first is the default.
+  [[nodiscard]] std::string word(const std::string& attribute,
+                                 const std::vector<std::string>& choices) const;
+  [[nodiscard]] Array tensor(const std::string& attribute) const;
+  [[nodiscard]] DType element_type(const std::string& attribute) const;
+};
+
+// An axis that may count from the end.
+int axis_within(std::int64_t axis, int rank);
+// Distinct ones, in the order given.
+std::vector<int> axes_within(const std::vector<std::int64_t>& axes, int rank);
+// first, first + 1 and so on, below `end`.
+std::vector<int> axis_range(int first, int end);
+
+using Results = std::vector<ir::ValueId>;
+using OperatorLowering = std::function<Results(const Operator&)>;
+using Operators = std::vector<std::pair<std::string, OperatorLowering>>;
+
+// One for each file of operators/.
+Operators activation_operators();
+Operators elementwise_operators();
+Operators movement_operators();
+Operators norm_operators();
+Operators product_operators();
+Operators reduction_operators();
+Operators resize_operators();
+Operators shape_operators();
+Operators window_operators();
+
+const std::map<std::string, OperatorLowering>& all_operators();
+
+}  // namespace convc

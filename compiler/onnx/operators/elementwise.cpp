@@ -1,0 +1,143 @@
+// Arithmetic, comparisons and logic, with broadcasting.
+#include <cmath>
+
+#include "compiler/onnx/operator.h"
+
+namespace convc {
+namespace {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+OperatorLowering broadcasting(
+    std::size_t least, const std::function<Formula(const Operator&, const Formulas&)>& combine) {
+  return [=](const Operator& op) -> Results {
+    std::vector<ValueId> inputs;
+    for (std::size_t i = 0; i < std::max(op.inputs.size(), least); ++i)
+      inputs.push_back(op.input(i));
+    if (op.opset < 7 && op.has("axis") && inputs.size() == 2) {
+      Shape aligned = op.shape(1);
+      aligned.resize(std::max(op.rank(1), op.rank(0) - axis_within(op.integer("axis"), op.rank(0))),
+                     1);
+      inputs[1] = op.builder.reshape(inputs[1], aligned);
+    }
+    std::vector<Shape> shapes;
+    for (const ValueId input : inputs) shapes.push_back(op.builder.shape(input));
+    const Shape shape = op.builder.broadcast(shapes);
+    Formulas x;
+    for (const ValueId input : inputs) x.push_back(op.builder.spread(input, shape));
+    return {op.builder.map(shape, combine(op, x))};
+  };
+}
+
+OperatorLowering unary(Operation operation) {
+  return broadcasting(
+      1, [=](const Operator&, const Formulas& x) { return ir::apply(operation, {x[0]}); });
+}
+
+OperatorLowering binary(Operation operation, bool swapped = false) {
+  return broadcasting(2, [=](const Operator&, const Formulas& x) {
+    return ir::apply(operation, {x[swapped ? 1 : 0], x[swapped ? 0 : 1]});
+  });
+}
+
+Formula combined(Operation operation, const Formulas& x) {
+  Formula result = x[0];
+  for (std::size_t i = 1; i < x.size(); ++i) result = ir::apply(operation, {result, x[i]});
+  return result;
+}
+
+OperatorLowering variadic(Operation operation) {
+  return broadcasting(1,
+                      [=](const Operator&, const Formulas& x) { return combined(operation, x); });
+}
+
+Formula power(const Operator& /*op*/, const Formulas& x) {
+  const Formula base = x[0];
+  const DType type = base->type;
+  if (x[1].is_constant(1)) return base;
+  if (x[1].is_constant(2)) return base * base;
+  if (x[1].is_constant(3)) return base * base * base;
+  if (is_floating(type) && x[1].is_constant(0.5)) return ir::apply(Operation::Sqrt, {base});
+  if (is_floating(type) && x[1].is_constant(-1)) return constant(type, 1) / base;
+  const Formula real = ir::apply(Operation::Pow, {cast(DType::F32, base), cast(DType::F32, x[1])});
+  // A whole result must not be truncated from just below.
+  return cast(type, is_floating(type) ? real : real * (1 + 0x1p-21));
+}
+
+Formula modulo(const Operator& op, const Formulas& x) {
+  const Formula a = x[0];
+  const Formula b = x[1];
+  if (is_floating(a->type)) throw InputError("only integers are supported");
+  const Formula truncated = a - a / b * b;
+  if (op.integer("fmod", 0) != 0) return truncated;
+  const Formula zero = constant(a->type, 0);
+  return select(select(less(b, 0), less(zero, truncated), less(truncated, 0)), truncated + b,
+                truncated);
+}
+
+Results clip(const Operator& op) {
+  Formula x = op.element(0);
+  if (op.has_input(1)) x = max(x, op.scalar(1));
+  if (op.has("min")) x = max(x, op.real("min", 0));
+  if (op.has_input(2)) x = min(x, op.scalar(2));
+  if (op.has("max")) x = min(x, op.real("max", 0));
+  return {op.builder.map(op.shape(0), x)};
+}
+
+Results cast_to(const Operator& op, DType type) {
+  return {op.builder.map(op.shape(0), cast(type, op.element(0)))};
+}
+
+}  // namespace
+
+Operators elementwise_operators() {
+  using O = Operation;
+  return {
+      {"Abs", unary(O::Abs)},
+      {"Add", binary(O::Add)},
+      {"And", binary(O::And)},
+      {"Cast", [](const Operator& op) { return cast_to(op, op.element_type("to")); }},
+      {"CastLike", [](const Operator& op) { return cast_to(op, op.type(1)); }},
+      {"Ceil", unary(O::Ceil)},
+      {"Clip", clip},
+      {"Cos", unary(O::Cos)},
+      {"Div", binary(O::Div)},
+      {"Equal", binary(O::Equal)},
+      {"Erf", unary(O::Erf)},
+      {"Exp", unary(O::Exp)},
+      {"Floor", unary(O::Floor)},
+      {"Greater", binary(O::Less, true)},
+      {"GreaterOrEqual", binary(O::LessEqual, true)},
+      {"Less", binary(O::Less)},
+      {"LessOrEqual", binary(O::LessEqual)},
+      {"Log", unary(O::Log)},
+      {"Max", variadic(O::Max)},
+      {"Mean", broadcasting(1,
+                            [](const Operator&, const Formulas& x) {
+                              return combined(O::Add, x) / static_cast<double>(x.size());
+                            })},
+      {"Min", variadic(O::Min)},
+      {"Mod", broadcasting(2, modulo)},
+      {"Mul", binary(O::Mul)},
+      {"Neg", unary(O::Neg)},
+      {"Not", unary(O::Not)},
+      {"Or", binary(O::Or)},
+      {"Pow", broadcasting(2, power)},
+      {"Reciprocal",
+       broadcasting(
+           1, [](const Operator&, const Formulas& x) { return constant(x[0]->type, 1) / x[0]; })},
+      {"Round", unary(O::Round)},
+      {"Sin", unary(O::Sin)},
+      {"Sqrt", unary(O::Sqrt)},
+      {"Sub", binary(O::Sub)},
+      {"Sum", variadic(O::Add)},
+      {"Where", broadcasting(3, [](const Operator&,
+                                   const Formulas& x) { return select(x[0], x[1], x[2]); })},
+      {"Xor", broadcasting(2,
+                           [](const Operator&, const Formulas& x) {
+                             return ir::apply(O::Not, {ir::apply(O::Equal, {x[0], x[1]})});
+                           })},
+  };
+}
+
+}  // namespace convc

@@ -1,0 +1,229 @@
+// Resize and Upsample. Each axis gets a small table of the input positions and weights of its
+// outputs, which folds to a constant where the sizes are fixed.
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/onnx/operator.h"
+
+namespace convc {
+namespace {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+Formula real(const Dim& dim) {
+  return cast(DType::F32, size(dim));
+}
+
+Formula number(double value) {
+  return constant(DType::F32, value);
+}
+
+struct ResizedAxis {
+  int axis = 0;
+  Dim input, output;
+  Ratio ratio;
+  Formula scale;
+  Formula start = number(0), end = number(1);  // of tf_crop_and_resize
+};
+
+class Resize {
+ public:
+  Resize(const Operator& op, bool is_early) : op_(op), b_(op.builder), is_early_(is_early) {
+    mode_ = op.word("mode", {"nearest", "linear", "bilinear", "cubic"});
+    transform_ =
+        is_early
+            ? "asymmetric"
+            : op.word("coordinate_transformation_mode",
+                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+    rounding_ = is_early ? "floor"
+                         : op.word("nearest_mode",
+                                   {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+    crops_ = transform_ == "tf_crop_and_resize";
+  }
+
+  [[nodiscard]] ValueId lower() const {
+    std::vector<ResizedAxis> axes = read_axes();
+    const auto is_unchanged = [&](const ResizedAxis& a) {
+      return a.ratio.over == a.ratio.under && !crops_;
+    };
+    axes.erase(std::remove_if(axes.begin(), axes.end(), is_unchanged), axes.end());
+    ValueId value = op_.input(0);
+    if (mode_ == "nearest") {
+      Shape shape = op_.shape(0);
+      Formulas position = indices(op_.rank(0));
+      for (const ResizedAxis& a : axes) {
+        shape[a.axis] = a.output;
+        position[a.axis] = nearest_position(a);
+      }
+      value = b_.map(shape, op_.element(0, position));
+    } else {
+      value = b_.map(op_.shape(0), cast(DType::F32, op_.element(0)));
+      for (auto a = axes.rbegin(); a != axes.rend(); ++a) value = interpolate(value, *a);
+    }
+    Formula result = b_.graph.element(value);
+    for (const ResizedAxis& a : crops_ ? axes : std::vector<ResizedAxis>()) {
+      const Formula x = source(a, index(a.axis));
+      result = select(ir::apply(Operation::Or, {less(x, 0), less(real(a.input - 1), x)}),
+                      cast(result->type, number(op_.real("extrapolation_value", 0))), result);
+    }
+    return b_.map(b_.shape(value), cast(op_.type(0), result));
+  }
+
+ private:
+  [[nodiscard]] bool has_list(std::size_t input) const {
+    return op_.has_input(input) && element_count(op_.shape(input)) != 0;
+  }
+
+  [[nodiscard]] std::vector<ResizedAxis> read_axes() const {
+    const std::vector<int> named = op_.has("axes") ? axes_within(op_.integers("axes"), op_.rank(0))
+                                                   : axis_range(0, op_.rank(0));
+    const bool by_size = !is_early_ && has_list(3);
+    Ratios given;
+    if (op_.has("scales")) {
+      for (const float scale : op_.reals("scales"))
+        given.push_back(ratio_of(scale).value_or(Ratio{0}));
+    } else {
+      given = op_.ratios(by_size ? 3 : is_early_ ? 1 : 2);
+    }
+    if (given.size() != named.size()) throw InputError("it needs one scale or size for each axis");
+    const int count = static_cast<int>(named.size());
+    std::vector<ResizedAxis> axes;
+    for (int i = 0; i < count; ++i) {
+      const Dim input = op_.shape(0)[named[i]];
+      b_.require_positive(input, "the size of an axis that it resizes");
+      b_.require_positive(given[i].over, "a scale or size");
+      ResizedAxis a{named[i], input, given[i].over, {given[i].over, input}, {}};
+      if (!by_size) a = {named[i], input, scaled(input, given[i]), given[i], {}};
+      if (crops_ && has_list(1)) {
+        if (op_.shape(1) != Shape{2 * count})
+          throw InputError("its roi needs two numbers for each axis");
+        a.start = cast(DType::F32, op_.element(1, {size(i)}));
+        a.end = cast(DType::F32, op_.element(1, {size(i + count)}));
+      }
+      axes.push_back(a);
+    }
+    if (by_size) keep_aspect_ratio(axes);
+    for (ResizedAxis& a : axes) a.scale = real(a.ratio.over) / real(a.ratio.under);
+    return axes;
+  }
+
+  // Runtimes multiply in F32, which may round up to a whole number.
+  static Dim scaled(const Dim& input, const Ratio& scale) {
+    if (!input.constant() || !scale.over.constant() || !scale.under.constant())
+      return input * scale.over / scale.under;
+    const auto factor = static_cast<float>(1.0 * *scale.over.constant() / *scale.under.constant());
+    return ratio_of(std::floor(factor * static_cast<float>(*input.constant())))
+        .value_or(Ratio{0})
+        .over;
+  }
+
+  void keep_aspect_ratio(std::vector<ResizedAxis>& axes) const {
+    const std::string policy =
+        op_.word("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+    if (policy == "stretch" || axes.empty()) return;
+    Ratio chosen = axes[0].ratio;
+    for (std::size_t i = 1; i < axes.size(); ++i) {
+      const Dim held = chosen.over * axes[i].input;
+      const Dim other = axes[i].output * chosen.under;
+      chosen = {policy == "not_larger" ? min(held, other) : max(held, other),
+                chosen.under * axes[i].input};
+    }
+    for (ResizedAxis& a : axes) {
+      a.ratio = chosen;
+      a.output = (a.input * chosen.over * 2 + chosen.under) / (chosen.under * 2);
+    }
+  }
+
+  // The position in the input, as a float, that an output stands for.
+  [[nodiscard]] Formula source(const ResizedAxis& a, Formula output) const {
+    const Formula x = cast(DType::F32, output);
+    const Formula centred = (x + 0.5) / a.scale - 0.5;
+    const Formula last = real(a.input - 1);
+    const Formula steps = real(max(a.output - 1, 1));
+    const Formula is_single = less(size(a.output), 2);
+    if (transform_ == "asymmetric") return x / a.scale;
+    if (transform_ == "tf_half_pixel_for_nn") return (x + 0.5) / a.scale;
+    if (transform_ == "align_corners") return x * last / steps;
+    if (transform_ == "pytorch_half_pixel") return select(is_single, number(0), centred);
+    if (transform_ == "half_pixel_symmetric") {
+      return real(a.input) * 0.5 * (number(1) - real(a.output) / (a.scale * real(a.input))) +
+             centred;
+    }
+    if (!crops_) return centred;
+    return select(is_single, (a.start + a.end) * 0.5 * last,
+                  a.start * last + x * (a.end - a.start) * last / steps);
+  }
+
+  [[nodiscard]] static Formula within(const ResizedAxis& a, Formula position) {
+    return clamp(cast(DType::S32, position), 0, size(a.input - 1));
+  }
+
+  [[nodiscard]] Formula nearest_position(const ResizedAxis& a) const {
+    const std::optional<Dim> factor = divide_exactly(a.ratio.over, a.ratio.under);
+    const bool is_centred = transform_ == "half_pixel" || transform_ == "pytorch_half_pixel";
+    const bool repeats = rounding_ == "floor"
+                             ? transform_ == "asymmetric" || transform_ == "tf_half_pixel_for_nn"
+                             : rounding_ != "ceil" && is_centred;
+    if (repeats && factor && factor->constant()) return floor_div(index(a.axis), size(*factor));
+    const Formula x = source(a, index(0));
+    const auto down = [](Formula f) { return ir::apply(Operation::Floor, {f}); };
+    const auto up = [](Formula f) { return ir::apply(Operation::Ceil, {f}); };
+    Formula rounded = rounding_ == "floor"                ? down(x)
+                      : rounding_ == "ceil"               ? up(x)
+                      : rounding_ == "round_prefer_floor" ? up(x - 0.5)
+                                                          : down(x + 0.5);
+    if (is_early_) rounded = select(less(a.scale, 1), up(x), rounded);
+    return b_.graph.element(b_.map({a.output}, within(a, rounded)), {index(a.axis)});
+  }
+
+  [[nodiscard]] Formula weight_at(Formula distance) const {
+    const Formula d = ir::apply(Operation::Abs, {distance});
+    if (mode_ != "cubic") return max(number(1) - d, 0);
+    const double a = op_.real("cubic_coeff_a", -0.75F);
+    return select(less(d, 1), (d * (a + 2) - (a + 3)) * d * d + 1,
+                  select(less(d, 2), (d - 1) * (d - 2) * (d - 2) * a, 0));
+  }
+
+  [[nodiscard]] ValueId interpolate(ValueId input, const ResizedAxis& a) const {
+    const bool antialias = op_.integer("antialias", 0) != 0;
+    const bool excludes = op_.integer("exclude_outside", 0) != 0;
+    Dim radius = mode_ == "cubic" ? 2 : 1;
+    if (antialias) radius = max(divide_up(radius * a.ratio.under, a.ratio.over), radius);
+    const Shape table = {a.output, radius * 2};
+    const Formula x = source(a, index(0));
+    const Formula tap =
+        ir::apply(Operation::Floor, {x}) + cast(DType::F32, index(1) - size(radius - 1));
+    Formula weight = weight_at(antialias ? (tap - x) * min(a.scale, 1) : tap - x);
+    if (excludes)
+      weight = select(ir::apply(Operation::Or, {less(tap, 0), less(real(a.input - 1), tap)}),
+                      number(0), weight);
+    if (antialias || excludes)
+      weight = weight / b_.graph.element(b_.reduce_axes(Reducer::Sum, table, {1}, weight));
+
+    const int rank = b_.rank(input);
+    const Formulas entry = {index(a.axis), index(rank)};
+    Formulas position = indices(rank);
+    position[a.axis] = b_.graph.element(b_.map(table, within(a, tap)), entry);
+    Shape shape = b_.shape(input);
+    shape[a.axis] = a.output;
+    const Formula factor = b_.graph.element(b_.map(table, weight), entry);
+    return b_.reduce(shape,
+                     {Reducer::Sum, {table[1]}, b_.graph.element(input, position) * factor, {}});
+  }
+
+  const Operator& op_;
+  Builder& b_;
+  bool is_early_;  // Upsample, or Resize of opset 10
+  bool crops_ = false;
+  std::string mode_, transform_, rounding_;
+};
+
+}  // namespace
+
+Operators resize_operators() {
+  return {{"Resize", [](const Operator& op) { return Results{Resize(op, op.opset < 11).lower()}; }},
+          {"Upsample", [](const Operator& op) { return Results{Resize(op, true).lower()}; }}};
+}
+
+}  // namespace convc

@@ -1,0 +1,96 @@
+// Buffers are placed largest first at the typical sizes. That decides which lies above which, and
+// the offsets for any other sizes follow from that order.
+#include <algorithm>
+
+#include "compiler/plan/model_stages.h"
+
+namespace convc {
+namespace {
+
+constexpr int kAlignment = 64;
+
+struct Tenant {
+  int buffer = 0;
+  int first = INT32_MAX, last = 0;  // groups
+  ir::Dim bytes;
+  std::int64_t size = 0, offset = 0;  // typical
+
+  [[nodiscard]] bool meets(const Tenant& other) const {
+    return first <= other.last && other.first <= last;
+  }
+};
+
+std::vector<Tenant> tenants_of(const ModelPlan& plan) {
+  std::map<int, Tenant> tenants;
+  for (int time = 0; time < static_cast<int>(plan.groups.size()); ++time) {
+    const auto touch = [&](int number) {
+      const Buffer& buffer = plan.buffers[number];
+      if (buffer.kind != Buffer::Kind::Arena) return;
+      const ir::Dim bytes = divide_up(buffer.count * size_of(buffer.type), kAlignment) * kAlignment;
+      tenants.try_emplace(number, Tenant{number, time, time, bytes, bytes.at(plan.graph.typical)})
+          .first->second.last = time;
+    };
+    for (int i = plan.groups[time].first; i < plan.groups[time].end; ++i) {
+      const ModelStep& step = plan.steps[i];
+      touch(step.write.place.buffer);
+      for (const Access& read : step.reads) touch(read.place.buffer);
+      if (!step.raw_weights) continue;
+      touch(step.raw_weights->place.buffer);
+      touch(step.packed_buffer);
+    }
+  }
+  std::vector<Tenant> list;
+  for (const auto& entry : tenants) list.push_back(entry.second);
+  return list;
+}
+
+// Each in turn takes the lowest gap. Returns them from the lowest up, and the arena's size.
+std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Tenant>& tenants) {
+  std::vector<Tenant> placed;
+  std::int64_t top = 0;
+  for (Tenant tenant : tenants) {
+    for (const Tenant& other : placed) {
+      if (!tenant.meets(other)) continue;
+      if (tenant.offset + tenant.size <= other.offset) break;
+      tenant.offset = std::max(tenant.offset, other.offset + other.size);
+    }
+    top = std::max(top, tenant.offset + tenant.size);
+    const auto is_lower = [](const Tenant& a, const Tenant& b) { return a.offset < b.offset; };
+    placed.insert(std::upper_bound(placed.begin(), placed.end(), tenant, is_lower), tenant);
+  }
+  return {placed, top};
+}
+
+}  // namespace
+
+void lay_out_arena(ModelPlan& plan) {
+  std::vector<Tenant> tenants = tenants_of(plan);
+  std::vector<std::int64_t> live(plan.groups.size() + 1);
+  for (const Tenant& tenant : tenants) {
+    for (int time = tenant.first; time <= tenant.last; ++time) live[time] += tenant.size;
+  }
+  plan.live_bytes = *std::max_element(live.begin(), live.end());
+
+  std::stable_sort(tenants.begin(), tenants.end(),
+                   [](const Tenant& a, const Tenant& b) { return a.size > b.size; });
+  auto best = place_in_turn(tenants);
+  // Placing the fullest moments first sometimes leaves fewer gaps.
+  const auto crowding = [&](const Tenant& t) {
+    return *std::max_element(&live[t.first], &live[t.last + 1]);
+  };
+  std::stable_sort(tenants.begin(), tenants.end(),
+                   [&](const Tenant& a, const Tenant& b) { return crowding(a) > crowding(b); });
+  if (auto other = place_in_turn(tenants); other.second < best.second) best = std::move(other);
+
+  plan.offsets.resize(plan.buffers.size());
+  const std::vector<Tenant>& placed = best.first;
+  for (auto tenant = placed.begin(); tenant != placed.end(); ++tenant) {
+    ir::Dim& offset = plan.offsets[tenant->buffer];
+    for (auto below = std::make_reverse_iterator(tenant); below != placed.rend(); ++below) {
+      if (tenant->meets(*below)) offset = max(offset, plan.offsets[below->buffer] + below->bytes);
+    }
+    plan.arena_bytes = max(plan.arena_bytes, offset + tenant->bytes);
+  }
+}
+
+}  // namespace convc

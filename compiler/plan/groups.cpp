@@ -1,0 +1,272 @@
+// Joins neighbouring steps into groups that run in bands of rows. A tensor within a group is never
+// whole: each thread holds a few of its rows, in the second-level cache.
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "compiler/plan/model_stages.h"
+#include "runtime/src/model.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+using ir::kNoAxis;
+
+double env(const char* name, double fallback) {
+  const char* v = getenv(name);
+  return v ? atof(v) : fallback;
+}
+// In seconds, from timings of whole models. A byte that leaves the second-level cache, or comes
+// back:
+const double kFarByte = env("K_FAR", 0.04e-9);
+// A byte that moves within it:
+const double kNearByte = env("K_NEAR", 0.03e-9);
+// One call of a kernel, with its loops' first and last turns; and one fork and join of threads:
+const double kCall = env("K_CALL", 0.5e-6);
+const double kFork = env("K_FORK", 2e-6);
+const double kCacheShare = env("K_CACHE", 1);
+// The threads that a plan is made for when nobody says.
+constexpr int kFewThreads = 2;
+
+struct Banding {
+  double gain = 0;  // in seconds
+  int first_exit = 0;
+  int rows = 0;
+};
+
+class Grouper {
+ public:
+  Grouper(const ModelPlanOptions& options, ModelPlan& plan)
+      : plan_(plan),
+        threads_(options.threads > 0 ? options.threads : kFewThreads),
+        cache_(kCacheShare * find_schedule(plan.variants[0]).cache_bytes()),
+        uses_(plan.buffers.size(), {INT32_MAX, 0}) {
+    for (int i = 0; i < static_cast<int>(plan.steps.size()); ++i) {
+      ModelStep& step = plan.steps[i];
+      std::vector<Access> accesses = step.reads;
+      accesses.push_back(step.write);
+      if (step.raw_weights) accesses.push_back(*step.raw_weights);
+      Facts& facts = facts_.emplace_back();
+      for (const Access& access : accesses) {
+        auto& [first, last] = uses_[access.place.buffer];
+        std::tie(first, last) = std::pair(std::min(first, i), i);
+        facts.bytes.push_back(bytes_of(access));
+        facts.whole_rows.push_back(covers_rows(access));
+      }
+      if (step.layer() == nullptr) step.seconds = kNearByte * 2 * facts.bytes[step.reads.size()];
+      if (step.layer() != nullptr)
+        facts.weights = static_cast<double>(packed_bytes(step.problem, step.plans[0]));
+      if (!step.has_rows()) continue;
+      facts.rows =
+          static_cast<double>(step.write.shape[step.write.row_axis].at(plan.graph.typical));
+      facts.items = step.write.item_axis == kNoAxis ? 1 : step.write.shape[step.write.item_axis];
+      if (step.layer() != nullptr) facts.multiple = row_multiple(step, {step.plans[0]});
+    }
+  }
+
+  void run(bool use_bands) {
+    const int count = static_cast<int>(plan_.steps.size());
+    // The best gain of the first n steps, and where the last group among them begins.
+    std::vector<double> gains(count + 1);
+    std::vector<std::pair<int, Banding>> last(count + 1);
+    for (int end = 1; end <= count; ++end) {
+      gains[end] = gains[end - 1];
+      last[end] = {end - 1, {}};
+      for (int first = end - 2; use_bands && first >= std::max(end - CONVC_RT_LONGEST_GROUP, 0);
+           --first) {
+        if (!joins(first, end)) break;
+        const Banding banding = best_banding(first, end);
+        if (banding.gain <= 0 || gains[first] + banding.gain <= gains[end]) continue;
+        gains[end] = gains[first] + banding.gain;
+        last[end] = {first, banding};
+      }
+    }
+    for (int end = count; end > 0; end = last[end].first) {
+      plan_.groups.push_back({last[end].first, end, last[end].first, 1});
+      if (plan_.groups.back().is_banded()) apply(last[end].second, plan_.groups.back());
+    }
+    std::reverse(plan_.groups.begin(), plan_.groups.end());
+  }
+
+ private:
+  // At the typical sizes. Lists have the reads, then the write.
+  struct Facts {
+    double rows = 1, weights = 0;
+    int multiple = 1;
+    ir::Dim items;
+    std::vector<double> bytes;
+    std::vector<std::optional<ir::Dim>> whole_rows;
+  };
+
+  [[nodiscard]] double bytes_of(const Access& access) const {
+    double bytes = size_of(plan_.buffers[access.place.buffer].type);
+    for (int axis = 0; axis < static_cast<int>(access.shape.size()); ++axis) {
+      if (axis != access.item_axis && access.place.strides[axis] != 0)
+        bytes *= static_cast<double>(access.shape[axis].at(plan_.graph.typical));
+    }
+    return bytes;
+  }
+
+  // The stride of the access's rows, where those are the buffer's outermost axis after the batch.
+  [[nodiscard]] std::optional<ir::Dim> covers_rows(const Access& access) const {
+    if (access.row_axis == kNoAxis) return std::nullopt;
+    const ir::Dim stride = access.place.strides[access.row_axis];
+    ir::Dim covered = stride * access.shape[access.row_axis];
+    if (access.item_axis != kNoAxis) {
+      if (access.place.strides[access.item_axis] != covered) return std::nullopt;
+      covered = covered * access.shape[access.item_axis];
+    }
+    return covered == plan_.buffers[access.place.buffer].count ? std::optional(stride)
+                                                               : std::nullopt;
+  }
+
+  // Whether step `first` can run in the bands of those after it.
+  [[nodiscard]] bool joins(int first, int end) const {
+    const ModelStep& step = plan_.steps[first];
+    const Facts& facts = facts_[first];
+    if (!step.has_rows() || !plan_.steps[end - 1].has_rows() ||
+        facts.items != facts_[end - 1].items)
+      return false;
+    const std::optional<ir::Dim>& stride = facts.whole_rows[step.reads.size()];
+    for (int i = first; i < end; ++i) {
+      const ModelStep& other = plan_.steps[i];
+      for (std::size_t k = 0; k <= other.reads.size(); ++k) {
+        const Access& access = k < other.reads.size() ? other.reads[k] : other.write;
+        if (&access == &step.write || access.place.buffer != step.write.place.buffer) continue;
+        if (!stride || facts_[i].whole_rows[k] != stride ||
+            (access.item_axis == kNoAxis) != (facts.items == 1))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool is_inner(int buffer, int first, int end) const {
+    return plan_.buffers[buffer].kind == Buffer::Kind::Arena && uses_[buffer].first >= first &&
+           uses_[buffer].second < end;
+  }
+
+  // Steps from the first that writes a whole tensor must all compute the same rows, each once.
+  [[nodiscard]] std::optional<int> first_exit(int first, int end) const {
+    int exit = first;
+    while (exit < end - 1 && is_inner(plan_.steps[exit].write.place.buffer, first, end)) ++exit;
+    const Access& last = plan_.steps[end - 1].write;
+    std::set<int> written;
+    for (int i = exit; i < end; ++i) {
+      const ModelStep& step = plan_.steps[i];
+      if (step.write.shape[step.write.row_axis] != last.shape[last.row_axis]) return std::nullopt;
+      for (const Access& read : step.reads) {
+        if (written.count(read.place.buffer) > 0 && !read.rule.is_identity()) return std::nullopt;
+      }
+      written.insert(step.write.place.buffer);
+    }
+    return exit;
+  }
+
+  [[nodiscard]] double miss_rate(double bytes) const {
+    return std::clamp(bytes / cache_ - 0.5, 0.0, 1.0);
+  }
+
+  [[nodiscard]] Banding best_banding(int first, int end) const {
+    const std::optional<int> exit = first_exit(first, end);
+    if (!exit) return {};
+    const double rows = facts_[end - 1].rows;
+    // Of each inner buffer, the rows that a band needs beyond its own: from the last band, and when
+    // a thread begins.
+    std::map<int, double> kept, extra;
+    double saved = (end - first - 1) * kFork * (threads_ - 1), far = 0, repeated = 0, moved = 0;
+    double row_bytes = 0, kept_bytes = 0, weights = 0, far_weights = 0, least_rows = 1;
+    for (int i = end - 1; i >= first; --i) {
+      const ModelStep& step = plan_.steps[i];
+      const Facts& facts = facts_[i];
+      const int written = step.write.place.buffer;
+      const double own_extra = i >= *exit ? 0 : extra[written] + facts.multiple - 1;
+      double touched = facts.weights;
+      for (const double bytes : facts.bytes) touched += bytes;
+      for (std::size_t k = 0; k <= step.reads.size(); ++k) {
+        const Access& access = k < step.reads.size() ? step.reads[k] : step.write;
+        const int buffer = access.place.buffer;
+        if (!is_inner(buffer, first, end)) {
+          if (access.row_axis != kNoAxis) row_bytes += facts.bytes[k] / rows;
+          // What a step of this group has just written is at hand, even if it is also kept.
+          if (k < step.reads.size() && uses_[buffer].first >= first)
+            far += facts.bytes[k] * miss_rate(touched);
+          continue;
+        }
+        far += facts.bytes[k] * miss_rate(touched);
+        if (k == step.reads.size()) continue;
+        const RowRule& rule = access.rule;
+        const double overlap =
+            std::max(1.0 * (rule.high - rule.low + 1 - rule.scale) / rule.divisor, 0.0);
+        kept[buffer] =
+            std::max(kept[buffer], overlap + (overlap == 0 && extra.count(buffer) > 0 ? 0 : 0));
+        extra[buffer] = std::max(extra[buffer], own_extra * rule.scale / rule.divisor + overlap);
+      }
+      if (is_inner(written, first, end)) {
+        row_bytes += facts.bytes.back() / rows;
+        kept_bytes += facts.bytes.back() / facts.rows * kept[written];
+      }
+      repeated += step.seconds * std::min(own_extra / facts.rows, 1.0) * (threads_ - 1);
+      weights += facts.weights;
+      far_weights += facts.weights * (1 - miss_rate(facts.weights));
+      least_rows = std::max(least_rows, facts.multiple * rows / facts.rows);
+    }
+    moved = kept_bytes;
+
+    Banding best;
+    const int unit = static_cast<int>(std::ceil(least_rows));
+    for (int height = unit; height < rows + unit; height += std::max(height / 4 / unit, 1) * unit) {
+      const double bands = std::ceil(rows / height);
+      const double missed = miss_rate(row_bytes * height + kept_bytes + weights);
+      const double each_band =
+          (end - first) * kCall + (moved + weights) * kNearByte + missed * far_weights * kFarByte;
+      const double gain = saved + far * (1 - missed) * kFarByte - repeated -
+                          (std::max<double>(bands, threads_) - 1) * each_band;
+      if (gain > best.gain) best = {gain, *exit, height};
+    }
+    return best;
+  }
+
+  void apply(const Banding& banding, StepGroup& group) {
+    const Access& last = plan_.steps[group.end - 1].write;
+    // Wider images get bands of fewer rows.
+    ir::Shape row = last.shape;
+    row[last.row_axis] = 1;
+    if (last.item_axis != kNoAxis) row[last.item_axis] = 1;
+    const ir::Dim elements = ir::element_count(row);
+    group.first_exit = banding.first_exit;
+    group.band_rows = max(ir::Dim(banding.rows * elements.at(plan_.graph.typical)) / elements, 1);
+    for (int i = group.first; i < group.end; ++i) {
+      ModelStep& step = plan_.steps[i];
+      if (is_inner(step.write.place.buffer, group.first, group.end))
+        plan_.buffers[step.write.place.buffer].kind = Buffer::Kind::Band;
+      if (step.layer() == nullptr) continue;
+      Problem& problem = step.problem;
+      Axis& axis = step.write.row_axis == step.write.dimensions[ir::kColumns] ? problem.width
+                                                                              : problem.height;
+      const double share = std::min(banding.rows / facts_[group.end - 1].rows, 1.0);
+      const auto wanted = static_cast<std::int64_t>(std::ceil(share * facts_[i].rows));
+      for (axis.size = std::max(static_cast<int>(axis.size * share) - 1, 1);
+           problem.output_size(axis) < wanted;)
+        ++axis.size;
+      axis.dynamic = true;
+      problem.batch = 1;
+      problem.dynamic_batch = false;
+    }
+  }
+
+  ModelPlan& plan_;
+  int threads_;
+  double cache_;
+  std::vector<std::pair<int, int>> uses_;  // the first and last step that touch each buffer
+  std::vector<Facts> facts_;
+};
+
+}  // namespace
+
+void form_groups(const ModelPlanOptions& options, ModelPlan& plan) {
+  Grouper(options, plan).run(options.use_bands && env("K_BANDS", 1) > 0);
+}
+
+}  // namespace convc

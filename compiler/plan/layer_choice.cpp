@@ -1,0 +1,180 @@
+// Plans each convolution for its place in the model: its weights have left the cache since the
+// last run, and all layers share one limit on packed weights.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/plan/model_stages.h"
+#include "core/layer/spec.h"
+#include "core/support/error.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+constexpr double kDefaultPackedRatio = 3;
+constexpr double kLeastPackedLimit = 32e6;
+
+// A schedule from outside the tree stands in for the variant whose instructions it uses.
+std::string schedule_for(const Problem& problem, const Target& target, const std::string& variant) {
+  for (const std::string& name : schedules_for(problem, target)) {
+    if (find_schedule(name).platform().cpu_features ==
+        find_schedule(variant).platform().cpu_features)
+      return name;
+  }
+  return variant;
+}
+
+double weight_bytes(const ModelPlan& plan) {
+  double bytes = 0;
+  for (const ModelStep& step : plan.steps) {
+    if (step.layer() == nullptr) continue;
+    for (const ir::ValueId value : {step.layer()->weights, step.layer()->bias}) {
+      if (value != ir::kNoValue)
+        bytes += 4.0 * static_cast<double>(plan.graph.typical_count(value));
+    }
+  }
+  return bytes;
+}
+
+template <typename Work>
+void for_each_layer(ModelPlan& plan, const Work& work) {
+  int number = 0;
+  for (ModelStep& step : plan.steps) {
+    try {
+      if (step.layer() != nullptr) work(number++, step);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("node {:?}: {}", step.node.origins.front(), error.what()));
+    }
+  }
+}
+
+struct Option {
+  Candidate candidate;
+  double bytes = 0;
+};
+using Options = std::vector<Option>;  // ever slower and smaller
+
+Options worthwhile(const Problem& problem, const std::vector<Candidate>& candidates) {
+  Options options;
+  for (const Candidate& candidate : candidates) {
+    const auto bytes = static_cast<double>(packed_bytes(problem, candidate.plan));
+    if (options.empty() || bytes < options.back().bytes) options.push_back({candidate, bytes});
+  }
+  return options;
+}
+
+// Gives up the bytes that buy the least time, until the rest fit.
+std::vector<std::size_t> choose_within(const std::vector<const Options*>& layers, double limit,
+                                       double& bytes) {
+  std::vector<std::size_t> chosen(layers.size());
+  bytes = 0;
+  for (const Options* options : layers) bytes += options->front().bytes;
+  while (bytes > limit) {
+    std::tuple<double, std::size_t, std::size_t> best{HUGE_VAL, 0, 0};
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+      const Options& options = *layers[layer];
+      const Option& held = options[chosen[layer]];
+      for (std::size_t next = chosen[layer] + 1; next < options.size(); ++next) {
+        const double saved = std::min(held.bytes - options[next].bytes, bytes - limit);
+        best = std::min(best, {(options[next].candidate.seconds - held.candidate.seconds) / saved,
+                               layer, next});
+      }
+    }
+    const auto [price, layer, next] = best;
+    if (price == HUGE_VAL) break;
+    bytes -= (*layers[layer])[chosen[layer]].bytes - (*layers[layer])[next].bytes;
+    chosen[layer] = next;
+  }
+  return chosen;
+}
+
+}  // namespace
+
+void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
+  const double weights = weight_bytes(plan);
+  const double limit = options.max_packed > 0
+                           ? options.max_packed * weights
+                           : std::max(kDefaultPackedRatio * weights, kLeastPackedLimit);
+  const Surroundings surroundings{weights};
+  for (const std::string& variant : plan.variants) {
+    std::map<std::string, Options> ranked;
+    std::vector<const Options*> layers;
+    for_each_layer(plan, [&](int number, ModelStep& step) {
+      Problem& problem = step.problem;
+      problem.max_error = options.max_error;
+      if (step.raw_weights) problem.algorithm = Algorithm::Direct;
+      const std::string schedule = schedule_for(problem, plan.target, variant);
+      const std::optional<Plan> stored =
+          options.stored ? options.stored(number, problem, schedule, nullptr) : std::nullopt;
+      Options& choices =
+          ranked[to_json_text(problem) + (stored ? to_text(to_settings(stored->format)) : "")];
+      if (choices.empty() && stored) {
+        choices =
+            worthwhile(problem, {best_knobs(problem, schedule, stored->format, {}, surroundings)});
+      } else if (choices.empty()) {
+        // Settings address the target's best schedule, as they do for kernels.
+        choices =
+            worthwhile(problem, rank_plans(problem, schedule,
+                                           variant == plan.variants[0] ? options.fixed : Settings(),
+                                           surroundings));
+      }
+      layers.push_back(&choices);
+    });
+    double bytes = 0;
+    const std::vector<std::size_t> chosen = choose_within(layers, limit, bytes);
+    // Padding to whole vectors cannot be avoided, and matters only in tiny models.
+    if (options.max_packed > 0 && bytes > limit) {
+      throw InputError(fmt::format(
+          "--max-packed {}: on {} the weights pack to no less than {:.2f} times their size",
+          options.max_packed, variant, std::ceil(bytes / weights * 100) / 100));
+    }
+    for_each_layer(plan, [&](int number, ModelStep& step) {
+      const Candidate& candidate = (*layers[number])[chosen[number]].candidate;
+      if (step.plans.empty()) step.seconds = candidate.seconds;
+      step.plans.push_back(candidate.plan);
+    });
+  }
+  for_each_layer(plan, [&](int /*number*/, ModelStep& step) {
+    if (step.has_rows()) step.reads[0].rule = row_rule(step, step.plans[0]);
+    if (!step.raw_weights) return;
+    std::int64_t most = 0;
+    for (const Plan& each : step.plans) most = std::max(most, packed_bytes(step.problem, each));
+    step.packed_buffer = static_cast<int>(plan.buffers.size());
+    plan.buffers.push_back({Buffer::Kind::Arena, 0, DType::U8, most});
+  });
+}
+
+void choose_knobs(const ModelPlanOptions& options, ModelPlan& plan) {
+  const double weights = weight_bytes(plan);
+  std::vector<bool> is_banded;
+  for (const StepGroup& group : plan.groups) is_banded.resize(group.end, group.is_banded());
+  std::map<std::string, Plan> known;
+  for_each_layer(plan, [&](int number, ModelStep& step) {
+    const bool in_band = is_banded[&step - plan.steps.data()];
+    // A band finds the weights where the last one left them, and has one thread.
+    const Surroundings surroundings =
+        in_band ? Surroundings{0, 1} : Surroundings{weights, options.threads};
+    for (Plan& chosen : step.plans) {
+      const Knobs pinned = &chosen == step.plans.data()
+                               ? plan_from_settings(chosen.schedule, options.fixed).knobs
+                               : Knobs();
+      if (const auto stored =
+              options.stored ? options.stored(number, step.problem, chosen.schedule, &chosen.format)
+                             : std::nullopt) {
+        chosen.knobs = restore_knobs(step.problem, *stored);
+      } else if (in_band || options.threads > 0) {
+        const auto [entry, is_new] = known.try_emplace(
+            fmt::format("{} {} {} {}", to_json_text(step.problem), chosen.schedule,
+                        to_text(to_settings(chosen.format)), in_band));
+        if (is_new)
+          entry->second =
+              best_knobs(step.problem, chosen.schedule, chosen.format, pinned, surroundings).plan;
+        chosen = entry->second;
+      }
+    }
+  });
+}
+
+}  // namespace convc

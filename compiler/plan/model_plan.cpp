@@ -1,0 +1,74 @@
+#include "compiler/plan/model_plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/plan/model_stages.h"
+#include "core/graph/rewrites.h"
+#include "core/support/error.h"
+#include "generators/conv/geometry.h"
+#include "schedules/schedule.h"
+
+namespace convc {
+namespace {
+
+bool runs_along_columns(const ModelStep& step) {
+  return step.write.row_axis == step.write.dimensions[ir::kColumns];
+}
+
+}  // namespace
+
+ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
+                     const ModelPlanOptions& options) {
+  ModelPlan plan{name, target, std::move(graph), {}, {}, {}, {}, {}, {}};
+  for (const std::string& schedule : target.schedules) {
+    if (find_schedule(schedule).schedules_operations()) plan.variants.push_back(schedule);
+  }
+  if (plan.variants.empty()) {
+    throw InputError(fmt::format("--whole needs a CPU target or cpp, not {}", target.name));
+  }
+  ir::simplify(plan.graph);
+  list_steps(place_tensors(plan.graph), plan);
+  choose_formats(options, plan);
+  form_groups(options, plan);
+  choose_knobs(options, plan);
+  lay_out_arena(plan);
+  return plan;
+}
+
+RowRule row_rule(const ModelStep& step, const Plan& plan) {
+  const Geometry g(step.problem, plan.format);
+  const AxisGeometry& axis = runs_along_columns(step) ? g.width : g.height;
+  const AxisMap& window = axis.window;
+  const WinogradAxis& tiles = axis.winograd;
+  // A Winograd tile mixes all its samples, even those that only zero weights meet.
+  int reach = 0;
+  for (const WinogradAxis::Piece& piece : tiles.pieces)
+    reach = std::max(reach, piece.offset + (tiles.taps - 1) * tiles.spacing);
+  if (window.shift > 0) reach += tiles.tile * tiles.interleave;
+  const auto [first, last] = std::minmax_element(window.origin.begin(), window.origin.end());
+  return {window.stride, window.phases, *first * window.phases, (*last + reach) * window.phases};
+}
+
+int row_multiple(const ModelStep& step, const Plan& plan) {
+  const Schedule& schedule = find_schedule(plan.schedule);
+  if (merges_pixels(step.problem, schedule)) return 1;
+  const Geometry g(step.problem, plan.format);
+  const bool columns = runs_along_columns(step);
+  const AxisGeometry& axis = columns ? g.width : g.height;
+  const std::array<int, 2> together = schedule.steps_together(step.problem, plan);
+  return axis.window.phases * axis.winograd.tile * axis.winograd.interleave *
+         together[columns ? 0 : 1];
+}
+
+std::int64_t packed_bytes(const Problem& problem, const Plan& plan) {
+  const Geometry g(problem, plan.format);
+  const auto aligned = [](double bytes) {
+    return (static_cast<std::int64_t>(bytes) + 63) / 64 * 64;
+  };
+  return aligned(g.weight_count() * operand_bytes(plan.format.arithmetic)) +
+         aligned(g.term_count() * 4);
+}
+
+}  // namespace convc

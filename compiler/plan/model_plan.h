@@ -1,0 +1,100 @@
+// How a whole model is computed: its steps in order, the groups that they run in, each
+// convolution's plans, and the place of every tensor in memory.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "compiler/plan/placement.h"
+#include "compiler/plan/planner.h"
+
+namespace convc {
+
+// Output rows a to b read the rows (a * scale + low) / divisor to (b * scale + high) / divisor.
+struct RowRule {
+  int scale = 1, divisor = 1, low = 0, high = 0;
+
+  [[nodiscard]] bool is_identity() const {
+    return scale == 1 && divisor == 1 && low == 0 && high == 0;
+  }
+};
+
+// A tensor as one step sees it.
+struct Access {
+  ir::ValueId value = ir::kNoValue;
+  Location place;
+  ir::Shape shape;
+  std::vector<int> dimensions;  // the axis of each of the kernel's dimensions, or ir::kNoAxis
+  // Set where a band of the step's result needs only a band of this tensor.
+  int row_axis = ir::kNoAxis;
+  int item_axis = ir::kNoAxis;
+  RowRule rule{};
+};
+
+// One kernel call, or one for each band. "Rows" are the columns of a 1D layer.
+struct ModelStep {
+  ir::Node node;
+  std::vector<Access> reads;  // a convolution's input comes first
+  Access write;
+  // For a convolution, the layer at the size that one call sees, and a plan for each variant.
+  Problem problem{};
+  std::vector<Plan> plans{};
+  double seconds = 0;  // estimated, on the first variant
+  // Where weights come at run time: they, and the buffer that they are packed into.
+  std::optional<Access> raw_weights{};
+  int packed_buffer = 0;
+
+  [[nodiscard]] const ir::Convolution* layer() const { return node.as<ir::Convolution>(); }
+  [[nodiscard]] bool has_rows() const { return write.row_axis != ir::kNoAxis; }
+};
+
+// Steps `first` to `end` - 1. Several steps take turns on bands of rows, which stay in the cache.
+struct StepGroup {
+  int first = 0;
+  int end = 0;
+  int first_exit = 0;  // steps before it write only Band buffers
+  ir::Dim band_rows;   // of the last step
+
+  [[nodiscard]] bool is_banded() const { return end - first > 1; }
+};
+
+struct ModelPlan {
+  std::string name;
+  Target target;
+  ir::Graph graph;
+  // The schedule of each set of instructions, best first. The archive picks one at run time.
+  std::vector<std::string> variants;
+  std::vector<Buffer> buffers;
+  std::vector<ModelStep> steps;
+  std::vector<StepGroup> groups;
+  std::vector<ir::Dim> offsets;  // in bytes, of each Arena buffer
+  ir::Dim arena_bytes;
+  std::int64_t live_bytes = 0;  // the most that the arena holds at once, at the typical sizes
+};
+
+struct ModelPlanOptions {
+  int threads = 0;        // to plan for; 0 means a few
+  float max_error = 0;    // see Problem::max_error
+  double max_packed = 0;  // times the weights' size; 0 means 3 times or 32 MB, whichever is more
+  Settings fixed;         // for every convolution
+  bool use_bands = true;
+  // May replace the plan of a convolution, which is numbered among the convolutions. Before bands
+  // are formed it gets no Format; afterwards it must keep the one that it is given.
+  std::function<std::optional<Plan>(int layer, const Problem&, const std::string& schedule,
+                                    const Format*)>
+      stored;
+};
+
+// Throws InputError, naming the node, for a layer that has no plan within the options.
+ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
+                     const ModelPlanOptions& options = {});
+
+// The rows that a convolution reads, and the multiple of rows that its bands must begin at, so that
+// its results do not depend on where they begin.
+RowRule row_rule(const ModelStep& step, const Plan& plan);
+int row_multiple(const ModelStep& step, const Plan& plan);
+
+// Of the weights and terms, each aligned.
+std::int64_t packed_bytes(const Problem& problem, const Plan& plan);
+
+}  // namespace convc

@@ -1,0 +1,346 @@
+// Three passes. Forwards, each tensor gets the order of axes that suits its producer. Backwards,
+// outputs, concatenations and convolutions ask their inputs' producers to write where they want.
+// Forwards again, the rest get buffers of their own, and what is still out of place is copied.
+#include "compiler/plan/placement.h"
+
+#include <algorithm>
+#include <list>
+
+namespace convc {
+namespace {
+
+using ir::Formula;
+using ir::Node;
+using ir::Shape;
+using ir::ValueId;
+
+AxisOrder completed(AxisOrder order, int rank) {
+  order.erase(std::remove(order.begin(), order.end(), ir::kNoAxis), order.end());
+  AxisOrder all;
+  for (const AxisOrder& list : {order, row_major(rank)}) {
+    for (const int axis : list) {
+      if (axis < rank && std::count(all.begin(), all.end(), axis) == 0) all.push_back(axis);
+    }
+  }
+  return all;
+}
+
+AxisOrder axes_in(Formula formula) {
+  AxisOrder axes;
+  for (const Formula& part : ir::parts_of({formula})) {
+    if (part.is(ir::Operation::Index)) axes.push_back(part->subject);
+  }
+  return axes;
+}
+
+bool has_dense_channels(const Location& placement, int axis, int channels) {
+  return channels == 1 || placement.strides[axis] == 1;
+}
+
+class Placer {
+ public:
+  explicit Placer(ir::Graph& graph)
+      : graph_(graph), nodes_(graph.nodes.begin(), graph.nodes.end()) {}
+
+  MemoryLayout run() {
+    for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
+      const ValueId input = graph_.inputs[i].value;
+      expected_[input] = placed_[input] =
+          new_buffer(Buffer::Kind::Input, static_cast<int>(i), input);
+    }
+    for (auto node = nodes_.begin(); node != nodes_.end(); ++node) {
+      producers_[node->output] = node;
+      for (const ValueId input : ir::inputs_of(*node)) ++readers_[input];
+      expect(*node);
+    }
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      ValueId& output = graph_.outputs[i].value;
+      const Location place = new_buffer(Buffer::Kind::Output, static_cast<int>(i), output);
+      ++readers_[output];
+      if (ir::element_count(shape(output)) != 0) output = provide(output, place, nodes_.end());
+    }
+    for (auto node = nodes_.end(); node != nodes_.begin();) ask_of_inputs(--node);
+    for (auto node = nodes_.begin(); node != nodes_.end(); ++node) settle(node);
+    graph_.nodes.assign(nodes_.begin(), nodes_.end());
+    return {buffers_, placed_, views_};
+  }
+
+ private:
+  using Position = std::list<Node>::iterator;
+
+  [[nodiscard]] Shape shape(ValueId value) const { return graph_.values[value].shape; }
+  [[nodiscard]] int rank(ValueId value) const { return graph_.values[value].rank(); }
+  [[nodiscard]] AxisOrder order(const Location& placement) const {
+    return order_of(placement.strides, graph_.typical);
+  }
+  [[nodiscard]] std::optional<Location> reshape(const Location& source, ValueId from,
+                                                ValueId to) const {
+    return reshaped(source, shape(from), shape(to), graph_.typical);
+  }
+
+  Location new_buffer(Buffer::Kind kind, int source, ValueId value, const AxisOrder& axes = {}) {
+    buffers_.push_back({kind, source, graph_.values[value].type, ir::element_count(shape(value))});
+    return dense(static_cast<int>(buffers_.size()) - 1, shape(value), completed(axes, rank(value)));
+  }
+  Location new_arena(ValueId value, const AxisOrder& axes) {
+    return new_buffer(Buffer::Kind::Arena, 0, value, axes);
+  }
+
+  const Location& placement(ValueId value) {
+    if (placed_.count(value) == 0)
+      placed_[value] = new_buffer(Buffer::Kind::Constant, value, value);
+    return placed_.at(value);
+  }
+
+  const Location& expected(ValueId value) {
+    return expected_.try_emplace(value, dense(0, shape(value), row_major(rank(value))))
+        .first->second;
+  }
+
+  // The order of the largest tensor that the node reads.
+  AxisOrder inherited_order(const Node& node) {
+    ValueId main = ir::kNoValue;
+    const auto weight = [&](ValueId value) {
+      return graph_.values[value].constant ? 0 : graph_.typical_count(value);
+    };
+    for (const ValueId input : ir::inputs_of(node)) {
+      if (main == ir::kNoValue || weight(input) > weight(main)) main = input;
+    }
+    if (node.as<ir::Concat>() != nullptr) return order(expected(main));
+    AxisOrder axes;
+    for (const Formula& part : ir::parts_of(ir::formulas_of(node))) {
+      if (!part.is_load() || part->subject != main) continue;
+      for (const int axis : order(expected(main))) {
+        for (const int along : axes_in(part->arguments[axis])) axes.push_back(along);
+      }
+      break;
+    }
+    // A matrix product has rows that this tensor lacks, and is fastest along its last axis.
+    const auto is_missing = [&](int axis) {
+      return shape(node.output)[axis] != 1 && std::count(axes.begin(), axes.end(), axis) == 0;
+    };
+    const AxisOrder all = row_major(rank(node.output));
+    return node.as<ir::Reduce>() != nullptr && std::any_of(all.begin(), all.end(), is_missing)
+               ? all
+               : axes;
+  }
+
+  void expect(const Node& node) {
+    const ValueId value = node.output;
+    const auto* map = node.as<ir::Map>();
+    if (map != nullptr && ir::is_view(map->formula)) {
+      expected_[value] = view_of(expected(map->formula->subject), map->formula, shape(value));
+    } else if (const auto* reshaping = node.as<ir::Reshape>()) {
+      if (const auto view = reshape(expected(reshaping->input), reshaping->input, value))
+        expected_[value] = *view;
+    } else if (const auto* layer = node.as<ir::Convolution>()) {
+      expected_[value] =
+          dense(0, shape(value),
+                completed({layer->output_axes.begin(), layer->output_axes.end()}, rank(value)));
+    } else {
+      expected_[value] = dense(0, shape(value), completed(inherited_order(node), rank(value)));
+    }
+  }
+
+  ValueId add_copy(ValueId source, Formula formula, const Shape& sizes, Position before) {
+    const ValueId copy = graph_.add_value({graph_.values[source].name, formula->type, sizes});
+    const std::string origin =
+        before == nodes_.end() ? graph_.values[source].name : before->origins.front();
+    producers_[copy] = nodes_.insert(before, {ir::Map{formula}, copy, {origin}});
+    return copy;
+  }
+
+  ValueId copy_to(ValueId value, const Location& place, Position before) {
+    const ValueId copy = add_copy(value, graph_.element(value), shape(value), before);
+    placed_[copy] = place;
+    return copy;
+  }
+
+  // The value itself, or else a copy of it, at this place.
+  ValueId provide(ValueId value, const Location& place, Position reader) {
+    return adopt(value, place) ? value : copy_to(value, place, reader);
+  }
+
+  // Has the value's producer write to this place, if it can.
+  bool adopt(ValueId value, const Location& place) {
+    if (placed_.count(value) > 0) return placed_.at(value) == place;
+    if (producers_.count(value) == 0) return false;
+    const Position node = producers_.at(value);
+    if (const auto* layer = node->as<ir::Convolution>()) {
+      if (!has_dense_channels(place, layer->output_axes[ir::kChannels],
+                              layer->problem.out_channels))
+        return false;
+    } else if (readers_[value] > 1 && rank(value) > 0 &&
+               order(place)[0] != order(expected(value))[0]) {
+      return false;
+    } else if (auto* reshaping = std::get_if<ir::Reshape>(&node->primitive)) {
+      const std::optional<Location> source = reshape(place, value, reshaping->input);
+      if (!source) return false;
+      reshaping->input = provide(reshaping->input, *source, node);
+      views_.insert(value);
+    } else if (const auto* map = node->as<ir::Map>()) {
+      if (const auto axes = ir::as_permutation(graph_, map->formula, shape(value))) {
+        Location source{place.buffer, place.offset, {}};
+        for (const int axis : *axes)
+          source.strides.push_back(axis == ir::kNoAxis ? 0 : place.strides[axis]);
+        if (adopt(map->formula->subject, source)) views_.insert(value);
+      }
+    }
+    placed_[value] = place;
+    return true;
+  }
+
+  void ask_for_order(ValueId value, const AxisOrder& axes) {
+    if (placed_.count(value) > 0 || producers_.count(value) == 0) return;
+    const auto* map = producers_.at(value)->as<ir::Map>();
+    if (map == nullptr || !ir::is_view(map->formula)) {
+      const int readers = std::exchange(readers_[value], 1);
+      adopt(value, new_arena(value, axes));
+      readers_[value] = readers;
+      return;
+    }
+    AxisOrder source;
+    for (const int along : axes) {
+      for (int axis = 0; axis < rank(map->formula->subject); ++axis) {
+        if (axes_in(map->formula->arguments[axis]) == AxisOrder{along}) source.push_back(axis);
+      }
+    }
+    ask_for_order(map->formula->subject, source);
+  }
+
+  // Where the parts lie side by side already, as they do when a later Concat has taken them all.
+  [[nodiscard]] std::optional<Location> common_place(const ir::Concat& concat) const {
+    if (placed_.count(concat.inputs[0]) == 0 || shape(concat.inputs[0])[concat.axis] == 1)
+      return std::nullopt;
+    Location next = placed_.at(concat.inputs[0]);
+    for (const ValueId input : concat.inputs) {
+      if (placed_.count(input) == 0 || !(placed_.at(input) == next)) return std::nullopt;
+      next.offset = next.offset + next.strides[concat.axis] * shape(input)[concat.axis];
+    }
+    return placed_.at(concat.inputs[0]);
+  }
+
+  void ask_of_inputs(Position node) {
+    if (const auto* layer = node->as<ir::Convolution>()) {
+      if (!has_dense_channels(expected(layer->input), layer->input_axes[ir::kChannels],
+                              layer->problem.in_channels)) {
+        ask_for_order(layer->input, {layer->input_axes.begin(), layer->input_axes.end()});
+      }
+    } else if (auto* concat = std::get_if<ir::Concat>(&node->primitive)) {
+      const ValueId value = node->output;
+      if (placed_.count(value) == 0) {
+        const std::optional<Location> common = common_place(*concat);
+        placed_[value] = common ? *common : new_arena(value, order(expected(value)));
+      }
+      Location next = placed_.at(value);
+      for (ValueId& input : concat->inputs) {
+        const ir::Dim length = shape(input)[concat->axis];
+        Location part = next;
+        if (length == 1) part.strides[concat->axis] = 0;
+        input = provide(input, part, node);
+        next.offset = next.offset + next.strides[concat->axis] * length;
+      }
+      views_.insert(value);
+    }
+  }
+
+  // A copy, in this order, of what a view sees; it does not repeat what the view broadcasts.
+  Formula reordered(Formula view, const Shape& sizes, const AxisOrder& axes, Position reader) {
+    Shape seen(sizes.size(), 1);
+    for (const int axis : axes_in(view)) seen[axis] = sizes[axis];
+    const ValueId copy = add_copy(view->subject, view, seen, reader);
+    placed_[copy] = new_arena(copy, axes);
+    return graph_.element(copy);
+  }
+
+  ValueId in_order(ValueId value, const AxisOrder& axes, Position reader) {
+    const auto [entry, is_new] = reordered_.try_emplace({value, axes});
+    if (is_new) entry->second = copy_to(value, new_arena(value, axes), reader);
+    return entry->second;
+  }
+
+  void settle_layer(ir::Convolution& layer, Position node) {
+    if (!has_dense_channels(placement(layer.input), layer.input_axes[ir::kChannels],
+                            layer.problem.in_channels)) {
+      layer.input = in_order(layer.input, {layer.input_axes.begin(), layer.input_axes.end()}, node);
+    }
+    if (!graph_.values[layer.weights].constant &&
+        placement(layer.weights).strides !=
+            dense(0, shape(layer.weights), row_major(rank(layer.weights))).strides) {
+      layer.weights = in_order(layer.weights, {}, node);
+    }
+    const Shape sizes = shape(node->output);
+    layer.finish = ir::transform(layer.finish, [&](Formula part) {
+      if (!part.is_load()) return part;
+      const ir::Dim stride = layer.problem.out_channels == 1
+                                 ? 0
+                                 : view_of(placement(part->subject), part, sizes)
+                                       .strides[layer.output_axes[ir::kChannels]];
+      if (stride == 0 || stride == 1) return part;
+      return reordered(part, sizes, {layer.output_axes.begin(), layer.output_axes.end()}, node);
+    });
+  }
+
+  // A matrix product reads each element of its right side many times, in vectors along its rows.
+  void settle_product(const ir::Reduce& reduce, Position node) {
+    if (rank(node->output) == 0 || !reduce.term.is(ir::Operation::Mul)) return;
+    const int along = order(placed_.at(node->output))[0];
+    for (const Formula& factor : Formula(reduce.term)->arguments) {
+      if (!factor.is(ir::Operation::Load)) continue;
+      const auto found =
+          std::find(factor->arguments.begin(), factor->arguments.end(), ir::index(along));
+      const int axis = static_cast<int>(found - factor->arguments.begin());
+      const double reads = 1.0 * graph_.typical_count(node->output) *
+                           ir::element_count(reduce.extents).at(graph_.typical);
+      if (found == factor->arguments.end() || placement(factor->subject).strides[axis] == 1 ||
+          reads < 8.0 * graph_.typical_count(factor->subject)) {
+        continue;
+      }
+      return ir::replace_input(*node, factor->subject, in_order(factor->subject, {axis}, node));
+    }
+  }
+
+  void settle(Position node) {
+    const ValueId value = node->output;
+    const auto* map = node->as<ir::Map>();
+    if (placed_.count(value) > 0) {
+      // It was asked for.
+    } else if (map != nullptr && ir::is_view(map->formula)) {
+      placed_[value] = view_of(placement(map->formula->subject), map->formula, shape(value));
+      views_.insert(value);
+    } else if (auto* reshaping = std::get_if<ir::Reshape>(&node->primitive)) {
+      std::optional<Location> view = reshape(placement(reshaping->input), reshaping->input, value);
+      if (!view) {
+        reshaping->input = in_order(reshaping->input, {}, node);
+        view = dense(placement(reshaping->input).buffer, shape(value), row_major(rank(value)));
+      }
+      placed_[value] = *view;
+      views_.insert(value);
+    } else {
+      placed_[value] = new_arena(value, order(expected(value)));
+    }
+    if (auto* layer = std::get_if<ir::Convolution>(&node->primitive)) settle_layer(*layer, node);
+    if (const auto* reduce = node->as<ir::Reduce>()) settle_product(*reduce, node);
+    for (const Formula& part : ir::parts_of(ir::formulas_of(*node))) {
+      if (part.is_load()) placement(part->subject);
+    }
+  }
+
+  ir::Graph& graph_;
+  std::list<Node> nodes_;
+  std::map<ValueId, Position> producers_;
+  std::map<ValueId, int> readers_;
+  std::map<ValueId, Location> expected_;  // if nobody asks for anything else
+  std::map<ValueId, Location> placed_;
+  std::map<std::pair<ValueId, AxisOrder>, ValueId> reordered_;
+  std::set<ValueId> views_;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace
+
+MemoryLayout place_tensors(ir::Graph& graph) {
+  return Placer(graph).run();
+}
+
+}  // namespace convc

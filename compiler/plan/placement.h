@@ -1,0 +1,37 @@
+// Where each tensor's elements lie. Slices, transposes, reshapes and concatenations become views of
+// other tensors' memory wherever strides can say so, and then cost nothing.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "compiler/plan/strides.h"
+#include "core/graph/graph.h"
+
+namespace convc {
+
+struct Buffer {
+  enum class Kind : std::uint8_t {
+    Input,
+    Output,
+    Constant,
+    Arena,
+    Band,  // holds only some rows at a time, in a thread's own memory
+  };
+  Kind kind = Kind::Arena;
+  int source = 0;  // the number of an input or output, or a constant's value
+  DType type = DType::F32;
+  ir::Dim count;
+};
+
+struct MemoryLayout {
+  std::vector<Buffer> buffers;
+  std::map<ir::ValueId, Location> placements;
+  std::set<ir::ValueId> views;  // the results of nodes that need no code
+};
+
+// Convolutions get their channels next to each other, and the model's inputs and outputs are
+// dense. Adds a Map to the graph wherever that takes a copy.
+MemoryLayout place_tensors(ir::Graph& graph);
+
+}  // namespace convc

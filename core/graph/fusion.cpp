@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/graph/layer_folding.h"
+#include "core/graph/rewrites.h"
+
+namespace convc::ir {
+namespace {
+
+// Longer formulas compile slowly and no longer fit the registers.
+constexpr std::size_t kMostParts = 160;
+
+Formulas loads_of(const Formulas& formulas, ValueId value) {
+  Formulas loads;
+  for (const Formula& part : parts_of(formulas)) {
+    if (part.is_load() && part->subject == value) loads.push_back(part);
+  }
+  return loads;
+}
+
+bool is_small_enough(const Formulas& formulas) {
+  const Formulas parts = parts_of(formulas);
+  std::set<ValueId> loaded;
+  for (const Formula& part : parts) {
+    if (part.is_load()) loaded.insert(part->subject);
+  }
+  return parts.size() <= kMostParts && loaded.size() <= kMostLoadedValues;
+}
+
+// Whether a convolution's epilogue, which knows no indices or sizes, can compute it.
+bool suits_epilogue(Formula formula) {
+  std::size_t views = 0;
+  const Formula bare = transform(formula, [&](Formula part) {
+    if (!is_view(part)) return part;
+    ++views;
+    return total(part->type);
+  });
+  const Formulas parts = parts_of({bare});
+  return formula->type == DType::F32 && views <= kMostLoadedValues &&
+         std::none_of(parts.begin(), parts.end(), [](Formula part) {
+           return part.is_load() || part.is(Operation::Index) || part.is(Operation::Size) ||
+                  (part->type != DType::F32 && part->type != DType::Bool) ||
+                  (part.is(Operation::Total) && part->type != DType::F32);
+         });
+}
+
+// A sum's last place is uncertain anyway, and a division takes ten times as long.
+Formula with_reciprocals(Formula formula) {
+  return transform(formula, [](Formula part) {
+    if (!part.is(Operation::Div) || !part->arguments[1].is(Operation::Constant)) return part;
+    const auto reciprocal = static_cast<float>(1 / part->arguments[1]->number);
+    return std::isnormal(reciprocal) ? part->arguments[0] * reciprocal : part;
+  });
+}
+
+class Fusion {
+ public:
+  explicit Fusion(Graph& graph) : graph_(graph) {
+    for (const Port& output : graph.outputs) ++readers_[output.value];
+    for (const Node& node : graph.nodes) count_reads(node, 1);
+  }
+
+  void run() {
+    for (Node& node : graph_.nodes) {
+      while (take_map(node) || take_sum(node)) {
+      }
+      producers_[node.output] = &node;
+    }
+  }
+
+ private:
+  void count_reads(const Node& node, int change) {
+    for (const ValueId input : inputs_of(node)) readers_[input] += change;
+  }
+
+  void replace(Node& node, Primitive primitive, const Node& taken) {
+    count_reads(node, -1);
+    node.primitive = std::move(primitive);
+    count_reads(node, 1);
+    if (readers_[taken.output] > 0) return;
+    count_reads(taken, -1);
+    std::vector<std::string> origins =
+        taken.as<Map>() != nullptr && node.as<Map>() == nullptr ? node.origins : taken.origins;
+    for (const std::vector<std::string>& list : {taken.origins, node.origins}) {
+      for (const std::string& origin : list) {
+        if (std::count(origins.begin(), origins.end(), origin) == 0) origins.push_back(origin);
+      }
+    }
+    node.origins = origins;
+  }
+
+  [[nodiscard]] bool computes_once(const Node& node, const Formulas& loads, ValueId value) {
+    if (readers_[value] != 1 || loads.size() != 1) return false;
+    double reads = static_cast<double>(graph_.typical_count(node.output));
+    if (const auto* reduce = node.as<Reduce>();
+        reduce != nullptr && !loads_of({reduce->term}, value).empty()) {
+      reads *= static_cast<double>(element_count(reduce->extents).at(graph_.typical));
+    }
+    return reads <= static_cast<double>(graph_.typical_count(value));
+  }
+
+  [[nodiscard]] std::optional<Primitive> with_inlined(const Node& node, ValueId value,
+                                                      Formula formula) {
+    const Formulas loads = loads_of(formulas_of(node), value);
+    const auto is_padded = [](Formula load) { return load.is(Operation::LoadOr); };
+    if (loads.empty() || std::any_of(loads.begin(), loads.end(), is_padded)) return std::nullopt;
+    const bool is_free = is_view(formula) || formula->arguments.empty();
+    if (!is_free && (node.as<Convolution>() != nullptr || !computes_once(node, loads, value)))
+      return std::nullopt;
+    const auto inline_into = [&](Formula& reader) {
+      reader = transform(reader, [&](Formula part) {
+        return part.is_load() && part->subject == value ? at(formula, part->arguments) : part;
+      });
+    };
+    Node fused = node;
+    if (auto* map = std::get_if<Map>(&fused.primitive)) {
+      inline_into(map->formula);
+    } else if (auto* reduce = std::get_if<Reduce>(&fused.primitive)) {
+      inline_into(reduce->term);
+      inline_into(reduce->finish);
+    } else {
+      Formula& finish = std::get<Convolution>(fused.primitive).finish;
+      inline_into(finish);
+      if (!suits_epilogue(finish)) return std::nullopt;
+    }
+    return is_small_enough(formulas_of(fused)) ? std::optional(fused.primitive) : std::nullopt;
+  }
+
+  bool take_map(Node& node) {
+    for (const ValueId value : inputs_of(node)) {
+      const Map* map = producers_.count(value) > 0 ? producers_[value]->as<Map>() : nullptr;
+      if (map == nullptr) continue;
+      std::optional<Primitive> fused = with_inlined(node, value, map->formula);
+      if (const auto* layer = node.as<Convolution>();
+          !fused && layer != nullptr && layer->input == value) {
+        Convolution joined = *layer;
+        if (join_input(graph_, *map, joined)) fused = joined;
+      }
+      if (!fused) continue;
+      replace(node, *fused, *producers_[value]);
+      return true;
+    }
+    return false;
+  }
+
+  // `axes` says where each axis of the sum's result is in the result of `node`.
+  [[nodiscard]] std::optional<Primitive> as_finish(const Node& node, const Node& sum, Formula load,
+                                                   const std::vector<int>& axes) {
+    Formulas position = load->arguments;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis] == kNoAxis) position[axis] = size(0);
+    }
+    const auto followed = [&](Formula finish) {
+      const Formula moved = at(finish, position);
+      return transform(node.as<Map>()->formula,
+                       [&](Formula part) { return part == load ? moved : part; });
+    };
+    if (const auto* reduce = sum.as<Reduce>()) {
+      for (const Formula& r :
+           indices(static_cast<int>(reduce->extents.size()), graph_.values[node.output].rank()))
+        position.push_back(r);
+      const Reduce fused{reduce->reducer, reduce->extents, at(reduce->term, position),
+                         followed(reduce->finish)};
+      return is_small_enough({fused.term, fused.finish}) ? std::optional<Primitive>(fused)
+                                                         : std::nullopt;
+    }
+    Convolution layer = *sum.as<Convolution>();
+    layer.finish = followed(layer.finish);
+    if (!suits_epilogue(layer.finish) || !is_small_enough({layer.finish})) return std::nullopt;
+    for (int& axis : layer.output_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
+    if (!fold_finish(graph_, layer)) layer.finish = with_reciprocals(layer.finish);
+    return layer;
+  }
+
+  bool take_sum(Node& node) {
+    const Map* map = node.as<Map>();
+    if (map == nullptr) return false;
+    // The latest sum first, since its result is the one that is still in the cache.
+    std::set<const Node*, std::greater<>> sums;
+    for (const ValueId value : inputs_of(node)) {
+      if (producers_.count(value) == 0 || readers_[value] != 1) continue;
+      const Node* producer = producers_[value];
+      if (producer->as<Convolution>() != nullptr || producer->as<Reduce>() != nullptr)
+        sums.insert(producer);
+    }
+    for (const Node* sum : sums) {
+      const Formulas loads = loads_of({map->formula}, sum->output);
+      const auto axes = as_permutation(graph_, loads[0], graph_.values[node.output].shape);
+      const auto fused =
+          loads.size() == 1 && axes ? as_finish(node, *sum, loads[0], *axes) : std::nullopt;
+      if (!fused) continue;
+      replace(node, *fused, *sum);
+      return true;
+    }
+    return false;
+  }
+
+  Graph& graph_;
+  std::map<ValueId, int> readers_;
+  std::map<ValueId, const Node*> producers_;
+};
+
+}  // namespace
+
+void fuse(Graph& graph) {
+  Fusion(graph).run();
+  drop_unused_nodes(graph);
+}
+
+}  // namespace convc::ir

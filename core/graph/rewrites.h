@@ -1,0 +1,29 @@
+// Rewrites that keep what a graph computes, up to rounding, and make it cheaper.
+#pragma once
+
+#include "core/graph/graph.h"
+
+namespace convc::ir {
+
+// The most tensors that one node's formulas read.
+constexpr std::size_t kMostLoadedValues = 8;
+
+// All of the following, in order.
+void simplify(Graph& graph);
+
+void drop_unused_nodes(Graph& graph);
+
+void merge_reshapes(Graph& graph);
+
+// Moves each Map into the formulas that read it, where that computes nothing twice. A Map of a
+// convolution or a reduction becomes its finish, or is folded into its weights. Transposes and
+// zero padding before a convolution join it.
+void fuse(Graph& graph);
+
+// Reduces an image's rows first, so that this can be done as they are produced.
+void split_image_reductions(Graph& graph);
+
+// Puts each node as soon as possible after the one that it reads, so that tensors die young.
+void order_depth_first(Graph& graph);
+
+}  // namespace convc::ir

@@ -1,0 +1,171 @@
+// Formulas as Halide expressions.
+#include <cmath>
+
+#include "generators/conv/elements.h"
+#include "generators/ops/functions.h"
+#include "generators/ops/stages.h"
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using Halide::Internal::Call;
+using ir::Operation;
+
+Halide::Type value_type(DType type) {
+  return type == DType::Bool ? Halide::Bool() : element_type(type);
+}
+
+Expr number(DType type, double value) {
+  if (type == DType::F32) return static_cast<float>(value);
+  const std::int64_t whole = value >= 0x1p63 ? INT64_MAX : static_cast<std::int64_t>(value);
+  return Halide::Internal::make_const(value_type(type), whole);
+}
+
+Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
+  namespace f = functions;
+  switch (operation) {
+    case Operation::Neg:
+      return f::negated(a);
+    case Operation::Abs:
+      return abs(a);
+    case Operation::Sqrt:
+      return sqrt(a);
+    case Operation::Exp:
+      return f::exp(a);
+    case Operation::Expm1:
+      return f::expm1(a);
+    case Operation::Log:
+      return f::log(a);
+    case Operation::Log1p:
+      return f::log1p(a);
+    case Operation::Erf:
+      return f::erf(a);
+    case Operation::Erfc:
+      return f::erfc(a);
+    case Operation::Sin:
+      return f::sin(a);
+    case Operation::Cos:
+      return f::cos(a);
+    case Operation::Tanh:
+      return f::tanh(a);
+    case Operation::Sigmoid:
+      return f::sigmoid(a);
+    case Operation::Floor:
+      return floor(a);
+    case Operation::Ceil:
+      return ceil(a);
+    case Operation::Round:
+      return round(a);
+    case Operation::Add:
+      return f::ieee(Call::strict_add, a, b);
+    case Operation::Sub:
+      return f::ieee(Call::strict_sub, a, b);
+    case Operation::Mul:
+      return f::ieee(Call::strict_mul, a, b);
+    case Operation::Div:
+      return f::ieee(Call::strict_div, a, b);
+    case Operation::Pow:
+      return f::pow(a, b);
+    case Operation::Min:
+      return f::minimum(a, b);
+    case Operation::Max:
+      return f::maximum(a, b);
+    case Operation::Less:
+      return f::ieee(Call::strict_lt, a, b);
+    case Operation::LessEqual:
+      return f::ieee(Call::strict_le, a, b);
+    default:
+      return f::ieee(Call::strict_eq, a, b);
+  }
+}
+
+Expr on_integers(Operation operation, const Expr& a, const Expr& b) {
+  switch (operation) {
+    case Operation::Neg:
+      return -a;
+    case Operation::Abs:
+      return cast(a.type(), abs(a));
+    case Operation::Not:
+      return !a;
+    case Operation::Add:
+      return a + b;
+    case Operation::Sub:
+      return a - b;
+    case Operation::Mul:
+      return a * b;
+    // Halide's quotient leaves a positive remainder.
+    case Operation::Div:
+      return a.type().is_uint() ? a / b : select(a < 0, -(-a / b), a / b);
+    case Operation::FloorDiv:
+      return a / b;
+    case Operation::Min:
+      return a.type().is_bool() ? a && b : min(a, b);
+    case Operation::Max:
+      return a.type().is_bool() ? a || b : max(a, b);
+    case Operation::Less:
+      return a < b;
+    case Operation::LessEqual:
+      return a <= b;
+    case Operation::And:
+      return a && b;
+    case Operation::Or:
+      return a || b;
+    default:
+      return a == b;
+  }
+}
+
+Expr converted(DType type, const Expr& value) {
+  if (type == DType::Bool) {
+    return value.type().is_float() ? !functions::ieee(Call::strict_eq, value, 0.0F) : value != 0;
+  }
+  // Floats go through 32 bits, so that narrow types wrap as in C.
+  if (value.type().is_float() && size_of(type) == 1)
+    return cast(element_type(type), cast<int>(value));
+  return cast(element_type(type), value);
+}
+
+Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves) {
+  switch (part->operation) {
+    case Operation::Constant:
+      return number(part->type, part->number);
+    case Operation::Size:
+      return leaves.parameters.at(part->size.as_symbol().value());
+    case Operation::Index:
+      return leaves.indices.at(part->subject);
+    case Operation::Total:
+      return leaves.total;
+    case Operation::Load:
+    case Operation::LoadOr:
+      return leaves.load(part, x);
+    case Operation::Cast:
+      return converted(part->type, x[0]);
+    case Operation::Select:
+      return select(x[0], x[1], x[2]);
+    default:
+      return (x[0].type().is_float() ? on_floats : on_integers)(part->operation, x.front(),
+                                                                x.back());
+  }
+}
+
+}  // namespace
+
+Halide::Type element_type(DType type) {
+  return type == DType::Bool ? Halide::UInt(8) : stored_type(type);
+}
+
+Expr to_halide(ir::Formula formula, const Leaves& leaves) {
+  std::map<ir::Formula, Expr> translated;
+  for (const ir::Formula& part : ir::parts_of({formula})) {
+    std::vector<Expr> arguments;
+    for (const ir::Formula& argument : part->arguments)
+      arguments.push_back(translated.at(argument));
+    translated[part] = translate(part, arguments, leaves);
+  }
+  // Shared parts get names, or Halide would walk each once for every use.
+  return Halide::Internal::common_subexpression_elimination(translated.at(formula));
+}
+
+}  // namespace convc

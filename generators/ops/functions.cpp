@@ -1,0 +1,214 @@
+// The polynomials are minimax fits of the relative error, except where they are called a series.
+#include "generators/ops/functions.h"
+
+#include <cmath>
+
+namespace convc::functions {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using Halide::reinterpret;
+using Halide::Internal::Call;
+
+constexpr double kLn2 = 0.693147180559945309;
+// Adding this rounds a small float to a whole number, and leaves that in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+Expr like(const Expr& x, double value) {
+  return Halide::Internal::make_const(x.type(), value);
+}
+Expr plus(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_add, a, b);
+}
+Expr minus(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_sub, a, b);
+}
+Expr times(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_mul, a, b);
+}
+Expr over(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_div, a, b);
+}
+Expr below(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_lt, a, b);
+}
+Expr same(const Expr& a, const Expr& b) {
+  return ieee(Call::strict_eq, a, b);
+}
+Expr clamped(const Expr& x, double low, double high) {
+  return minimum(maximum(x, like(x, low)), like(x, high));
+}
+Expr magnitude(const Expr& x) {
+  return reinterpret<float>(reinterpret<std::uint32_t>(x) & 0x7fffffff);
+}
+Expr with_sign_of(const Expr& positive, const Expr& x) {
+  return reinterpret<float>(reinterpret<std::uint32_t>(positive) |
+                            (reinterpret<std::uint32_t>(x) & Expr(0x80000000U)));
+}
+
+// From the highest power down.
+Expr polynomial(const Expr& x, std::initializer_list<double> coefficients, double factor = 1) {
+  Expr sum;
+  for (const double coefficient : coefficients) {
+    sum = sum.defined() ? sum * x + like(x, coefficient * factor) : like(x, coefficient * factor);
+  }
+  return sum;
+}
+
+// 2^f, for f from -1/2 to 1/2.
+Expr small_power(const Expr& f, double factor = 1) {
+  return polynomial(
+      f, {0.0013276472, 0.00967554174, 0.0555071328, 0.240221197, 0.693146967, 1.00000007}, factor);
+}
+
+// 2^(n - 127) for the n in the low bits, which gives 0 at 0 and infinity at 255.
+Expr exponent_from(const Expr& rounded) {
+  return reinterpret<float>(reinterpret<std::uint32_t>(rounded) << 23);
+}
+
+// For a positive, finite x, in the given type.
+Expr plain_log(const Expr& x, Halide::Type type) {
+  const Expr is_tiny = below(x, 0x1p-126F);
+  const Expr bits = reinterpret<int>(select(is_tiny, times(x, 0x1p23F), x));
+  // x is m * 2^exponent, with m between the square roots of 1/2 and 2.
+  const Expr exponent = (bits - 0x3f3504f3) >> 23;
+  const Expr m = cast(type, reinterpret<float>(bits - (exponent << 23)));
+  const Expr s = over(minus(m, like(m, 1)), plus(m, like(m, 1)));
+  const Expr series = type.bits() == 32
+                          ? polynomial(s * s, {1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1}, 2)
+                          : polynomial(s * s, {1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1}, 2);
+  return cast(type, exponent - select(is_tiny, 23, 0)) * like(m, kLn2) + s * series;
+}
+
+Expr any_log(const Expr& x, Halide::Type type) {
+  const Expr finite = plain_log(x, type);
+  return select(below(0.0F, x) && below(x, HUGE_VALF), finite, same(x, 0.0F),
+                like(finite, -HUGE_VAL), below(0.0F, x), like(finite, HUGE_VAL), like(finite, NAN));
+}
+
+Expr positive_erfc(const Expr& a) {
+  const Expr near = minimum(a, 10.0F);
+  const Expr t = over(1.0F, near * 0.5F + 1.0F);
+  return times(functions::exp(times(negated(near), near)),
+               t * polynomial(t, {-0.058847006, 0.2834872, -0.484936096, 0.27546218, -0.0248190861,
+                                  0.201916528, 0.243300231, 0.282348014, 0.282087994}));
+}
+
+// sin(x + turns * pi), reduced in double precision.
+Expr shifted_sine(const Expr& x, double turns) {
+  const Expr wide = plus(times(cast<double>(x), Expr(1 / M_PI)), Expr(turns));
+  const Expr rounded = plus(wide, Expr(0x1.8p52));
+  const Expr r =
+      clamped(cast<float>(times(minus(wide, minus(rounded, Expr(0x1.8p52))), Expr(M_PI))),
+              -M_PI / 2, M_PI / 2);
+  const Expr series = r * polynomial(r * r, {1.0 / 6227020800, -1.0 / 39916800, 1.0 / 362880,
+                                             -1.0 / 5040, 1.0 / 120, -1.0 / 6, 1});
+  const Expr is_odd = cast<std::uint32_t>(reinterpret<std::uint64_t>(rounded)) << 31;
+  return reinterpret<float>(reinterpret<std::uint32_t>(series) ^ is_odd);
+}
+
+}  // namespace
+
+Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
+  const bool compares =
+      operation == Call::strict_lt || operation == Call::strict_le || operation == Call::strict_eq;
+  return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, b}, Call::PureIntrinsic);
+}
+
+// Halide's strict minimum and maximum return their second side unless the first is beyond it.
+Expr minimum(const Expr& a, const Expr& b) {
+  const Expr least = ieee(Call::strict_min, b, a);
+  return Halide::Internal::is_const(b) ? least : select(same(b, b), least, b);
+}
+
+Expr maximum(const Expr& a, const Expr& b) {
+  const Expr most = ieee(Call::strict_max, b, a);
+  return Halide::Internal::is_const(b) ? most : select(same(b, b), most, b);
+}
+
+Expr negated(const Expr& x) {
+  return reinterpret<float>(reinterpret<std::uint32_t>(x) ^ Expr(0x80000000U));
+}
+
+Expr exp(const Expr& x) {
+  // The first part of ln 2 has few enough bits that its product with n is exact.
+  constexpr float kHigh = 0.693359375F;
+  const Expr near = clamped(x, -87.3, 89);
+  const Expr rounded = plus(times(near, static_cast<float>(1 / kLn2)), kRounder + 126);
+  const Expr n = minus(rounded, kRounder + 126);
+  const Expr rest = minus(near, n * kHigh) - n * static_cast<float>(kLn2 - kHigh);
+  return times(
+      polynomial(rest, {0.00829764964, 0.0419154214, 0.16667575, 0.499988945, 0.999999692, 1}, 2),
+      exponent_from(rounded));
+}
+
+Expr expm1(const Expr& x) {
+  const Expr series =
+      x * polynomial(x, {1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1});
+  return select(below(magnitude(x), 0.4F), series, minus(functions::exp(x), 1.0F));
+}
+
+Expr log(const Expr& x) {
+  return any_log(x, Halide::Float(32));
+}
+
+// The second factor makes up for the rounding of 1 + x.
+Expr log1p(const Expr& x) {
+  const Expr sum = plus(x, 1.0F);
+  return select(same(sum, 1.0F) || same(x, HUGE_VALF), x,
+                times(functions::log(sum), over(x, minus(sum, 1.0F))));
+}
+
+Expr pow(const Expr& x, const Expr& y) {
+  const Expr bits = clamped(
+      times(any_log(magnitude(x), Halide::Float(64)), times(cast<double>(y), Expr(1 / kLn2))), -126,
+      128.4);
+  const Expr rounded = plus(cast<float>(bits), kRounder + 126);
+  const Expr rest = cast<float>(minus(bits, cast<double>(minus(rounded, kRounder + 126))));
+  const Expr power = select(same(magnitude(x), 1.0F) && same(y, y), 1.0F,
+                            times(small_power(rest, 2), exponent_from(rounded)));
+  const Expr is_whole = same(floor(y), y);
+  const Expr is_odd = is_whole && !same(floor(times(y, 0.5F)), times(y, 0.5F));
+  return select(same(y, 0.0F) || same(x, 1.0F), 1.0F, is_odd, with_sign_of(power, x),
+                below(x, 0.0F) && below(-HUGE_VALF, x) && !is_whole, NAN, power);
+}
+
+Expr sigmoid(const Expr& x) {
+  const Expr bits = clamped(times(x, static_cast<float>(-1 / kLn2)), -126, 128);
+  const Expr rounded = plus(bits, kRounder + 127);
+  return over(
+      1.0F,
+      small_power(minus(bits, minus(rounded, kRounder + 127))) * exponent_from(rounded) + 1.0F);
+}
+
+Expr tanh(const Expr& x) {
+  const Expr a = magnitude(x);
+  const Expr series =
+      a * polynomial(a * a, {-1382.0 / 155925, 62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+  // Near zero, the second form would cancel.
+  return with_sign_of(
+      select(below(a, 0.4F), series, minus(1.0F, times(sigmoid(times(a, -2.0F)), 2.0F))), x);
+}
+
+Expr erf(const Expr& x) {
+  const Expr a = magnitude(x);
+  const Expr near = a * polynomial(a * a, {-0.000563142226, 0.00491755165, -0.0267113117,
+                                           0.112801801, -0.376123262, 1.12837912});
+  return with_sign_of(select(below(a, 1.0F), near, minus(1.0F, positive_erfc(a))), x);
+}
+
+Expr erfc(const Expr& x) {
+  const Expr tail = positive_erfc(magnitude(x));
+  return select(below(x, 0.0F), minus(2.0F, tail), tail);
+}
+
+Expr sin(const Expr& x) {
+  return shifted_sine(x, 0);
+}
+
+Expr cos(const Expr& x) {
+  return shifted_sine(x, 0.5);
+}
+
+}  // namespace convc::functions

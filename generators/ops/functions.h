@@ -1,0 +1,31 @@
+// Elementary functions of F32 that vectorise. Each is within 2e-6 of the exact value, relative to
+// the larger of that and 0.01, and treats infinity and NaN as C's does. Halide's own are scalar
+// calls, or lose both.
+#pragma once
+
+#include <Halide.h>
+
+namespace convc::functions {
+
+// Halide's other arithmetic may be regrouped, and assumes that no value is infinite or NaN.
+Halide::Expr ieee(Halide::Internal::Call::IntrinsicOp operation, const Halide::Expr& a,
+                  const Halide::Expr& b);
+// NaN if either side is.
+Halide::Expr minimum(const Halide::Expr& a, const Halide::Expr& b);
+Halide::Expr maximum(const Halide::Expr& a, const Halide::Expr& b);
+Halide::Expr negated(const Halide::Expr& x);
+
+Halide::Expr exp(const Halide::Expr& x);
+Halide::Expr expm1(const Halide::Expr& x);
+Halide::Expr log(const Halide::Expr& x);
+Halide::Expr log1p(const Halide::Expr& x);
+Halide::Expr pow(const Halide::Expr& x, const Halide::Expr& y);
+Halide::Expr sigmoid(const Halide::Expr& x);
+Halide::Expr tanh(const Halide::Expr& x);
+Halide::Expr erf(const Halide::Expr& x);
+Halide::Expr erfc(const Halide::Expr& x);
+// Accurate up to 1e8; beyond that they only stay within -1 and 1.
+Halide::Expr sin(const Halide::Expr& x);
+Halide::Expr cos(const Halide::Expr& x);
+
+}  // namespace convc::functions

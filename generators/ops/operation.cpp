@@ -1,0 +1,224 @@
+#include <cmath>
+
+#include "generators/ops/functions.h"
+#include "generators/ops/stages.h"
+
+namespace convc {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using Halide::Func;
+using Halide::Internal::Call;
+using ir::Reducer;
+
+// A longer sum of F32 loses more than 1e-5 of its terms where they all round the same way.
+constexpr std::int64_t kLongestSingleSum = 512;
+
+Expr identity(Reducer reducer, Halide::Type type) {
+  if (reducer == Reducer::Sum || reducer == Reducer::Product) {
+    return Halide::Internal::make_const(type, reducer == Reducer::Sum ? 0 : 1);
+  }
+  const bool least =
+      reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
+  if (type.is_float()) return least ? HUGE_VALF : -HUGE_VALF;
+  return least ? type.max() : type.min();
+}
+
+Expr combine(Reducer reducer, const Expr& held, const Expr& term) {
+  if (reducer == Reducer::Sum) return held + term;
+  if (reducer == Reducer::Product) return held * term;
+  if (held.type().is_float())
+    return (reducer == Reducer::Min ? functions::minimum : functions::maximum)(held, term);
+  return reducer == Reducer::Min ? min(held, term) : max(held, term);
+}
+
+Expr replaces(Reducer reducer, Expr held, Expr term) {
+  if (reducer == Reducer::FirstMin || reducer == Reducer::LastMin) std::swap(held, term);
+  const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
+  if (held.type().is_float())
+    return functions::ieee(last ? Call::strict_le : Call::strict_lt, held, term);
+  return last ? held <= term : held < term;
+}
+
+class Definition {
+ public:
+  Definition(const OpProblem& problem, const std::vector<Func>& inputs,
+             const std::vector<Expr>& parameters)
+      : problem_(problem), inputs_(inputs), parameters_(parameters) {
+    for (int axis = 0; axis < problem.rank(); ++axis)
+      stages.axes.emplace_back("axis" + std::to_string(axis));
+    position_.assign(stages.axes.begin(), stages.axes.end());
+  }
+
+  void define(const OpFormat& format) {
+    Expr total;
+    if (problem_.reducer) {
+      stages.total = Func("total");
+      total = finds_index(*problem_.reducer) ? find_index() : reduce(format);
+    }
+    stages.output = Func("output");
+    stages.output(stages.axes) =
+        cast(element_type(problem_.output.type), value(problem_.finish, {}, total));
+  }
+
+  OpStages stages;
+
+ private:
+  [[nodiscard]] Expr value(ir::Formula formula, const std::vector<Expr>& reduced = {},
+                           const Expr& total = {}) const {
+    std::vector<Expr> indices = position_;
+    indices.insert(indices.end(), reduced.begin(), reduced.end());
+    return to_halide(
+        formula, {indices, parameters_, total,
+                  [this](ir::Formula part, const std::vector<Expr>& x) { return load(part, x); }});
+  }
+
+  [[nodiscard]] Expr load(ir::Formula part, std::vector<Expr> position) const {
+    Expr inside = Halide::Internal::const_true();
+    const Expr outside = part.is(ir::Operation::LoadOr) ? position.back() : Expr();
+    if (outside.defined()) position.pop_back();
+    for (std::size_t axis = 0; axis < position.size(); ++axis) {
+      Expr& index = position[axis];
+      if (outside.defined() && !is_always_inside(part, axis)) {
+        const Expr end = value(ir::size(problem_.bounds[part->subject][axis]));
+        inside = inside && index >= 0 && index < end;
+        index = clamp(index, 0, end - 1);
+      } else if (!ir::as_affine(part->arguments[axis])) {
+        index = unsafe_promise_clamped(index, 0, INT32_MAX - 1);
+      }
+    }
+    Expr element = inputs_[part->subject](position);
+    if (part->type == DType::Bool) element = element != 0;
+    return outside.defined() ? select(inside, element, outside) : element;
+  }
+
+  // An axis that is only passed through has no edge, and so keeps its plain vector loads.
+  [[nodiscard]] bool is_always_inside(ir::Formula part, std::size_t axis) const {
+    return problem_.bounds[part->subject][axis] == 0;
+  }
+
+  [[nodiscard]] Expr extent(std::size_t axis) const {
+    return value(ir::size(problem_.extents[axis]));
+  }
+
+  // The last axis is innermost. `reduced` gets the variables in the reduction's own order.
+  Halide::RDom domain(const std::function<Expr(std::size_t)>& extent_of, const std::string& name,
+                      std::vector<Expr>& reduced) const {
+    Halide::Region region;
+    for (std::size_t axis = problem_.extents.size(); axis-- > 0;)
+      region.emplace_back(0, extent_of(axis));
+    Halide::RDom r(region, name);
+    for (int i = r.dimensions(); i-- > 0;) reduced.emplace_back(r[i]);
+    return r;
+  }
+
+  Expr find_index() {
+    const Halide::RDom r(0, extent(0), "r");
+    const Expr term = stored(value(problem_.term, {r.x}));
+    Func& best = stages.total;
+    best(stages.axes) = {identity(*problem_.reducer, term.type()), 0};
+    const Expr better = replaces(*problem_.reducer, best(stages.axes)[0], term);
+    best(stages.axes) = {select(better, term, best(stages.axes)[0]),
+                         select(better, r.x, best(stages.axes)[1])};
+    stages.reduced = {r.x};
+    return best(stages.axes)[1];
+  }
+
+  static Expr stored(const Expr& term) {
+    return term.type().is_bool() ? cast<std::uint8_t>(term) : term;
+  }
+
+  // Matrix products keep the bound of a convolution, and its speed.
+  [[nodiscard]] Halide::Type sum_type(const OpFormat& format) const {
+    const auto count = ir::element_count(problem_.extents).constant();
+    const bool is_long = !count || *count > kLongestSingleSum * format.parts;
+    const bool is_wide = is_long && problem_.reducer == Reducer::Sum &&
+                         problem_.term->type == DType::F32 && !is_matrix_product(problem_);
+    return is_wide ? Halide::Float(64) : element_type(problem_.term->type);
+  }
+
+  // A product that is added at once becomes one fused instruction.
+  [[nodiscard]] Expr term_at(const std::vector<Expr>& reduced, Halide::Type type) const {
+    const ir::Formula term = problem_.term;
+    if (problem_.reducer != Reducer::Sum || !term.is(ir::Operation::Mul))
+      return cast(type, value(term, reduced));
+    return cast(type, value(term->arguments[0], reduced) * value(term->arguments[1], reduced));
+  }
+
+  Expr reduce(const OpFormat& format) {
+    const Reducer reducer = *problem_.reducer;
+    const Halide::Type type = sum_type(format);
+    const auto parted = static_cast<std::size_t>(format.parted_axis);
+    std::vector<Expr> reduced;
+    const Halide::RDom r = domain(
+        [&](std::size_t axis) {
+          return axis == parted ? extent(axis) / format.parts : extent(axis);
+        },
+        "r", reduced);
+    for (int i = r.dimensions(); i-- > 0;) stages.reduced.push_back(r[i]);
+    Func& total = stages.total;
+    total(stages.axes) = identity(reducer, type);
+    if (format.parts == 1) {
+      total(stages.axes) = combine(reducer, total(stages.axes), term_at(reduced, type));
+    } else {
+      std::vector<Halide::Var> place = stages.axes;
+      place.insert(place.begin(), stages.part);
+      Func& partial = stages.partial = Func("partial");
+      partial(place) = identity(reducer, type);
+      reduced[parted] = reduced[parted] * format.parts + stages.part;
+      partial(place) = combine(reducer, partial(place), term_at(reduced, type));
+
+      const Expr end = extent(parted);
+      std::vector<Expr> rest;
+      const Halide::RDom last = domain(
+          [&](std::size_t axis) {
+            return axis == parted ? min(end % format.parts, 1) : extent(axis);
+          },
+          "last", rest);
+      const Expr index = (end / format.parts + rest[parted]) * format.parts + stages.part;
+      rest[parted] = min(index, end - 1);
+      partial(place) = combine(reducer, partial(place),
+                               select(index < end, term_at(rest, type), identity(reducer, type)));
+
+      const Halide::RDom parts(0, format.parts, "parts");
+      std::vector<Expr> each = position_;
+      each.insert(each.begin(), parts.x);
+      total(stages.axes) = combine(reducer, total(stages.axes), partial(each));
+      stages.parts = parts.x;
+    }
+    const Expr result = total(stages.axes);
+    return problem_.term->type == DType::Bool ? result != 0
+                                              : cast(element_type(problem_.term->type), result);
+  }
+
+  const OpProblem& problem_;
+  const std::vector<Func>& inputs_;
+  const std::vector<Expr>& parameters_;
+  std::vector<Expr> position_;
+};
+
+}  // namespace
+
+bool is_matrix_product(const OpProblem& problem) {
+  if (problem.reducer != Reducer::Sum || !problem.term.is(ir::Operation::Mul) ||
+      problem.extents.size() != 1)
+    return false;
+  const auto indices_in = [](ir::Formula factor) {
+    std::set<int> axes;
+    for (const ir::Formula& part : ir::parts_of({factor})) {
+      if (part.is(ir::Operation::Index)) axes.insert(part->subject);
+    }
+    return axes;
+  };
+  return indices_in(problem.term->arguments[0]) != indices_in(problem.term->arguments[1]);
+}
+
+OpStages define_operation(const OpProblem& problem, const OpFormat& format,
+                          const std::vector<Func>& inputs, const std::vector<Expr>& parameters) {
+  Definition definition(problem, inputs, parameters);
+  definition.define(format);
+  return definition.stages;
+}
+
+}  // namespace convc

@@ -1,0 +1,49 @@
+// An OpProblem is one Map or Reduce with the layout of its tensors: all that its kernel depends on.
+// This header leaves out Halide; see stages.h.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/graph/graph.h"
+
+namespace convc {
+
+// A size or stride, which the kernel is built for or else reads from its buffer.
+struct Measure {
+  std::int64_t typical = 1;
+  bool is_fixed = true;
+};
+
+struct TensorLayout {
+  DType type = DType::F32;
+  std::vector<Measure> sizes, strides;
+  std::vector<bool>
+      is_banded;  // the buffer covers only a part of this axis, which need not begin at 0
+};
+
+// Loads name `inputs` by position, and each symbol is one of the kernel's integer parameters.
+struct OpProblem {
+  std::optional<ir::Reducer> reducer;
+  ir::Shape extents;  // of the reduction
+  ir::Formula term;
+  ir::Formula finish;  // a Map's whole formula
+  std::vector<TensorLayout> inputs;
+  // For each input that LoadOr reads, its whole size along each axis; 0 where no index leaves it.
+  std::vector<ir::Shape> bounds;
+  TensorLayout output;
+  ir::Symbols typical;  // of each parameter
+
+  [[nodiscard]] int rank() const { return static_cast<int>(output.sizes.size()); }
+};
+
+// A sum of products whose factors each serve several outputs.
+bool is_matrix_product(const OpProblem& problem);
+
+// How a reduction is rounded: one of its axes may be summed in several interleaved parts.
+struct OpFormat {
+  int parted_axis = 0;
+  int parts = 1;
+};
+
+}  // namespace convc

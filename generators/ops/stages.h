@@ -1,0 +1,47 @@
+// The two algorithms behind every operator that is not a convolution:
+//
+//   Map      output(i) = finish(i)
+//   Reduce   partial(p, i) = the terms at r = k * parts + p, reduced over k
+//            total(i) = partial(p, i), reduced over p
+//            output(i) = finish(i, total(i))
+//
+// With one part, `total` reduces the terms directly.
+#pragma once
+
+#include <Halide.h>
+
+#include <functional>
+
+#include "generators/ops/operation.h"
+
+namespace convc {
+
+Halide::Type element_type(DType type);
+
+// What the leaves of a formula stand for.
+struct Leaves {
+  std::vector<Halide::Expr> indices;
+  std::vector<Halide::Expr> parameters;
+  Halide::Expr total;
+  // Gets the load, and its arguments as expressions.
+  std::function<Halide::Expr(ir::Formula, const std::vector<Halide::Expr>&)> load;
+};
+
+Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves);
+
+struct OpStages {
+  std::vector<Halide::Var> axes;  // of the output, in the model's order
+  Halide::Func output;
+  // Undefined for a Map. Each has one update, over `reduced` or over the parts; `partial` has a
+  // second for the last, short run of terms.
+  Halide::Func total, partial;
+  Halide::Var part{"part"};
+  std::vector<Halide::RVar> reduced;  // by the reduction's axes
+  Halide::RVar parts;
+};
+
+OpStages define_operation(const OpProblem& problem, const OpFormat& format,
+                          const std::vector<Halide::Func>& inputs,
+                          const std::vector<Halide::Expr>& parameters);
+
+}  // namespace convc

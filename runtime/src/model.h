@@ -1,0 +1,206 @@
+/* How a whole model describes itself to the runtime. Apps never see this.
+ *
+ * Every size, stride and offset is a slot. Slot -1 is the first of `constants`, -2 the second and
+ * so on. Slots from 0 up are worked out for each run, by `formulas`, from the inputs' sizes. */
+#ifndef CONVC_RT_MODEL_H
+#define CONVC_RT_MODEL_H
+
+#include "convc/model.h"
+#include "layer.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  CONVC_RT_LONGEST_GROUP = 48,
+  CONVC_RT_MOST_ACCESSES = 12,
+  CONVC_RT_MOST_PARAMETERS = 192,
+  CONVC_RT_WEIGHTS_VERSION = 1
+};
+
+typedef int32_t convc_rt_slot;
+
+/* CONVC_RT_SIZE_OF is axis b of input a. The others work on the slots a and b. */
+enum { CONVC_RT_SIZE_OF, CONVC_RT_SUM, CONVC_RT_PRODUCT, CONVC_RT_QUOTIENT, CONVC_RT_MINIMUM };
+typedef struct convc_rt_formula {
+  int32_t operation, a, b;
+} convc_rt_formula;
+
+enum { CONVC_RT_EQUAL, CONVC_RT_AT_LEAST, CONVC_RT_AT_MOST };
+typedef struct convc_rt_requirement {
+  convc_rt_slot actual, wanted;
+  int kind;
+  const char* subject;
+} convc_rt_requirement;
+
+enum {
+  CONVC_RT_IN_INPUT,
+  CONVC_RT_IN_OUTPUT,
+  CONVC_RT_IN_CONSTANTS,
+  CONVC_RT_IN_ARENA,
+  CONVC_RT_IN_BAND
+};
+
+/* A tensor as one step sees it. */
+typedef struct convc_rt_access {
+  int kind;
+  /* The number of the input or output; a slot with the bytes into the constants or the arena; or
+   * the number of a band buffer within its group. */
+  int32_t where;
+  convc_dtype dtype;
+  int rank;
+  convc_rt_slot offset, sizes[CONVC_MAX_RANK], strides[CONVC_MAX_RANK];
+  int dimension_count;
+  int8_t dimensions[CONVC_MAX_RANK]; /* the axis of each of the kernel's dimensions, or -1 */
+  int8_t row_axis, item_axis;        /* -1 where the step needs it whole */
+  /* Rows a to b of the result need (a * scale + low) / divisor to (b * scale + high) / divisor. */
+  int32_t scale, divisor, low, high;
+} convc_rt_access;
+
+typedef int (*convc_rt_entry)(void** arguments);
+
+/* A convolution's weights. */
+typedef struct convc_rt_packing {
+  convc_rt_entry pack;
+  int64_t weights, bias; /* bytes into the weights file, or -1 */
+  int32_t extents[CONVC_RT_MAX_DIMENSIONS], strides[CONVC_RT_MAX_DIMENSIONS];
+  convc_rt_section packed_weights, packed_terms; /* in the prepared memory, or else in the arena */
+  /* Where weights come at run time: the access to them, and the slot of their place in the arena.
+   */
+  int raw_access;
+  convc_rt_slot arena_offset;
+} convc_rt_packing;
+
+/* A kernel takes the user context, the thread count, the band's first row and its count of rows,
+ * the first row of the first tensor, the parameters, and then buffers: the reads, a convolution's
+ * weights and terms, and the result. A convolution's buffers all begin at 0. */
+typedef struct convc_rt_step {
+  convc_rt_entry run;
+  int first_access, read_count; /* the write follows the reads */
+  int first_parameter, parameter_count;
+  int packing; /* -1 unless it is a convolution */
+  int merges_pixels;
+  int row_multiple;
+  size_t shared_scratch, task_scratch;
+} convc_rt_step;
+
+typedef struct convc_rt_group {
+  int first, end;
+  int first_exit; /* steps from here on compute exactly the band's rows */
+  int band_buffers;
+  convc_rt_slot band_rows;
+  int row_multiple;
+} convc_rt_group;
+
+/* The model's code for one set of instructions. */
+typedef struct convc_rt_variant {
+  const char* schedule;
+  uint32_t cpu_features;
+  const convc_rt_access* accesses;
+  const convc_rt_step* steps;
+  const convc_rt_group* groups;
+  const convc_rt_packing* packings;
+  int packing_count;
+  uint64_t packed_size;   /* the other constants, then each convolution's terms and weights */
+  uint64_t packed_offset; /* where a weights file that was packed at build time has all that */
+} convc_rt_variant;
+
+/* A weights file, or the weights in the archive, begin with this, padded to CONVC_RT_ALIGNMENT. */
+typedef struct convc_rt_weights_header {
+  char magic[8];
+  uint64_t version;
+  uint64_t checksum; /* of all that follows the header */
+  uint64_t size;
+} convc_rt_weights_header;
+
+typedef struct convc_rt_model {
+  const convc_model* described;
+  uint64_t identity;
+  const void* embedded; /* NULL with --no-embed */
+  convc_rt_weights_header header;
+  int is_packed;
+  uint64_t constants_size; /* of the tensors that are not weights; they follow the header */
+  const int64_t* constants;
+  const convc_rt_formula* formulas;
+  int formula_count;
+  const convc_rt_requirement* requirements;
+  int requirement_count;
+  const convc_rt_slot* output_sizes; /* of each output in turn */
+  const convc_rt_slot* parameters;
+  convc_rt_slot arena_size;
+  int group_count;
+  const convc_rt_variant* variants;
+  int variant_count;
+} convc_rt_model;
+
+/* One run in progress. */
+typedef struct convc_rt_pass {
+  const convc_rt_model* model;
+  const convc_rt_variant* variant;
+  const int64_t* computed; /* the slots from 0 up */
+  int threads;
+  const uint8_t* packed;
+  uint8_t* arena;
+  const convc_array* inputs;
+  const convc_array* outputs;
+  const convc_observer* observer;
+} convc_rt_pass;
+
+/* What a step computes in one call, and where its thread has the group's band buffers. */
+typedef struct convc_rt_band {
+  int64_t item, first, end;
+  uint8_t* const* buffers;
+  const int64_t* first_rows; /* that each of them holds */
+} convc_rt_band;
+
+static inline int64_t convc_rt_value(const convc_rt_pass* pass, convc_rt_slot slot) {
+  return slot < 0 ? pass->model->constants[-1 - slot] : pass->computed[slot];
+}
+
+static inline int64_t convc_rt_divide_down(int64_t value, int64_t divisor) {
+  if (divisor == 0 || divisor == 1) return value * divisor;
+  return value / divisor - (value % divisor != 0 && (value < 0) != (divisor < 0));
+}
+
+/* The API of one model. `computed` has room for the slots. */
+int convc_rt_variant_index(const convc_rt_model* model);
+size_t convc_rt_prepared_size(const convc_rt_model* model);
+convc_status convc_rt_prepare_model(const convc_rt_model* model, const void* weights,
+                                    size_t weights_size, void* memory, size_t size);
+convc_status convc_rt_output_shapes(const convc_rt_model* model, int64_t* computed,
+                                    const convc_dims* inputs, convc_dims* outputs);
+size_t convc_rt_model_workspace_size(const convc_rt_model* model, int64_t* computed,
+                                     const convc_dims* inputs, int threads);
+convc_status convc_rt_run_model(const convc_rt_model* model, int64_t* computed,
+                                const convc_context* context, const void* prepared,
+                                const convc_array* inputs, convc_array* outputs,
+                                const convc_observer* observer);
+
+/* Shared between the runtime's files, and with the compiler. */
+uint64_t convc_rt_checksum(const void* bytes, size_t size);
+convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
+convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
+                                    const uint8_t** packed);
+void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights, const void* bias,
+                           void* packed);
+/* `inputs` is NULL for the typical sizes, and its entries are `pitch` bytes apart. */
+convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
+                                    const convc_dims* inputs, size_t pitch);
+convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
+/* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one. */
+void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access, int64_t* first,
+                          int64_t* end);
+/* `band` is NULL for the whole step. */
+void convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* worker,
+                       const convc_rt_band* band);
+/* The memory that each thread needs for a banded group. */
+size_t convc_rt_strip_bytes(const convc_rt_pass* pass, const convc_rt_group* group);
+void convc_rt_run_bands(const convc_rt_pass* pass, const convc_rt_group* group,
+                        convc_rt_worker* worker);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

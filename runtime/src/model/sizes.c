@@ -1,0 +1,173 @@
+/* Works out a run's sizes from its inputs', and checks the caller's arrays against them. */
+#include <stdio.h>
+#include <string.h>
+
+#include "../model.h"
+
+typedef struct dims_text {
+  char text[24 * CONVC_MAX_RANK];
+} dims_text;
+
+static dims_text text_of(const convc_dims* dims, int shows_open) {
+  dims_text result = {"["};
+  size_t length = 1;
+  for (int axis = 0; axis < dims->rank && axis < CONVC_MAX_RANK; ++axis) {
+    const char* format = shows_open && dims->sizes[axis] < 0 ? "%s?" : "%s%lld";
+    length += (size_t)snprintf(result.text + length, sizeof result.text - length, format,
+                               axis ? ", " : "", (long long)dims->sizes[axis]);
+  }
+  snprintf(result.text + length, sizeof result.text - length, "]");
+  return result;
+}
+
+static convc_status wrong_shape(const convc_rt_model* model, const char* role,
+                                const convc_port* port, const convc_dims* given,
+                                const convc_dims* wanted) {
+  return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
+                          "%s \"%.1024s\" has shape %s, but the model %s %s", role, port->name,
+                          text_of(given, 0).text, role[0] == 'i' ? "takes" : "gives",
+                          text_of(wanted, 1).text);
+}
+
+static int fits(const convc_dims* given, const convc_dims* wanted) {
+  double count = 1;
+  if (given->rank != wanted->rank) return 0;
+  for (int axis = 0; axis < given->rank; ++axis) {
+    const int64_t size = given->sizes[axis];
+    if (wanted->sizes[axis] < 0 ? size < 1 : size != wanted->sizes[axis]) return 0;
+    count *= (double)size;
+  }
+  return count <= INT32_MAX ? 1 : -1;
+}
+
+/* Sizes saturate here, far above any that a requirement lets through. */
+static int64_t bounded(double estimate, uint64_t exact) {
+  const int64_t limit = INT64_C(1) << 62;
+  return estimate > (double)limit ? limit : estimate < (double)-limit ? -limit : (int64_t)exact;
+}
+
+static int64_t calculate(int operation, int64_t a, int64_t b) {
+  if (operation == CONVC_RT_SUM) return bounded((double)a + (double)b, (uint64_t)a + (uint64_t)b);
+  if (operation == CONVC_RT_PRODUCT)
+    return bounded((double)a * (double)b, (uint64_t)a * (uint64_t)b);
+  if (operation == CONVC_RT_QUOTIENT) return convc_rt_divide_down(a, b);
+  return a < b ? a : b;
+}
+
+static const convc_dims* dims_of(const convc_rt_model* model, const convc_dims* inputs,
+                                 size_t pitch, int index) {
+  if (!inputs) return &model->described->inputs[index].typical;
+  return (const convc_dims*)(const void*)((const char*)inputs + (size_t)index * pitch);
+}
+
+static convc_rt_pass sizes_only(const convc_rt_model* model, const int64_t* computed) {
+  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
+  return pass;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
+                                                    const convc_dims* inputs, size_t pitch) {
+  const convc_model* described = model->described;
+  for (int i = 0; i < described->input_count; ++i) {
+    const convc_port* port = &described->inputs[i];
+    const convc_dims* given = dims_of(model, inputs, pitch, i);
+    const int verdict = fits(given, &port->dims);
+    if (verdict == 0) return wrong_shape(model, "input", port, given, &port->dims);
+    if (verdict > 0) continue;
+    return convc_rt_fail_in(
+        described->name, CONVC_ERROR_SHAPE,
+        "input \"%.1024s\" has shape %s, which is over the limit of 2^31 - 1 elements", port->name,
+        text_of(given, 0).text);
+  }
+  const convc_rt_pass pass = sizes_only(model, computed);
+  for (int i = 0; i < model->formula_count; ++i) {
+    const convc_rt_formula* f = &model->formulas[i];
+    computed[i] =
+        f->operation == CONVC_RT_SIZE_OF
+            ? dims_of(model, inputs, pitch, f->a)->sizes[f->b]
+            : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
+  }
+  for (int i = 0; i < model->requirement_count; ++i) {
+    static const char* const words[] = {"", "at least ", "at most "};
+    const convc_rt_requirement* r = &model->requirements[i];
+    const int64_t actual = convc_rt_value(&pass, r->actual);
+    const int64_t wanted = convc_rt_value(&pass, r->wanted);
+    if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
+      continue;
+    return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
+                            "with an input of shape %s, %.2048s is %lld, but must be %s%lld",
+                            text_of(dims_of(model, inputs, pitch, 0), 0).text, r->subject,
+                            (long long)actual, words[r->kind], (long long)wanted);
+  }
+  return CONVC_OK;
+}
+
+/* Moves `slots` on to the next output's. */
+static convc_dims next_output(const convc_rt_pass* pass, const convc_port* port,
+                              const convc_rt_slot** slots) {
+  convc_dims dims = port->dims;
+  for (int axis = 0; axis < dims.rank; ++axis) dims.sizes[axis] = convc_rt_value(pass, *(*slots)++);
+  return dims;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_output_shapes(const convc_rt_model* model, int64_t* computed,
+                                                    const convc_dims* inputs, convc_dims* outputs) {
+  const convc_model* described = model->described;
+  if (!outputs)
+    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER,
+                            "the output shapes are null");
+  const convc_status status = convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs);
+  const convc_rt_pass pass = sizes_only(model, computed);
+  const convc_rt_slot* slots = model->output_sizes;
+  for (int i = 0; status == CONVC_OK && i < described->output_count; ++i)
+    outputs[i] = next_output(&pass, &described->outputs[i], &slots);
+  return status;
+}
+
+static convc_status check_array(const char* name, const char* role, const convc_port* port,
+                                const convc_array* array) {
+  if (array->dtype != port->dtype) {
+    return convc_rt_fail_in(name, CONVC_ERROR_TYPE,
+                            "%s \"%.1024s\" has type %s, but the model's is %s", role, port->name,
+                            convc_rt_dtype_name(array->dtype), convc_rt_dtype_name(port->dtype));
+  }
+  if (!array->data && convc_array_bytes(array) > 0) {
+    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the data of %s \"%.1024s\" is null",
+                            role, port->name);
+  }
+  if ((uintptr_t)array->data % convc_dtype_size(port->dtype) == 0) return CONVC_OK;
+  return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT,
+                          "the data of %s \"%.1024s\" is not aligned to its %d-byte elements", role,
+                          port->name, (int)convc_dtype_size(port->dtype));
+}
+
+static int overlap(const convc_array* a, const convc_array* b) {
+  return convc_array_bytes(a) > 0 && convc_array_bytes(b) > 0 &&
+         ((uintptr_t)a->data - (uintptr_t)b->data < convc_array_bytes(b) ||
+          (uintptr_t)b->data - (uintptr_t)a->data < convc_array_bytes(a));
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_arrays(const convc_rt_pass* pass) {
+  const convc_model* described = pass->model->described;
+  convc_status status = CONVC_OK;
+  for (int i = 0; status == CONVC_OK && i < described->input_count; ++i) {
+    status = check_array(described->name, "input", &described->inputs[i], &pass->inputs[i]);
+  }
+  const convc_rt_slot* slots = pass->model->output_sizes;
+  for (int i = 0; status == CONVC_OK && i < described->output_count; ++i) {
+    const convc_port* port = &described->outputs[i];
+    const convc_array* output = &pass->outputs[i];
+    const convc_dims wanted = next_output(pass, port, &slots);
+    if (!fits(&output->dims, &wanted))
+      return wrong_shape(pass->model, "output", port, &output->dims, &wanted);
+    status = check_array(described->name, "output", port, output);
+    for (int j = -described->input_count; status == CONVC_OK && j < i; ++j) {
+      if (!overlap(output, j < 0 ? &pass->inputs[-1 - j] : &pass->outputs[j])) continue;
+      status = convc_rt_fail_in(described->name, CONVC_ERROR_ARGUMENT,
+                                "output \"%.1024s\" overlaps %s \"%.1024s\"", port->name,
+                                j < 0 ? "input" : "output",
+                                (j < 0 ? described->inputs[-1 - j] : described->outputs[j]).name);
+    }
+  }
+  return status;
+}

@@ -1,0 +1,157 @@
+/* Calls one step's kernel, on all its rows or on a band of them. Nothing is checked here. */
+#include <string.h>
+
+#include "../model.h"
+
+/* A part of a tensor in a form that Halide's pipelines take. */
+typedef struct step_buffer {
+  struct halide_buffer_t halide;
+  struct halide_dimension_t dimensions[CONVC_MAX_RANK];
+} step_buffer;
+
+static int64_t within(int64_t value, int64_t low, int64_t high) {
+  return value < low ? low : value > high ? high : value;
+}
+
+CONVC_RT_SHARED void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access,
+                                          int64_t* first, int64_t* end) {
+  const int64_t last = convc_rt_value(pass, access->sizes[access->row_axis]) - 1;
+  *first =
+      within(convc_rt_divide_down(*first * access->scale + access->low, access->divisor), 0, last);
+  *end = within(convc_rt_divide_down((*end - 1) * access->scale + access->high, access->divisor),
+                *first, last) +
+         1;
+}
+
+static const uint8_t* start_of(const convc_rt_pass* pass, const convc_rt_access* access,
+                               const convc_rt_band* band) {
+  switch (access->kind) {
+    case CONVC_RT_IN_INPUT:
+      return (const uint8_t*)pass->inputs[access->where].data;
+    case CONVC_RT_IN_OUTPUT:
+      return (const uint8_t*)pass->outputs[access->where].data;
+    case CONVC_RT_IN_CONSTANTS:
+      return pass->packed + convc_rt_value(pass, access->where);
+    case CONVC_RT_IN_ARENA:
+      return pass->arena + convc_rt_value(pass, access->where);
+    default:
+      return band->buffers[access->where];
+  }
+}
+
+static void locate(const convc_rt_pass* pass, const convc_rt_access* access,
+                   const convc_rt_band* band, convc_part* part) {
+  int64_t offset = convc_rt_value(pass, access->offset);
+  part->dtype = access->dtype;
+  part->whole.rank = access->rank;
+  for (int axis = 0; axis < access->rank; ++axis) {
+    part->first[axis] = 0;
+    part->whole.sizes[axis] = part->sizes[axis] = convc_rt_value(pass, access->sizes[axis]);
+    part->strides[axis] = convc_rt_value(pass, access->strides[axis]);
+  }
+  if (band && access->row_axis >= 0) {
+    const int in_band = access->kind == CONVC_RT_IN_BAND;
+    int64_t first = band->first, end = band->end;
+    convc_rt_rows_needed(pass, access, &first, &end);
+    part->first[access->row_axis] = first;
+    part->sizes[access->row_axis] = end - first;
+    offset +=
+        (first - (in_band ? band->first_rows[access->where] : 0)) * part->strides[access->row_axis];
+    if (access->item_axis >= 0) {
+      part->first[access->item_axis] = band->item;
+      part->sizes[access->item_axis] = 1;
+      if (!in_band) offset += band->item * part->strides[access->item_axis];
+    }
+  }
+  part->data = start_of(pass, access, band) + offset * (int64_t)convc_dtype_size(access->dtype);
+}
+
+static void describe(const convc_part* part, const convc_rt_access* access, int from_zero,
+                     step_buffer* buffer) {
+  const uint32_t type = convc_rt_halide_type(part->dtype);
+  memset((void*)&buffer->halide, 0, sizeof buffer->halide);
+  memcpy((void*)&buffer->halide.type, &type, sizeof type);
+  buffer->halide.host = (uint8_t*)part->data;
+  buffer->halide.dimensions = access->dimension_count;
+  buffer->halide.dim = buffer->dimensions;
+  for (int i = 0; i < access->dimension_count; ++i) {
+    const int axis = (int)access->dimensions[i];
+    struct halide_dimension_t* dimension = &buffer->dimensions[i];
+    dimension->min = axis < 0 || from_zero ? 0 : (int32_t)part->first[axis];
+    dimension->extent = axis < 0 ? 1 : (int32_t)part->sizes[axis];
+    dimension->stride = axis < 0 ? 0 : (int32_t)part->strides[axis];
+    dimension->flags = 0;
+  }
+}
+
+/* Moves rows, then batch items, into the columns where every tensor's strides allow it. */
+static void join_rows(step_buffer* buffers, int count) {
+  for (int outer = 2; outer < 4; ++outer) {
+    for (int i = 0; i < count; ++i) {
+      const struct halide_dimension_t* d = buffers[i].dimensions;
+      if ((int64_t)d[1].extent * d[outer].extent > INT32_MAX / 2) return;
+      if (d[outer].extent > 1 && d[outer].stride != (int64_t)d[1].extent * d[1].stride) return;
+    }
+    for (int i = 0; i < count; ++i) {
+      buffers[i].dimensions[1].extent *= buffers[i].dimensions[outer].extent;
+      buffers[i].dimensions[outer].extent = 1;
+    }
+  }
+}
+
+/* Where the step's packed weights are, after packing those that come at run time. */
+static const void* packed_for(const convc_rt_pass* pass, const convc_rt_packing* packing) {
+  if (packing->weights >= 0) return pass->packed;
+  uint8_t* packed = pass->arena + convc_rt_value(pass, packing->arena_offset);
+  convc_part raw;
+  locate(pass, &pass->variant->accesses[packing->raw_access], NULL, &raw);
+  convc_rt_pack_weights(packing, raw.data, packing->bias < 0 ? NULL : pass->packed + packing->bias,
+                        packed);
+  return packed;
+}
+
+CONVC_RT_SHARED void convc_rt_run_step(const convc_rt_pass* pass, int index,
+                                       convc_rt_worker* worker, const convc_rt_band* band) {
+  const convc_rt_step* step = &pass->variant->steps[index];
+  const convc_rt_access* accesses = &pass->variant->accesses[step->first_access];
+  const convc_observer* observer = pass->observer;
+  if (observer && observer->before) observer->before(observer->user, index);
+
+  int32_t numbers[4 + CONVC_RT_MOST_PARAMETERS];
+  void* arguments[7 + CONVC_RT_MOST_PARAMETERS + CONVC_RT_MOST_ACCESSES];
+  int count = 0;
+  numbers[0] = band ? 1 : pass->threads;
+  numbers[1] = band ? (int32_t)band->first : 0;
+  numbers[2] = band ? (int32_t)(band->end - band->first) : 0;
+  numbers[3] = 0;
+  for (int i = 0; i < step->parameter_count; ++i) {
+    numbers[4 + i] =
+        (int32_t)convc_rt_value(pass, pass->model->parameters[step->first_parameter + i]);
+  }
+  arguments[count++] = (void*)&worker;
+  for (int i = 0; i < 4 + step->parameter_count; ++i) arguments[count++] = &numbers[i];
+
+  step_buffer buffers[CONVC_RT_MOST_ACCESSES];
+  convc_part part;
+  for (int i = 0; i <= step->read_count; ++i) {
+    locate(pass, &accesses[i], band, &part);
+    describe(&part, &accesses[i], step->packing >= 0, &buffers[i]);
+    if (i == 0 && band && accesses[0].row_axis >= 0)
+      numbers[3] = (int32_t)part.first[accesses[0].row_axis];
+    if (i < step->read_count) arguments[count++] = &buffers[i];
+  }
+  if (step->merges_pixels) join_rows(buffers, step->read_count + 1);
+  convc_rt_buffer weights, terms;
+  if (step->packing >= 0) {
+    const convc_rt_packing* packing = &pass->variant->packings[step->packing];
+    const void* packed = packed_for(pass, packing);
+    convc_rt_section_buffer(&weights, packed, &packing->packed_weights);
+    convc_rt_section_buffer(&terms, packed, &packing->packed_terms);
+    arguments[count++] = &weights;
+    arguments[count++] = &terms;
+  }
+  arguments[count] = &buffers[step->read_count];
+  worker->tasks_scratch = worker->scratch + step->shared_scratch;
+  step->run(arguments);
+  if (observer && observer->after) observer->after(observer->user, index, &part);
+}

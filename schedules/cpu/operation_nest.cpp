@@ -1,0 +1,265 @@
+// The loops of a Map or a Reduce:
+//
+//   in parallel, for each task:
+//     for each remaining position, in the order of the output's memory:
+//       for a tile of a few vectors: reduce, then finish and store
+//
+// Vectors run along the axis whose elements are neighbours. Where that axis is very short, it is
+// unrolled and vectors run along the next.
+#include <algorithm>
+#include <numeric>
+
+#include "schedules/cpu/cpu_schedule.h"
+#include "schedules/cpu/passes.h"
+#include "schedules/lowering.h"
+
+namespace convc {
+namespace {
+
+using Halide::TailStrategy;
+using Halide::Var;
+
+// Elements, or terms, that are worth waking a thread for.
+constexpr std::int64_t kTaskWork = 1 << 13;
+constexpr std::int64_t kShortAxis = 7;
+constexpr std::int64_t kLongestUnrolledWindow = 16;
+
+// For each index, the distance in memory that one step along it covers in the largest input, or 0.
+std::vector<std::int64_t> main_strides(const OpProblem& problem) {
+  std::vector<std::int64_t> strides(problem.rank() + problem.extents.size());
+  double largest = 0;
+  for (const ir::Formula& load : ir::parts_of({problem.reducer ? problem.term : problem.finish})) {
+    if (!load.is_load()) continue;
+    const TensorLayout& input = problem.inputs[load->subject];
+    double count = 1;
+    for (const Measure& size : input.sizes) count *= static_cast<double>(size.typical);
+    if (count <= largest) continue;
+    largest = count;
+    std::fill(strides.begin(), strides.end(), 0);
+    for (std::size_t axis = 0; axis < input.sizes.size(); ++axis) {
+      const std::optional<ir::Affine> affine = ir::as_affine(load->arguments[axis]);
+      for (const ir::Formula& part : ir::parts_of({load->arguments[axis]})) {
+        if (!part.is(ir::Operation::Index)) continue;
+        const std::int64_t step =
+            affine && affine->steps.count(part->subject) > 0 ? affine->steps.at(part->subject) : 2;
+        strides[part->subject] += std::abs(step * input.strides[axis].typical);
+      }
+    }
+  }
+  return strides;
+}
+
+class OperationNest {
+ public:
+  OperationNest(const Cpu& cpu, const OpProblem& problem, OpStages& stages)
+      : lanes_(cpu.float_lanes()),
+        registers_(cpu.registers),
+        problem_(problem),
+        s_(stages),
+        read_strides_(main_strides(problem)) {
+    for (int axis = 0; axis < problem.rank(); ++axis) {
+      if (size(axis).typical > 1 || !size(axis).is_fixed) order_.push_back(axis);
+    }
+    std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) {
+      return std::abs(problem.output.strides[a].typical) <
+             std::abs(problem.output.strides[b].typical);
+    });
+    for (int axis = 0; axis < problem.rank(); ++axis)
+      outer_[axis] = {s_.axes[axis], size(axis).typical};
+  }
+
+  void arrange() {
+    if (!order_.empty() && !s_.partial.defined()) choose_tile();
+    std::vector<Halide::VarOrRVar> loops(tile_.begin(), tile_.end());
+    std::vector<Loop> rest;
+    for (const int axis : order_) {
+      if (outer_.count(axis) > 0) rest.push_back(outer_[axis]);
+    }
+    for (const Loop& loop : rest) loops.emplace_back(loop.var);
+    if (loops.size() > 1) s_.output.reorder(loops);
+    share_out(rest);
+    s_.output.never_partition_all();
+    if (problem_.reducer) reduce_in_registers(rest.empty() ? Var::outermost() : rest.front().var);
+  }
+
+ private:
+  struct Loop {
+    Var var;
+    std::int64_t trips = 1;
+  };
+
+  [[nodiscard]] const Measure& size(int axis) const { return problem_.output.sizes[axis]; }
+  [[nodiscard]] bool is_short(int axis) const {
+    return size(axis).is_fixed && size(axis).typical <= std::min<int>(kShortAxis, lanes_ - 1);
+  }
+
+  void unroll_whole(int axis) {
+    s_.output.unroll(s_.axes[axis]);
+    tile_.push_back(s_.axes[axis]);
+    unrolled_.push_back(axis);
+    outer_.erase(axis);
+    tile_elements_ *= size(axis).typical;
+  }
+
+  // A fixed axis ends with a tile that overlaps the one before, so nothing is masked.
+  Var split_off(int axis, std::int64_t length) {
+    Var inner(s_.axes[axis].name() + "_tile");
+    s_.output.split(s_.axes[axis], s_.axes[axis], inner, static_cast<int>(length),
+                    size(axis).is_fixed ? TailStrategy::ShiftInwards : TailStrategy::GuardWithIf);
+    outer_[axis].trips = (size(axis).typical + length - 1) / length;
+    tile_elements_ *= length;
+    return inner;
+  }
+
+  void choose_tile() {
+    std::size_t along = 0;
+    for (std::int64_t inside = 1; along + 1 < order_.size() && is_short(order_[along]); ++along) {
+      inside *= size(order_[along]).typical;
+      if (inside > 2 * kShortAxis) break;
+    }
+    if (size(order_[along]).typical < lanes_ &&
+        size(order_[along]).typical <= size(order_[0]).typical)
+      along = 0;
+    vector_axis_ = order_[along];
+    const Measure& length = size(vector_axis_);
+    width_ =
+        length.is_fixed ? static_cast<int>(std::min<std::int64_t>(lanes_, length.typical)) : lanes_;
+
+    // A long reduction needs several sums in flight, and a product needs rows to share its loads.
+    const bool is_product = is_matrix_product(problem_);
+    int vectors = 1;
+    if (problem_.reducer && length.is_fixed && along == 0) {
+      const std::int64_t whole = std::max<std::int64_t>(length.typical / width_, 1);
+      vectors = static_cast<int>(std::min<std::int64_t>(whole, is_product ? registers_ / 8 : 4));
+      while (vectors > 2 && whole % vectors != 0) --vectors;
+    }
+    const Var tile = split_off(vector_axis_, std::int64_t{vectors} * width_);
+    const Var lane("lane");
+    s_.output.split(tile, tile, lane, width_).vectorize(lane).unroll(tile);
+    tile_ = {lane, tile};
+    for (std::size_t i = 0; i < along; ++i) unroll_whole(order_[i]);
+
+    // Where the input's neighbours lie along another axis, that comes next, while they are in
+    // cache.
+    const auto next = order_.begin() + static_cast<std::ptrdiff_t>(along) + 1;
+    if (is_product && next != order_.end() && size(*next).is_fixed) {
+      tile_.push_back(
+          split_off(*next, std::min<std::int64_t>(size(*next).typical, registers_ > 16 ? 6 : 4)));
+      s_.output.unroll(tile_.back());
+      unrolled_.push_back(*next);
+    } else if (const auto read = std::find_if(next, order_.end(),
+                                              [&](int axis) { return read_strides_[axis] == 1; });
+               read != order_.end()) {
+      const int axis = *read;
+      if (is_short(axis) && unrolled_.size() < 2) unroll_whole(axis);
+      std::rotate(order_.begin(), read, read + 1);
+    }
+  }
+
+  void share_out(const std::vector<Loop>& loops) {
+    if (std::count(problem_.output.is_banded.begin(), problem_.output.is_banded.end(), true) > 0)
+      return;
+    std::int64_t work = tile_elements_ * ir::element_count(problem_.extents).at(problem_.typical);
+    auto loop = loops.begin();
+    for (; loop != loops.end() && work * loop->trips < 2 * kTaskWork; ++loop) work *= loop->trips;
+    if (loop == loops.end()) return;
+    const Var task("task");
+    const std::int64_t tasks = work * loop->trips / kTaskWork;
+    s_.output
+        .split(loop->var, task, loop->var, static_cast<int>((loop->trips + tasks - 1) / tasks),
+               TailStrategy::GuardWithIf)
+        .parallel(task);
+    while (++loop != loops.end()) s_.output.parallel(loop->var);
+  }
+
+  void reduce_in_registers(const Var& level) {
+    std::vector<int> axes(s_.reduced.size());
+    std::iota(axes.rbegin(), axes.rend(), 0);
+    const auto terms = ir::element_count(problem_.extents).constant();
+    const bool unrolls = terms && *terms <= kLongestUnrolledWindow;
+    s_.total.compute_at(s_.output, level).store_in(Halide::MemoryType::Stack).never_partition_all();
+    s_.total.update().never_partition_all();
+    if (s_.partial.defined()) {
+      s_.total.update().unroll(s_.parts);
+      s_.partial.compute_at(s_.output, level)
+          .store_in(Halide::MemoryType::Stack)
+          .vectorize(s_.part);
+      for (int update = 0; update < 2; ++update) {
+        // The part is the first pure dimension, and goes inside all of the reduction's.
+        Halide::Stage stage = s_.partial.update(update);
+        std::vector<Halide::Internal::Dim>& dims =
+            s_.partial.function().update(update).schedule().dims();
+        std::rotate(dims.begin(), dims.begin() + static_cast<std::ptrdiff_t>(axes.size()),
+                    dims.begin() + static_cast<std::ptrdiff_t>(axes.size()) + 1);
+        stage.vectorize(s_.part).never_partition_all();
+      }
+      return;
+    }
+    std::vector<Halide::VarOrRVar> loops;
+    const Var lane("lane");
+    for (Halide::Stage stage : {Halide::Stage(s_.total), s_.total.update()}) {
+      if (vector_axis_ < 0) break;
+      const Var& along = s_.axes[vector_axis_];
+      stage.split(along, along, lane, width_, TailStrategy::GuardWithIf).vectorize(lane);
+      if (size(vector_axis_).is_fixed) stage.unroll(along);
+      loops = {lane, along};
+      for (const int axis : unrolled_) {
+        stage.unroll(s_.axes[axis]);
+        loops.emplace_back(s_.axes[axis]);
+      }
+      stage.reorder(loops);
+    }
+    for (const int axis : axes) {
+      loops.emplace_back(s_.reduced[axis]);
+      if (unrolls) s_.total.update().unroll(s_.reduced[axis]);
+    }
+    if (vector_axis_ < 0) return;
+    s_.total.update().reorder(loops);
+    std::vector<Var> storage = {s_.axes[vector_axis_]};
+    for (int axis = 0; axis < problem_.rank(); ++axis) {
+      if (axis != vector_axis_) storage.push_back(s_.axes[axis]);
+    }
+    if (storage.size() > 1) s_.total.reorder_storage(storage);
+    if (!size(vector_axis_).is_fixed) s_.total.bound_storage(s_.axes[vector_axis_], width_);
+  }
+
+  const int lanes_, registers_;
+  const OpProblem& problem_;
+  OpStages& s_;
+  const std::vector<std::int64_t> read_strides_;
+  std::vector<int> order_;     // the output's axes that have a loop, innermost first
+  std::map<int, Loop> outer_;  // by axis, what is left of it outside the tile
+  std::vector<Var> tile_;
+  std::vector<int> unrolled_;
+  int vector_axis_ = -1;
+  int width_ = 1;
+  std::int64_t tile_elements_ = 1;
+};
+
+}  // namespace
+
+// Where the terms are neighbours in memory, each lane sums its own part of them.
+void CpuSchedule::choose_format(const OpProblem& problem, OpFormat& format) const {
+  if (!problem.reducer || finds_index(*problem.reducer)) return;
+  const std::vector<std::int64_t> strides = main_strides(problem);
+  std::int64_t outputs = 1;
+  for (const Measure& size : problem.output.sizes) outputs *= size.typical;
+  const bool has_dense_outputs =
+      std::count(strides.begin(), strides.begin() + problem.rank(), 1) > 0;
+  if (has_dense_outputs || (is_matrix_product(problem) && outputs >= 4 * cpu_.float_lanes()))
+    return;
+  for (int axis = 0; axis < static_cast<int>(problem.extents.size()); ++axis) {
+    const std::int64_t length = problem.extents[axis].at(problem.typical);
+    if (strides[problem.rank() + axis] != 1 || length < 2 * kShortAxis) continue;
+    int parts = cpu_.float_lanes() * (length >= 32 * cpu_.float_lanes() ? 2 : 1);
+    while (parts > length) parts /= 2;
+    format = {axis, parts};
+  }
+}
+
+void CpuSchedule::apply_to_operation(const OpProblem& problem, OpLowering& lowering) const {
+  OperationNest(cpu_, problem, lowering.stages).arrange();
+  lowering.passes.emplace_back(collapse_parallel_loops);
+}
+
+}  // namespace convc

@@ -1,0 +1,50 @@
+"""Checks random graphs against the reference and against ONNX Runtime. See scripts/check-graphs."""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+from random_graphs import RandomGraph
+from support import Workspace, relative_error
+
+
+def fault_of(seed, flags):
+    graph = RandomGraph(seed)
+    model, x = graph.model(), graph.input()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
+    flags = [*flags, "--typical", "x=" + ",".join(map(str, graph.shape)), "--threads", 2 + seed % 3]
+    with Workspace() as work:
+        try:
+            work.verify(model, {"x": x}, *flags)
+            outputs = work.run(model, {"x": x}, *flags)
+        except AssertionError as error:
+            return str(error)
+    errors = [relative_error(outputs[name], np.asarray(wanted)) for name, wanted in zip(graph.outputs, expected, strict=True)]
+    return "" if max(errors) <= 1e-4 else f"its outputs differ from ONNX Runtime's by {errors}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    failed = 0
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        faults = pool.map(lambda seed: fault_of(seed, ["--target", arguments.target]), seeds)
+        for seed, fault in zip(seeds, faults, strict=True):
+            failed += bool(fault)
+            print(f"seed {seed}: {fault or 'ok'}", flush=True)
+    print(f"{len(seeds) - failed} of {len(seeds)} graphs passed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,117 @@
+"""Every case of ONNX's test data whose operators and types --whole has, and the project's own."""
+
+import os
+import re
+import unittest
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from support import ROOT, Workspace, relative_error
+
+DATA = Path(os.environ.get("CONVC_ONNX_TESTDATA", "/usr/share/libonnx-testdata/data"))
+TYPES = {TensorProto.FLOAT, TensorProto.UINT8, TensorProto.INT8, TensorProto.INT32}
+TYPES |= {TensorProto.INT64, TensorProto.BOOL}
+
+# Inputs from these positions on decide a size, so they become constants.
+FIRST_SIZE_INPUT = {"ConstantOfShape": 0, "Range": 0, "Dropout": 1}
+FIRST_SIZE_INPUT |= dict.fromkeys(["Expand", "Pad", "Reshape", "Resize", "Slice", "Split"], 1)
+FIRST_SIZE_INPUT |= dict.fromkeys(["Squeeze", "Tile", "Unsqueeze", "Upsample", "ReduceSum"], 1)
+
+# docs/operators.md gives the reason for each.
+EXPECTED_TO_DIFFER = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/operators.md").read_text()))
+
+
+def documented_operators():
+    table = (ROOT / "docs/operators.md").read_text().split("\n## ")[0]
+    return set(re.findall(r"`([A-Z]\w+)`", "".join(re.findall(r"\n\|.*", table))))
+
+
+class Case:
+    def __init__(self, folder):
+        self.name = folder.name
+        self.model = onnx.load(folder / "model.onnx")
+        self.folder = folder / "test_data_set_0"
+
+    def applies(self, operators):
+        graph = self.model.graph
+        return all(node.op_type in operators and not node.domain for node in graph.node) and all(
+            port.type.tensor_type.elem_type in TYPES for port in [*graph.input, *graph.output]
+        )
+
+    def load(self):
+        graph = self.model.graph
+
+        def arrays(kind, ports):
+            return {
+                port.name: numpy_helper.to_array(onnx.load_tensor(self.folder / f"{kind}_{i}.pb"))
+                for i, port in enumerate(ports)
+            }
+
+        stored = {tensor.name for tensor in graph.initializer}
+        self.inputs = arrays("input", [port for port in graph.input if port.name not in stored])
+        self.expected = arrays("output", graph.output)
+        for node in graph.node:
+            for name in node.input[FIRST_SIZE_INPUT.get(node.op_type, 99) :]:
+                if name in self.inputs:
+                    graph.initializer.append(numpy_helper.from_array(self.inputs.pop(name), name))
+
+
+def side_by_side(cases):
+    """One model of many, since starting the compilers takes longer than a small kernel does."""
+    graph = helper.make_graph([], "all", [], [])
+    inputs, expected = {}, {}
+    for case in cases:
+        prefix = f"{case.name}/"
+        graph.MergeFrom(onnx.compose.add_prefix_graph(case.model.graph, prefix))
+        inputs |= {prefix + name: array for name, array in case.inputs.items()}
+        expected |= {prefix + name: array for name, array in case.expected.items()}
+    return helper.make_model(graph, opset_imports=cases[0].model.opset_import), inputs, expected
+
+
+class OnnxCases(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        operators = documented_operators()
+        found = [Case(model.parent) for model in sorted(DATA.glob("*/*/model.onnx"))]
+        cls.cases = [case for case in found if case.applies(operators)]
+        for case in cls.cases:
+            case.load()
+
+    def test_every_case_passes_on_the_reference_and_compiled(self):
+        by_opset = defaultdict(list)
+        for case in self.cases:
+            if case.name not in EXPECTED_TO_DIFFER:
+                by_opset[case.model.opset_import[0].version].append(case)
+        self.assertGreater(sum(map(len, by_opset.values())), 600)
+        for opset, cases in by_opset.items():
+            model, inputs, expected = side_by_side(cases)
+            for target in ("reference", "host"):
+                with self.subTest(opset=opset, target=target), Workspace() as work:
+                    outputs = work.run(model, inputs, "--target", target)
+                    wrong = [n for n, e in expected.items() if relative_error(outputs[n], e) > 1e-4]
+                    self.assertEqual(wrong, [])
+
+    def test_each_listed_case_really_differs(self):
+        listed = [case for case in self.cases if case.name in EXPECTED_TO_DIFFER]
+        self.assertEqual({case.name for case in listed}, EXPECTED_TO_DIFFER)
+        for case in listed:
+            with self.subTest(case.name), Workspace() as work, self.assertRaises(AssertionError):
+                outputs = work.run(case.model, case.inputs, "--target", "reference")
+                for name, expected in case.expected.items():
+                    self.assertLessEqual(relative_error(outputs[name], expected), 1e-4)
+
+
+class OwnCases(unittest.TestCase):
+    def test_graphs_that_are_easy_to_get_wrong(self):
+        paths = sorted((ROOT / "tests/cases/graphs").glob("*.onnx"))
+        self.assertEqual(len(paths), 12)
+        for path in paths:
+            arrays = dict(np.load(path.with_suffix(".npz")))
+            for target in ("reference", "host"):
+                with self.subTest(path.stem, target=target), Workspace() as work:
+                    outputs = work.run(onnx.load(path), {"x": arrays["x"]}, "--target", target)
+                    for name, output in outputs.items():
+                        self.assertLess(relative_error(output, arrays[name]), 1e-5, name)

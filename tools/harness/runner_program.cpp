@@ -1,0 +1,84 @@
+#include "tools/harness/runner_program.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "compiler/codegen/backend.h"
+#include "core/support/error.h"
+#include "tools/harness/runner/protocol.h"
+
+namespace convc {
+
+namespace fs = std::filesystem;
+
+const std::map<std::string, std::string_view>& runner_sources();
+
+void link_runner(const fs::path& program, const fs::path& archive, const Target& target,
+                 const RunnerOptions& options, const std::vector<std::string>& sources,
+                 const std::string& table, const std::vector<std::string>& flags) {
+  const fs::path folder = program.parent_path();
+  for (const auto& [name, text] : runner_sources()) replace_file(folder / name, text);
+  replace_file(folder / "table.c", table);
+
+  const fs::path library = fs::absolute(archive);
+  const std::string headers = library.parent_path();
+  Command link = split_command(options.cc);
+  // A library named like a system header must not hide that header.
+  link.insert(link.end(),
+              {"-iquote", headers, "-idirafter", headers, "-o", program, folder / "table.c"});
+  for (const std::string& name : sources) link.push_back(folder / name);
+  link.push_back(library);
+  if (target.processor == Processor::Any) link.emplace_back("-lstdc++");
+  link.emplace_back("-lm");
+  link.insert(link.end(), flags.begin(), flags.end());
+  // The other machine may have another C library. OpenCL drivers need the dynamic loader.
+  if (!options.command.empty() && !backend_of(target).has_device()) link.emplace_back("-static");
+  run_checked(link);
+}
+
+std::string ask_runner(const fs::path& program, const RunnerOptions& options,
+                       const std::string& requests) {
+  Command command = options.command;
+  command.push_back(program);
+  ProcessResult result;
+  try {
+    result = run_process(command, requests, options.time_limit_seconds);
+  } catch (const RunError& error) {
+    if (options.command.empty()) throw;
+    throw RunError(fmt::format("{}; install it, or name another with --runner", error.what()));
+  }
+  if (result.timed_out) {
+    throw RunError(
+        fmt::format("the run passed its time limit of {} s", options.time_limit_seconds));
+  }
+  if (result.status == 0 && options.on_messages) options.on_messages(result.errors);
+  if (result.status == 0) return std::move(result.output);
+  const std::string cause = result.errors.substr(0, result.errors.find_last_not_of("\r\n") + 1);
+  if (result.status == RUNNER_EXIT_BAD_DATA) throw InputError(cause);
+  if (result.status == 1 && !cause.empty()) throw RunError(cause);
+  throw RunError(fmt::format("the runner failed with {}{}{}", describe_status(result.status),
+                             cause.empty() ? "" : ": ", cause));
+}
+
+void take_reply_header(std::string_view& stream, void* reply, std::size_t size) {
+  const std::int64_t magic = RUNNER_MAGIC;
+  if (stream.size() < size || std::memcmp(stream.data(), &magic, sizeof magic) != 0) {
+    throw RunError(
+        fmt::format("the runner's reply begins {:?}; --runner must pass the program's standard "
+                    "input and output through unchanged",
+                    stream.substr(0, 40)));
+  }
+  take_bytes(stream, reply, size);
+}
+
+void take_bytes(std::string_view& stream, void* bytes, std::size_t size) {
+  if (stream.size() < size) throw RunError("the runner's reply is truncated");
+  stream.remove_prefix(stream.copy(static_cast<char*>(bytes), size));
+}
+
+bool is_emulator(const Command& command) {
+  return !command.empty() && fs::path(command[0]).filename().string().rfind("qemu", 0) == 0;
+}
+
+}  // namespace convc
