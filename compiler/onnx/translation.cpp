@@ -12,7 +12,6 @@
 namespace convc {
 namespace {
 
-constexpr int kOldestOpset = 6;
 constexpr int kMostRetries = 64;
 constexpr std::int64_t kLargestGuess = 4096;
 
@@ -124,8 +123,7 @@ class Translator {
     if (part_.on_cycles.count(&node) > 0)
       throw InputError("it is on a cycle, so it needs its own result");
     const int opset = model_.opset_of(node);
-    if (opset < kOldestOpset)
-      throw InputError(fmt::format("opset {} is too old; convert the model to 7 or later", opset));
+    if (opset < 1) throw InputError("the model names no opset for the standard operators");
     Builder& builder = result_.builder;
     Operator op{builder, node, opset, model_.file().path(), {}};
     bool is_ready = true;

@@ -117,12 +117,13 @@ class Definition {
     const Halide::RDom r(0, extent(0), "r");
     const Expr term = stored(value(problem_.term, {r.x}));
     Func& best = stages.total;
-    best(stages.axes) = {identity(*problem_.reducer, term.type()), 0};
-    const Expr better = replaces(*problem_.reducer, best(stages.axes)[0], term);
-    best(stages.axes) = {select(better, term, best(stages.axes)[0]),
-                         select(better, r.x, best(stages.axes)[1])};
+    // The index comes first, since Halide stores each half before it computes the next.
+    best(stages.axes) = {0, identity(*problem_.reducer, term.type())};
+    const Expr better = replaces(*problem_.reducer, best(stages.axes)[1], term);
+    best(stages.axes) = {select(better, r.x, best(stages.axes)[0]),
+                         select(better, term, best(stages.axes)[1])};
     stages.reduced = {r.x};
-    return best(stages.axes)[1];
+    return best(stages.axes)[0];
   }
 
   static Expr stored(const Expr& term) {

@@ -15,6 +15,7 @@ def fault_of(seed, flags):
     model, x = graph.model(), graph.input()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3  # errors only
     options.intra_op_num_threads = 1
     expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
     flags = [*flags, "--typical", "x=" + ",".join(map(str, graph.shape)), "--threads", 2 + seed % 3]
@@ -24,7 +25,10 @@ def fault_of(seed, flags):
             outputs = work.run(model, {"x": x}, *flags)
         except AssertionError as error:
             return str(error)
-    errors = [relative_error(outputs[name], np.asarray(wanted)) for name, wanted in zip(graph.outputs, expected, strict=True)]
+    errors = [
+        relative_error(outputs[name], np.asarray(wanted))
+        for name, wanted in zip(graph.outputs, expected, strict=True)
+    ]
     return "" if max(errors) <= 1e-4 else f"its outputs differ from ONNX Runtime's by {errors}"
 
 

@@ -55,8 +55,14 @@ class Case:
         self.expected = arrays("output", graph.output)
         for node in graph.node:
             for name in node.input[FIRST_SIZE_INPUT.get(node.op_type, 99) :]:
-                if name in self.inputs:
-                    graph.initializer.append(numpy_helper.from_array(self.inputs.pop(name), name))
+                self.make_constant(name)
+        if "window" in self.name:
+            self.make_constant("x")  # its length
+
+    def make_constant(self, name):
+        if name in self.inputs:
+            array = numpy_helper.from_array(self.inputs.pop(name), name)
+            self.model.graph.initializer.append(array)
 
 
 def side_by_side(cases):

@@ -68,6 +68,7 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
   take_reply_header(rest, &reply, sizeof reply);
   ModelOutcome outcome{{},
                        {},
+                       {},
                        static_cast<int>(reply.variant),
                        reply.prepared_size,
                        reply.workspace_size,
@@ -80,6 +81,8 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
     outcome.outputs.push_back(take_array(rest, graph.values[output.value].type));
   for (std::size_t i = 0; conditions.wants_steps && i < plan_.steps.size(); ++i) {
     outcome.steps.push_back(take_array(rest, graph.values[plan_.steps[i].node.output].type));
+    std::vector<char>& marks = outcome.is_computed.emplace_back(outcome.steps.back().count());
+    take_bytes(rest, marks.data(), marks.size());
   }
   if (conditions.timing_seconds == 0) return outcome;
   outcome.step_seconds.resize(plan_.steps.size());

@@ -16,6 +16,8 @@ struct ModelConditions {
 struct ModelOutcome {
   std::vector<Array> outputs;
   std::vector<Array> steps;  // each step's result, where they were wanted
+  // For each element of those. A band leaves out rows that no later step reads.
+  std::vector<std::vector<char>> is_computed;
   int variant = 0;
   std::int64_t prepared_size = 0;
   std::int64_t workspace_size = 0;

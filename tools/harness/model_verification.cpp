@@ -53,15 +53,21 @@ double root_ratio(double squared_error, double squared_size) {
 }
 
 // A Winograd tile shares its rounding among its elements, so a layer is judged only as a whole.
-ErrorCheck check_step(const ModelPlan& plan, const ModelStep& step, int variant,
-                      const Array& actual, const ir::Symbols& symbols,
-                      const ir::ArrayOf& array_of) {
+ErrorCheck check_step(const ModelPlan& plan, std::size_t number, const ModelOutcome& outcome,
+                      const ir::Symbols& symbols, const ir::ArrayOf& array_of) {
+  const ModelStep& step = plan.steps[number];
   const bool is_layer = step.layer() != nullptr;
   const double bound =
-      is_layer ? error_bound(step.problem, step.plans.at(variant).format).l2 : kSumBound;
-  const ir::Evaluation expected =
-      evaluate_with_slack(plan.graph, step.node, symbols, array_of, bound);
-  const Distance d = distance(actual, expected.exact, expected.slack, !is_layer);
+      is_layer ? error_bound(step.problem, step.plans.at(outcome.variant).format).l2 : kSumBound;
+  ir::Evaluation expected = evaluate_with_slack(plan.graph, step.node, symbols, array_of, bound);
+  const std::vector<char>& is_computed = outcome.is_computed[number];
+  if (plan.buffers[step.write.place.buffer].kind == Buffer::Kind::Band) {
+    expected.slack.resize(expected.exact.count());
+    for (std::size_t i = 0; i < std::min(is_computed.size(), expected.slack.size()); ++i) {
+      if (is_computed[i] == 0) expected.slack[i] = HUGE_VALF;
+    }
+  }
+  const Distance d = distance(outcome.steps[number], expected.exact, expected.slack, !is_layer);
   ErrorCheck check{root_ratio(d.error, d.size),
                    d.error < 0x1p-240 ? 0 : root_ratio(d.error, d.slack), d.fault};
   if (check.passed() && check.share > 1)
@@ -84,8 +90,8 @@ void check_steps(const ModelPlan& plan, const std::vector<Array>& inputs, ModelO
       arrays[node.output] = evaluate(graph, node, symbols, array_of);
       continue;
     }
-    const ErrorCheck& check = verdict.steps.emplace_back(check_step(
-        plan, plan.steps[next], outcome.variant, outcome.steps[next], symbols, array_of));
+    const ErrorCheck& check =
+        verdict.steps.emplace_back(check_step(plan, next, outcome, symbols, array_of));
     if (verdict.fault.empty() && !check.passed())
       verdict.fault =
           fmt::format("step {}, node {:?}, {}", next, node.origins.front(), check.fault);

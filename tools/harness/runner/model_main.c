@@ -48,7 +48,7 @@ static void run(const void* argument) {
   check(it->model->run(&it->context, it->prepared, it->inputs, it->outputs));
 }
 
-/* Copies the part into the step's whole result. */
+/* Copies the part into the step's whole result, and marks its elements in the bytes after that. */
 static void keep_part(void* user, int step, const convc_part* part) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   convc_array* result = (convc_array*)user + step;
@@ -57,8 +57,9 @@ static void keep_part(void* user, int step, const convc_part* part) {
   pthread_mutex_lock(&lock);
   if (!result->data) {
     *result = (convc_array){NULL, part->dtype, part->whole};
-    result->data = memset(zeros(convc_array_bytes(result), 1), POISON, convc_array_bytes(result));
+    result->data = zeros(convc_dims_count(&part->whole), element + 1);
   }
+  char* is_computed = (char*)result->data + convc_array_bytes(result);
   int64_t position[CONVC_MAX_RANK] = {0};
   for (int axis = 0; axis >= 0;) {
     int64_t from = 0, to = 0;
@@ -68,6 +69,7 @@ static void keep_part(void* user, int step, const convc_part* part) {
     }
     memcpy((char*)result->data + (size_t)to * element,
            (const char*)part->data + from * (int64_t)element, element);
+    is_computed[to] = 1;
     for (axis = rank - 1; axis >= 0 && ++position[axis] == part->sizes[axis]; --axis)
       position[axis] = 0;
   }
@@ -81,6 +83,8 @@ static void send_steps(const call* it) {
   for (int step = 0; step < it->model->step_count; ++step) {
     if (!results[step].data) fail("step %d did not run", step);
     send_array(&results[step]);
+    send((char*)results[step].data + convc_array_bytes(&results[step]),
+         convc_dims_count(&results[step].dims));
     free(results[step].data);
   }
   free(results);

@@ -2,7 +2,8 @@
  *
  * Standard input holds any number of jobs: a request, then each input as its convc_dims and its
  * elements. For each, standard output gets a reply and each output in the same form. Then come, if
- * asked for, each step's result in that form, and each step's seconds as a double.
+ * asked for, each step's result in that form with a byte for each element that it computed, and
+ * each step's seconds as a double.
  */
 #ifndef CONVC_RUNNER_MODEL_PROTOCOL_H
 #define CONVC_RUNNER_MODEL_PROTOCOL_H
