@@ -47,4 +47,5 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(benchmarks/cpu)
+  add_subdirectory(benchmarks/prices)
 endif()

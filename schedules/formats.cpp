@@ -69,6 +69,10 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
       kMaxWinogradPoints + 1) {
     return "its transform has too many points";
   }
+  if (format.packs_taps && (format.arithmetic != Arithmetic::F32 || format.dot > 1 ||
+                            spans_pixels(problem, format) || Geometry(problem, format).runs == 1)) {
+    return "packs_taps needs f32 arithmetic, vectors of channels and several partial sums";
+  }
   if (is_quantized(problem.dtype)) {
     const bool exact = format.arithmetic == Arithmetic::S16 && integer_sums_fit(problem, format);
     return exact ? "" : "its integer sums could overflow";
@@ -118,6 +122,8 @@ std::string format_fault(const Problem& problem, const Format& format) {
                        format.taps_width}) > 1 &&
              fault.empty()) {
     fault = "only Winograd has tiles";
+  } else if (format.packs_taps && fault.empty()) {
+    fault = "only Winograd has packs_taps";
   }
   if (fault.empty() && !Geometry(problem, format).fits()) {
     fault = "its packed weights would be over the limit of 2^31 - 1 elements";
@@ -135,6 +141,7 @@ std::vector<Format> winograd_formats(const Problem& problem, Format base, int ma
   base.fold_phases = problem.op == Op::ConvTranspose;
   std::vector<int> intervals = {0, 256, 128, 64};
   if (base.arithmetic == Arithmetic::F16) intervals = {64, 32};
+  if (base.packs_taps) intervals = {base.sum_interval};
   if (is_quantized(problem.dtype)) max_points = std::min(max_points, kMaxIntegerPoints);
 
   std::vector<Format> formats;

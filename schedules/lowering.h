@@ -16,6 +16,7 @@ struct Lowering {
   std::vector<Pass> passes;
 
   Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
+  std::vector<std::string> side_buffers{};  // of the output's size, which the epilogue reads
 };
 
 // What Schedule::apply_to_operation works on.

@@ -76,8 +76,8 @@ class Schedule {
                                                           const Plan& /*plan*/) const {
     return {1, 1};
   }
-  // Of the cache that bands should stay in.
-  [[nodiscard]] virtual double cache_bytes() const { return 0; }
+  // One thread's share of the second-level cache and of the third, which bands should stay in.
+  [[nodiscard]] virtual std::array<double, 2> cache_bytes() const { return {1 << 20, 8 << 20}; }
 
   // Whether it has the next two. A target needs one such schedule for each set of instructions.
   [[nodiscard]] virtual bool schedules_operations() const { return false; }

@@ -62,6 +62,7 @@ need_build_dependencies() {
 
 need_test_dependencies() {
   need_packages catch2 clang git make libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
-    ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind
-  need_wheels numpy
+    ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind libgdk-pixbuf-2.0-dev \
+    libsndfile1-dev pkg-config
+  need_wheels numpy onnx
 }

@@ -46,6 +46,14 @@ add_dependencies(test_workbench convc)
 find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" REQUIRED)
 add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+add_test(NAME model_benchmark COMMAND "${CONVC_PYTHON}" -m unittest tests/test_model_benchmark.py
+         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+foreach(name IN ITEMS c_api commands functions kernel_import onnx_cases random_graphs refusals rewrites)
+  add_test(NAME models.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/models")
+  set_tests_properties(models.${name} PROPERTIES LABELS models
+    ENVIRONMENT "CONVC_TOOL=$<TARGET_FILE:convc>;XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
+endforeach()
 add_test(NAME arm_model
   COMMAND "${CONVC_PYTHON}" "${PROJECT_SOURCE_DIR}/benchmarks/arm/model.py" --convc $<TARGET_FILE:convc>
           --networks resnet50 --layers res3b_reduce)
@@ -55,7 +63,7 @@ set_tests_properties(arm_model PROPERTIES
   PASS_REGULAR_EXPRESSION "f32 . ${met}. f16 . ${met}. s8 . ${met}")
 
 # Tests compile these files themselves. The target gives clang-tidy their compile commands.
-add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c opencl/app.c)
+add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c opencl/app.c)
 target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 
 add_subdirectory(importer)

@@ -1,6 +1,7 @@
 // Buffers are placed largest first at the typical sizes. That decides which lies above which, and
 // the offsets for any other sizes follow from that order.
 #include <algorithm>
+#include <utility>
 
 #include "compiler/plan/model_stages.h"
 
@@ -44,6 +45,47 @@ std::vector<Tenant> tenants_of(const ModelPlan& plan) {
   return list;
 }
 
+std::vector<Access*> accesses_of(ModelStep& step) {
+  std::vector<Access*> all = {&step.write};
+  for (Access& read : step.reads) all.push_back(&read);
+  if (step.raw_weights) all.push_back(&*step.raw_weights);
+  return all;
+}
+
+// A convolution writes over a residual that nothing needs afterwards, which halves the cache lines
+// that its epilogue touches.
+void overwrite_residuals(ModelPlan& plan) {
+  // For each buffer, its accesses in order, with their groups.
+  std::vector<std::vector<std::pair<Access*, const StepGroup*>>> uses(plan.buffers.size());
+  for (const StepGroup& group : plan.groups) {
+    for (int i = group.first; i < group.end; ++i) {
+      for (Access* access : accesses_of(plan.steps[i]))
+        uses[access->place.buffer].emplace_back(access, &group);
+    }
+  }
+  const auto is_whole = [&](const Access& access) {
+    const Buffer& buffer = plan.buffers[access.place.buffer];
+    return buffer.kind == Buffer::Kind::Arena && buffer.type == DType::F32 &&
+           buffer.count == ir::element_count(access.shape) && access.place.offset == 0;
+  };
+  for (ModelStep& step : plan.steps) {
+    if (step.layer() == nullptr || !is_whole(step.write)) continue;
+    for (std::size_t i = 1; i < step.reads.size(); ++i) {
+      const Access& read = step.reads[i];
+      auto& old = uses[read.place.buffer];
+      // Another step of the same group may be at other rows, on another thread.
+      if (!is_whole(read) || read.place.strides != step.write.place.strides ||
+          old.back().first != &read || old[old.size() - 2].second == old.back().second)
+        continue;
+      for (const auto& use : std::exchange(uses[step.write.place.buffer], {})) {
+        use.first->place.buffer = read.place.buffer;
+        old.push_back(use);
+      }
+      break;
+    }
+  }
+}
+
 // Each in turn takes the lowest gap. Returns them from the lowest up, and the arena's size.
 std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Tenant>& tenants) {
   std::vector<Tenant> placed;
@@ -64,6 +106,7 @@ std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Ten
 }  // namespace
 
 void lay_out_arena(ModelPlan& plan) {
+  overwrite_residuals(plan);
   std::vector<Tenant> tenants = tenants_of(plan);
   std::vector<std::int64_t> live(plan.groups.size() + 1);
   for (const Tenant& tenant : tenants) {

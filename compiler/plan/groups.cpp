@@ -17,10 +17,11 @@ double env(const char* name, double fallback) {
   const char* v = getenv(name);
   return v ? atof(v) : fallback;
 }
-// In seconds, from timings of whole models. A byte that leaves the second-level cache, or comes
-// back:
+// In seconds, from timings of whole models. A byte that leaves the second-level cache or comes
+// back, and what more it takes to pass the third:
 const double kFarByte = env("K_FAR", 0.04e-9);
-// A byte that moves within it:
+const double kMemoryByte = env("K_MEM", 0.06e-9);
+// A byte that moves within the second level:
 const double kNearByte = env("K_NEAR", 0.03e-9);
 // One call of a kernel, with its loops' first and last turns; and one fork and join of threads:
 const double kCall = env("K_CALL", 0.5e-6);
@@ -40,7 +41,7 @@ class Grouper {
   Grouper(const ModelPlanOptions& options, ModelPlan& plan)
       : plan_(plan),
         threads_(options.threads > 0 ? options.threads : kFewThreads),
-        cache_(kCacheShare * find_schedule(plan.variants[0]).cache_bytes()),
+        caches_(find_schedule(plan.variants[0]).cache_bytes()),
         uses_(plan.buffers.size(), {INT32_MAX, 0}) {
     for (int i = 0; i < static_cast<int>(plan.steps.size()); ++i) {
       ModelStep& step = plan.steps[i];
@@ -164,8 +165,10 @@ class Grouper {
     return exit;
   }
 
-  [[nodiscard]] double miss_rate(double bytes) const {
-    return std::clamp(bytes / cache_ - 0.5, 0.0, 1.0);
+  // Of a byte that is used again after `passing` others.
+  [[nodiscard]] double byte_seconds(double passing) const {
+    const auto miss_rate = [&](double cache) { return std::clamp(passing / cache / kCacheShare - 0.5, 0.0, 1.0); };
+    return miss_rate(caches_[0]) * kFarByte + miss_rate(caches_[1]) * kMemoryByte;
   }
 
   [[nodiscard]] Banding best_banding(int first, int end) const {
@@ -175,8 +178,9 @@ class Grouper {
     // Of each inner buffer, the rows that a band needs beyond its own: from the last band, and when
     // a thread begins.
     std::map<int, double> kept, extra;
-    double saved = (end - first - 1) * kFork * (threads_ - 1), far = 0, repeated = 0, moved = 0;
-    double row_bytes = 0, kept_bytes = 0, weights = 0, far_weights = 0, least_rows = 1;
+    double saved = (end - first - 1) * kFork * (threads_ - 1), inner_bytes = 0, repeated = 0;
+    double row_bytes = 0, kept_bytes = 0, weights = 0, least_rows = 1;
+    double whole_weights_seconds = 0;
     for (int i = end - 1; i >= first; --i) {
       const ModelStep& step = plan_.steps[i];
       const Facts& facts = facts_[i];
@@ -187,20 +191,18 @@ class Grouper {
       for (std::size_t k = 0; k <= step.reads.size(); ++k) {
         const Access& access = k < step.reads.size() ? step.reads[k] : step.write;
         const int buffer = access.place.buffer;
-        if (!is_inner(buffer, first, end)) {
-          if (access.row_axis != kNoAxis) row_bytes += facts.bytes[k] / rows;
-          // What a step of this group has just written is at hand, even if it is also kept.
-          if (k < step.reads.size() && uses_[buffer].first >= first)
-            far += facts.bytes[k] * miss_rate(touched);
-          continue;
+        const bool inner = is_inner(buffer, first, end);
+        if (!inner && access.row_axis != kNoAxis) row_bytes += facts.bytes[k] / rows;
+        // What a step of this group has just written is at hand, even if it is also kept.
+        if (inner || (k < step.reads.size() && uses_[buffer].first >= first)) {
+          inner_bytes += facts.bytes[k];
+          saved += facts.bytes[k] * byte_seconds(touched);
         }
-        far += facts.bytes[k] * miss_rate(touched);
-        if (k == step.reads.size()) continue;
+        if (!inner || k == step.reads.size()) continue;
         const RowRule& rule = access.rule;
         const double overlap =
             std::max(1.0 * (rule.high - rule.low + 1 - rule.scale) / rule.divisor, 0.0);
-        kept[buffer] =
-            std::max(kept[buffer], overlap + (overlap == 0 && extra.count(buffer) > 0 ? 0 : 0));
+        kept[buffer] = std::max(kept[buffer], overlap);
         extra[buffer] = std::max(extra[buffer], own_extra * rule.scale / rule.divisor + overlap);
       }
       if (is_inner(written, first, end)) {
@@ -209,19 +211,19 @@ class Grouper {
       }
       repeated += step.seconds * std::min(own_extra / facts.rows, 1.0) * (threads_ - 1);
       weights += facts.weights;
-      far_weights += facts.weights * (1 - miss_rate(facts.weights));
+      whole_weights_seconds += facts.weights * byte_seconds(facts.weights);
       least_rows = std::max(least_rows, facts.multiple * rows / facts.rows);
     }
-    moved = kept_bytes;
 
     Banding best;
     const int unit = static_cast<int>(std::ceil(least_rows));
     for (int height = unit; height < rows + unit; height += std::max(height / 4 / unit, 1) * unit) {
       const double bands = std::ceil(rows / height);
-      const double missed = miss_rate(row_bytes * height + kept_bytes + weights);
-      const double each_band =
-          (end - first) * kCall + (moved + weights) * kNearByte + missed * far_weights * kFarByte;
-      const double gain = saved + far * (1 - missed) * kFarByte - repeated -
+      const double each_byte = byte_seconds(row_bytes * height + kept_bytes + weights);
+      // Weights that are too many for the cache were read again and again without bands too.
+      const double each_band = (end - first) * kCall + (kept_bytes + weights) * kNearByte +
+                               std::max(weights * each_byte - whole_weights_seconds, 0.0);
+      const double gain = saved - inner_bytes * each_byte - repeated -
                           (std::max<double>(bands, threads_) - 1) * each_band;
       if (gain > best.gain) best = {gain, *exit, height};
     }
@@ -242,6 +244,10 @@ class Grouper {
       if (is_inner(step.write.place.buffer, group.first, group.end))
         plan_.buffers[step.write.place.buffer].kind = Buffer::Kind::Band;
       if (step.layer() == nullptr) continue;
+      step.surroundings.bands = static_cast<int>(std::ceil(facts_[group.end - 1].rows / banding.rows));
+      step.surroundings.input_is_near = uses_[step.reads[0].place.buffer].first >= group.first &&
+                                        uses_[step.reads[0].place.buffer].first < i;
+      step.surroundings.output_is_near = is_inner(step.write.place.buffer, group.first, group.end);
       Problem& problem = step.problem;
       Axis& axis = step.write.row_axis == step.write.dimensions[ir::kColumns] ? problem.width
                                                                               : problem.height;
@@ -258,7 +264,7 @@ class Grouper {
 
   ModelPlan& plan_;
   int threads_;
-  double cache_;
+  std::array<double, 2> caches_;
   std::vector<std::pair<int, int>> uses_;  // the first and last step that touch each buffer
   std::vector<Facts> facts_;
 };

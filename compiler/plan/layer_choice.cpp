@@ -38,6 +38,23 @@ double weight_bytes(const ModelPlan& plan) {
   return bytes;
 }
 
+Surroundings surroundings_of(const ModelStep& step, double weights) {
+  Surroundings surroundings{weights};
+  for (std::size_t i = 1; i < step.reads.size(); ++i) {
+    const Access& read = step.reads[i];
+    const int columns = read.dimensions[ir::kColumns];
+    if (columns != ir::kNoAxis && read.place.strides[columns] != 0) ++surroundings.side_tensors;
+  }
+  surroundings.finish_operations = ir::operation_count(step.layer()->finish);
+  return surroundings;
+}
+
+std::string key_of(const ModelStep& step) {
+  const Surroundings& s = step.surroundings;
+  return fmt::format("{} {} {} {} {} {}", to_json_text(step.problem), s.side_tensors,
+                     s.finish_operations, s.bands, s.input_is_near, s.output_is_near);
+}
+
 template <typename Work>
 void for_each_layer(ModelPlan& plan, const Work& work) {
   int number = 0;
@@ -97,19 +114,19 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
   const double limit = options.max_packed > 0
                            ? options.max_packed * weights
                            : std::max(kDefaultPackedRatio * weights, kLeastPackedLimit);
-  const Surroundings surroundings{weights};
   for (const std::string& variant : plan.variants) {
     std::map<std::string, Options> ranked;
     std::vector<const Options*> layers;
     for_each_layer(plan, [&](int number, ModelStep& step) {
       Problem& problem = step.problem;
       problem.max_error = options.max_error;
+      const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
       if (step.raw_weights) problem.algorithm = Algorithm::Direct;
       const std::string schedule = schedule_for(problem, plan.target, variant);
       const std::optional<Plan> stored =
           options.stored ? options.stored(number, problem, schedule, nullptr) : std::nullopt;
       Options& choices =
-          ranked[to_json_text(problem) + (stored ? to_text(to_settings(stored->format)) : "")];
+          ranked[key_of(step) + (stored ? to_text(to_settings(stored->format)) : "")];
       if (choices.empty() && stored) {
         choices =
             worthwhile(problem, {best_knobs(problem, schedule, stored->format, {}, surroundings)});
@@ -147,15 +164,15 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
 }
 
 void choose_knobs(const ModelPlanOptions& options, ModelPlan& plan) {
-  const double weights = weight_bytes(plan);
   std::vector<bool> is_banded;
   for (const StepGroup& group : plan.groups) is_banded.resize(group.end, group.is_banded());
   std::map<std::string, Plan> known;
   for_each_layer(plan, [&](int number, ModelStep& step) {
     const bool in_band = is_banded[&step - plan.steps.data()];
-    // A band finds the weights where the last one left them, and has one thread.
-    const Surroundings surroundings =
-        in_band ? Surroundings{0, 1} : Surroundings{weights, options.threads};
+    Surroundings& surroundings = step.surroundings;
+    surroundings.threads = in_band ? 1 : options.threads;
+    // A band finds the weights where the last one left them.
+    if (in_band) surroundings.other_bytes = 0;
     for (Plan& chosen : step.plans) {
       const Knobs pinned = &chosen == step.plans.data()
                                ? plan_from_settings(chosen.schedule, options.fixed).knobs
@@ -166,7 +183,7 @@ void choose_knobs(const ModelPlanOptions& options, ModelPlan& plan) {
         chosen.knobs = restore_knobs(step.problem, *stored);
       } else if (in_band || options.threads > 0) {
         const auto [entry, is_new] = known.try_emplace(
-            fmt::format("{} {} {} {}", to_json_text(step.problem), chosen.schedule,
+            fmt::format("{} {} {} {}", key_of(step), chosen.schedule,
                         to_text(to_settings(chosen.format)), in_band));
         if (is_new)
           entry->second =

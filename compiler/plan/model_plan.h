@@ -39,6 +39,7 @@ struct ModelStep {
   // For a convolution, the layer at the size that one call sees, and a plan for each variant.
   Problem problem{};
   std::vector<Plan> plans{};
+  Surroundings surroundings{};
   double seconds = 0;  // estimated, on the first variant
   // Where weights come at run time: they, and the buffer that they are packed into.
   std::optional<Access> raw_weights{};

@@ -134,6 +134,9 @@ Formula select(Formula condition, Formula yes, Operand no);
 // Every distinct part of the defined formulas, each after its arguments.
 Formulas parts_of(const Formulas& roots);
 
+// Roughly how many vector instructions it takes, besides its loads.
+int operation_count(Formula formula);
+
 // Rebuilds a formula from its leaves up. `change` sees each part with its arguments already
 // changed, and returns it or its replacement.
 Formula transform(Formula formula, const std::function<Formula(Formula)>& change);

@@ -29,6 +29,7 @@ void for_each_field(FormatType& format, Visitor visit) {
   visit("tile_width", format.tile_width);
   visit("taps_height", format.taps_height);
   visit("taps_width", format.taps_width);
+  visit("packs_taps", format.packs_taps);
 }
 
 std::vector<std::string> spellings(Algorithm /*unused*/) {

@@ -39,6 +39,9 @@ struct Format {
   int tile_width = 1;
   int taps_height = 1;
   int taps_width = 1;
+  // Winograd: the packed weights are the taps, and every run transforms them. That takes less time
+  // than fetching transformed weights does, where there are many of those and few tiles.
+  bool packs_taps = false;
 
   [[nodiscard]] int panel_width() const { return lanes * vectors; }
 };
@@ -56,6 +59,12 @@ struct Plan {
 struct Surroundings {
   double other_bytes = 0;  // that pass through the caches between two of its runs
   int threads = 0;         // 0 means a few
+  int side_tensors = 0;    // of the output's size, which the epilogue reads
+  int finish_operations = 0;  // that the epilogue applies to each vector
+  // Where it runs on bands of rows: how many there are, and whether its input and its output stay
+  // in the cache between it and its neighbours.
+  int bands = 1;
+  bool input_is_near = false, output_is_near = false;
 };
 
 // Format fields and knobs by name, as in `--set name=value`, manifests and tuning files.

@@ -54,7 +54,8 @@ class Convolution {
 
   // Whether a piece adds anything along one axis, for the sum at (dim::x, dim::y, dim::n).
   using PieceFilter = std::function<Halide::Expr(const Halide::Expr& piece)>;
-  // Defines the product of `operand` and the weights at the given point, up to `total`.
+  // Defines the product of `operand` and the weights at the given point, up to `total`. With
+  // Format::packs_taps, `weights` must be defined already.
   void multiply(const Halide::Expr& point_x, const Halide::Expr& point_y,
                 const PieceFilter& needs_x, const PieceFilter& needs_y);
 

@@ -99,6 +99,10 @@ Geometry::Geometry(const Problem& problem, const Format& format)
   lay_out_reduction(problem, format, *this);
   weight_extents = {format.dot,     format.parts,    format.lanes,   format.vectors,  steps(),
                     width.pieces(), height.pieces(), width.points(), height.points(), panels};
+  if (format.packs_taps) {
+    weight_extents[3] *= format.taps_width * format.taps_height;
+    weight_extents[7] = weight_extents[8] = 1;
+  }
   int rows = kBiasRow + 1;
   if (is_quantized(problem.dtype)) rows = kShiftRow + 1;
   if (format.arithmetic == Arithmetic::F16) rows = kScaleRow + points();

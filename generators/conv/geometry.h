@@ -72,7 +72,8 @@ struct Geometry {
   int source_channels = 1;
 
   // Packed weights, innermost first: dot, part, lane, vector, step, piece x, piece y, point x,
-  // point y, panel.
+  // point y, panel. With Format::packs_taps there is one point, and `vector` runs on over a piece's
+  // taps along x and then y, so that a run of steps lies together.
   std::vector<int> weight_extents;
   // Per-column terms of the epilogue, innermost first: lane, vector, row, panel.
   std::vector<int> term_extents;

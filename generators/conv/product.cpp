@@ -36,7 +36,7 @@ void Convolution::multiply(const Expr& point_x, const Expr& point_y, const Piece
   const Halide::Type wide = total_type(problem);
   const bool in_runs = g.has_partial_sums || format.arithmetic == Arithmetic::F16;
   const std::vector<Expr> place = {part, lane, vector, x, y, n, panel};
-  stages.weights = typed_weights(*this);
+  if (!format.packs_taps) stages.weights = typed_weights(*this);
 
   RDom r({{0, format.dot}, {0, g.run_steps}, {0, g.run_width}, {0, g.run_height}}, "r");
   Expr step = r[1];

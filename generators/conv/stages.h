@@ -60,6 +60,9 @@ struct WinogradStages {
   Halide::Func input_columns;      // (c, i, v, piece_x, piece_y, tile): transformed along y
   Halide::Func transformed_input;  // (c, tile, piece_x, piece_y, u, v)
   Halide::Func output_rows;        // (lane, vector, i, v, tile, panel): transformed along x
+  // With Format::packs_taps, (lane, vector, i, v, step, piece_x, piece_y, panel): the weights,
+  // transformed along y.
+  Halide::Func tap_rows{};
 };
 
 // The loops that write the output, each element once. For Winograd, x and y lie within a tile

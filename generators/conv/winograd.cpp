@@ -4,6 +4,10 @@
 //   total(column, tile, u, v)   = sum over k and pieces of transformed_input * weights
 //   output(column, tile, i, j)  = sum over u, v of A(i, u) A(j, v) total(column, tile, u, v)
 //
+// The packer transforms the weights, unless the Format packs the taps themselves. Then
+//
+//   weights(column, k, piece, u, v) = sum over i, j of G(u, i) G(v, j) taps(column, k, piece, i, j)
+//
 // Strides, dilations, long kernels and transposed layers come down to this; see WinogradAxis.
 #include <cmath>
 
@@ -15,7 +19,12 @@ namespace {
 
 using Halide::Expr;
 using Halide::Func;
+using Halide::Internal::is_const;
+using Halide::Internal::is_const_one;
 using Values = std::function<Expr(int)>;
+
+// Up to here, a short input gets idle tiles, so that no tile's place needs a run-time division.
+constexpr int kFewInterleaved = 64;
 
 // A signed sum, with its sign held apart so that a sum and its negation share their work.
 struct Term {
@@ -66,10 +75,13 @@ Expr transform(const Matrix& matrix, const Expr& index, const Values& values, in
 
 class TiledAxis {
  public:
-  TiledAxis(const SizedAxis& axis, Arithmetic arithmetic)
-      : matrices(winograd_matrices(axis.winograd.tile, axis.winograd.taps, arithmetic)),
+  TiledAxis(const SizedAxis& axis, const Format& format)
+      : matrices(winograd_matrices(axis.winograd.tile, axis.winograd.taps, format.arithmetic)),
         axis_(axis),
-        interleaved_(min(axis.winograd.interleave, axis.steps)) {
+        interleaved_(axis.winograd.interleave <= kFewInterleaved && !is_const(axis.steps)
+                         ? Expr(axis.winograd.interleave)
+                         : min(axis.winograd.interleave, axis.steps)) {
+    if (format.packs_taps) matrices = with_plain_kernel(matrices);
     const int span = axis.winograd.interleave * axis.winograd.tile * axis.winograd.run;
     runs = Halide::Internal::simplify(interleaved_ * ((axis.steps + span - 1) / span));
   }
@@ -99,13 +111,38 @@ class TiledAxis {
     };
   }
 
-  const WinogradMatrices& matrices;
+  WinogradMatrices matrices;
   Expr runs;  // of tiles
 
  private:
   const SizedAxis& axis_;
   Expr interleaved_;
 };
+
+// Defines `weights`, and returns the stage before it. A schedule can loop over v with one piece of
+// code, since v only chooses coefficients.
+Func transform_taps(Convolution& conv, const Matrix& across, const Matrix& down) {
+  using dim::dot, dim::part, dim::lane, dim::vector, dim::step, dim::piece_x, dim::piece_y;
+  using dim::i, dim::u, dim::v, dim::panel;
+  const Format& format = conv.format;
+  Expr sum;
+  for (int j = 0; j < format.taps_height; ++j) {
+    std::vector<Expr> column;
+    for (const std::vector<double>& row : down) column.emplace_back(static_cast<float>(row[j]));
+    const Expr tap =
+        conv.inputs.weights(0, 0, lane, (j * format.taps_width + i) * format.vectors + vector, step,
+                            piece_x, piece_y, 0, 0, conv.real_panel());
+    const Expr term = tap * (column.size() == 1 ? column[0] : mux(v, column));
+    sum = sum.defined() ? sum + term : term;
+  }
+  Func tap_rows("tap_rows");
+  tap_rows(lane, vector, i, v, step, piece_x, piece_y, panel) = sum;
+  conv.stages.weights = Func("transformed_taps");
+  conv.stages.weights(dot, part, lane, vector, step, piece_x, piece_y, u, v, panel) = transform(
+      across, u,
+      [&](int tap) { return tap_rows(lane, vector, tap, v, step, piece_x, piece_y, panel); }, 2);
+  return tap_rows;
+}
 
 }  // namespace
 
@@ -114,16 +151,27 @@ void define_winograd(Convolution& conv) {
   using dim::lane, dim::vector, dim::tile, dim::u, dim::v, dim::i, dim::j;
   const Arithmetic arithmetic = conv.format.arithmetic;
   const bool integer = arithmetic == Arithmetic::S16;
-  const TiledAxis across(conv.width, arithmetic);
-  const TiledAxis down(conv.height, arithmetic);
+  const TiledAxis across(conv.width, conv.format);
+  const TiledAxis down(conv.height, conv.format);
   const int run = conv.width.winograd.run;
   const auto in_run = [&](const Expr& which, const Expr& t) {
     return run == 1 ? which : which * run + t % run;
   };
   const auto run_of = [&](const Expr& t) { return run == 1 ? t : t / run; };
-  const auto tile_x = [&](const Expr& t) { return in_run(run_of(t) % across.runs, t); };
-  const auto tile_y = [&](const Expr& t) { return run_of(t) / across.runs % down.runs; };
-  const auto item = [&](const Expr& t) { return run_of(t) / across.runs / down.runs; };
+  // A schedule may round the count of tiles up, so the outermost index wraps or stops.
+  const bool one_item = is_const_one(conv.inputs.batch);
+  const bool one_row = one_item && is_const_one(down.runs);
+  const auto tile_x = [&](const Expr& t) {
+    return in_run(one_row ? min(run_of(t), across.runs - 1) : run_of(t) % across.runs, t);
+  };
+  const auto tile_y = [&](const Expr& t) {
+    if (one_row) return Expr(0);
+    const Expr row = run_of(t) / across.runs;
+    return one_item ? min(row, down.runs - 1) : row % down.runs;
+  };
+  const auto item = [&](const Expr& t) {
+    return one_item ? Expr(0) : run_of(t) / across.runs / down.runs;
+  };
   Stages& stages = conv.stages;
 
   // Transforms are never done in F16: only their results, which cannot have grown, are narrowed.
@@ -146,6 +194,9 @@ void define_winograd(Convolution& conv) {
   stages.operand = Func("operand");
   stages.operand(c, piece_x, piece_y, x, y, n, panel) =
       transformed_input(conv.source_channel(), x, piece_x, piece_y, y, n);
+  const Func tap_rows = conv.format.packs_taps
+                            ? transform_taps(conv, across.matrices.kernel, down.matrices.kernel)
+                            : Func();
   conv.multiply(y, n, across.filter(y), down.filter(n));
 
   // Integer sums may wrap on the way, which unsigned arithmetic allows; the result fits.
@@ -163,7 +214,7 @@ void define_winograd(Convolution& conv) {
       [&](int point) { return output_rows(lane, vector, x, point, n, panel); }, 1);
   if (integer) sum = Halide::cast<int>(sum) / (across.matrices.scale * down.matrices.scale);
 
-  stages.winograd = WinogradStages{samples, input_columns, transformed_input, output_rows};
+  stages.winograd = WinogradStages{samples, input_columns, transformed_input, output_rows, tap_rows};
   conv.write_output(sum, {across.step(tile_x(n), x), down.step(tile_y(n), y), item(n)},
                     {{0, conv.format.tile_width}, {0, conv.format.tile_height}, {0, runs * run}});
 }

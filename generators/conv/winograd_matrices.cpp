@@ -166,6 +166,15 @@ const WinogradMatrices& winograd_matrices(int m, int r, Arithmetic arithmetic) {
   return entry->second;
 }
 
+WinogradMatrices with_plain_kernel(WinogradMatrices matrices) {
+  for (std::size_t point = 0; point + 1 < matrices.kernel.size(); ++point) {
+    const double first = matrices.kernel[point][0];
+    for (double& entry : matrices.kernel[point]) entry /= first;
+    for (double& entry : matrices.input[point]) entry *= first;
+  }
+  return matrices;
+}
+
 double expected_winograd_error(const Problem& problem, const Format& format) {
   const Geometry g(problem, format);
   const auto gain = [&](const Axis& axis, const AxisGeometry& geometry) {
@@ -179,7 +188,7 @@ double expected_winograd_error(const Problem& problem, const Format& format) {
   const double run = 1.0 * g.run_steps * g.run_width * g.run_height;
   const double runs = 1.0 * g.steps() * g.pieces() / run;
   const bool half = format.arithmetic == Arithmetic::F16;
-  const double roundings = half ? run / 2 + 2 : (run + runs) / 2 + 12;
+  const double roundings = half ? run / 2 + 2 : (run + runs) / 2 + (format.packs_taps ? 18 : 12);
   const double rms_rounding = 0.42 * std::ldexp(1.0, half ? -11 : -24);
   return rms_rounding * std::sqrt(roundings) * gain(problem.height, g.height) *
          gain(problem.width, g.width);

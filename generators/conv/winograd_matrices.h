@@ -31,6 +31,10 @@ constexpr int kMaxIntegerPoints = 4;
 // For F16 arithmetic, no row of `input` can increase a magnitude. For S16, all entries are whole.
 const WinogradMatrices& winograd_matrices(int m, int r, Arithmetic arithmetic);
 
+// The same transform, with each row of `kernel` scaled to begin with 1, which makes it quicker to
+// apply. The rows of `input` make up for that.
+WinogradMatrices with_plain_kernel(WinogradMatrices matrices);
+
 // The relative L2 error that rounding is expected to cause in a Winograd Format.
 double expected_winograd_error(const Problem& problem, const Format& format);
 

@@ -24,6 +24,10 @@ double visited_pieces(const Format& format, const AxisGeometry& g) {
   return visits / g.window.phases;
 }
 
+double visited_pieces(const Format& format, const Geometry& g) {
+  return visited_pieces(format, g.height) * visited_pieces(format, g.width);
+}
+
 // Of all pairs of a tile and a tap along an axis, the shares that meet the image and that lie
 // wholly in it.
 struct Coverage {
@@ -74,12 +78,13 @@ double transpose_shuffles(int rows, int columns, int lanes) {
 
 CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& format,
                          const Geometry& geometry, double pieces, const Knobs& knobs,
-                         const Surroundings& surroundings)
+                         const Surroundings& surroundings, WorkCounts* counts)
     : cpu_(cpu),
       problem_(problem),
       format_(format),
       g_(geometry),
       surroundings_(surroundings),
+      counts_(counts),
       t_(cpu, problem, format, geometry, knobs),
       winograd_(format.algorithm == Algorithm::Winograd),
       rows_(t_.register_width / t_.pixel_lanes * t_.register_height),
@@ -87,9 +92,11 @@ CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& f
       tiles_(1.0 * divide_up(t_.rows_x, t_.register_width) *
              divide_up(t_.rows_y, t_.register_height) * (winograd_ ? g_.points() : problem.batch) *
              g_.panels),
-      image_bytes_(1.0 * size_of(problem.dtype) * problem.batch *
-                   (1.0 * problem.in_channels * problem.height.size * problem.width.size +
-                    1.0 * problem.out_channels * problem.out_height() * problem.out_width())),
+      input_bytes_(1.0 * size_of(problem.dtype) * problem.batch * problem.in_channels *
+                   problem.height.size * problem.width.size),
+      output_bytes_(1.0 * size_of(problem.dtype) * problem.batch * problem.out_channels *
+                    problem.out_height() * problem.out_width()),
+      image_bytes_(input_bytes_ + output_bytes_ * (1 + surroundings.side_tensors)),
       weight_bytes_(g_.weight_count() * operand_bytes_),
       pieces_(pieces) {
   count_borders();
@@ -97,6 +104,7 @@ CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& f
   count_product();
   if (winograd_) {
     count_transforms();
+    if (format.packs_taps) count_tap_transforms();
   } else {
     count_direct();
   }
@@ -233,6 +241,7 @@ void CpuEstimate::count_reads_in_place(double input_loads, double inner_loops, d
 // `row` vectors are neighbours along x.
 void CpuEstimate::count_stores(double vectors, int row) {
   add(price::stores, vectors);
+  add(price::finish_operations, vectors * surroundings_.finish_operations);
   if (t_.writes_planes && t_.pixel_lanes == 1) {
     add(price::shuffles,
         vectors / row * transpose_shuffles(row, format_.lanes, cpu_.float_lanes()));
@@ -287,7 +296,7 @@ void CpuEstimate::count_direct() {
     if (format_.across_groups && problem_.group_inputs() * problem_.group_outputs() > 1)
       add(price::gathered_elements, copies * t_.staged_channels);
   }
-  staging_cycles_ = price::copied_vectors * vectors;
+  staging_cycles_ = price::copied_vectors.*cpu_.prices * vectors;
   add(price::copied_vectors, vectors);
   add(price::copies_beyond_level1, vectors * miss_rate(block_bytes_, cpu_.level1_bytes));
   // The copy shares the cache with its original and with a panel's weights.
@@ -315,7 +324,7 @@ void CpuEstimate::count_transforms() {
   const double inputs = input_tiles * g_.points();
   const double outputs = output_tiles * g_.points();
   staging_cycles_ =
-      inputs * (price::transformed_inputs + price::transform_operations * (across + down) / 2);
+      inputs * (price::transformed_inputs.*cpu_.prices + price::transform_operations.*cpu_.prices * (across + down) / 2);
   add(price::transformed_inputs, inputs);
   add(price::transformed_outputs, outputs);
   add(price::transform_tiles, input_tiles + output_tiles);
@@ -342,6 +351,37 @@ void CpuEstimate::count_transforms() {
       outputs * miss_rate(held + weight_bytes_ / g_.panels, cpu_.level2_bytes));
 }
 
+void CpuEstimate::count_tap_transforms() {
+  const int across = g_.width.points();
+  const int taps = format_.taps_width * format_.taps_height;
+  const double rows =
+      t_.blocks * g_.panels * format_.vectors * g_.steps() * g_.pieces() * g_.height.points();
+  const double operations = rows * (taps + across * (format_.taps_width + 0.5) / 2);
+  add(price::tap_operations, operations);
+  add(price::transformed_taps, rows * across);
+  multiply_cycles_ += operations / 2;
+
+  // One row of points is transformed and used at a time, from the same taps.
+  const double panel_bytes = 4.0 * format_.panel_width();
+  const double sum_bytes = panel_bytes * t_.block_width * across;
+  const double held = panel_bytes * g_.run_steps * (taps + across) + sum_bytes +
+                      64.0 * divide_up(g_.run_steps, 16) * t_.block_width * across;
+  const double lines = rows * cpu_.vector_bytes / 64;
+  add(price::taps_beyond_level1, lines * (taps + across) * miss_rate(held, cpu_.level1_bytes));
+  add(price::waiting_sums,
+      lines * across * t_.block_width / g_.run_steps *
+          miss_rate(held + sum_bytes * g_.height.points(), cpu_.level1_bytes));
+}
+
+WorkCounts CpuSchedule::count_work(const Problem& problem, const Plan& plan,
+                                   const Surroundings& surroundings) const {
+  const Geometry g(problem, plan.format);
+  WorkCounts counts;
+  const CpuEstimate estimate(cpu_, problem, plan.format, g, visited_pieces(plan.format, g),
+                             plan.knobs, surroundings, &counts);
+  return counts;
+}
+
 CostModel CpuSchedule::cost_model(const Problem& problem, const Format& format) const {
   return cost_model_in(problem, format, {});
 }
@@ -349,7 +389,7 @@ CostModel CpuSchedule::cost_model(const Problem& problem, const Format& format) 
 CostModel CpuSchedule::cost_model_in(const Problem& problem, const Format& format,
                                      const Surroundings& surroundings) const {
   const Geometry g(problem, format);
-  const double pieces = visited_pieces(format, g.height) * visited_pieces(format, g.width);
+  const double pieces = visited_pieces(format, g);
   return [=](const Knobs& knobs) {
     return CpuEstimate(cpu_, problem, format, g, pieces, knobs, surroundings).seconds();
   };

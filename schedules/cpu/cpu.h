@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "schedules/cpu/prices.h"
 #include "schedules/schedule.h"
 
 namespace convc {
@@ -27,6 +28,7 @@ struct Cpu {
   bool only_for_8_bit = false;
 
   // For the cost model, from a typical core.
+  double Price::* prices = &Price::usual;
   double gigahertz = 3.0;
   double loads_per_cycle = 2;
   double level1_bytes = 32 << 10;

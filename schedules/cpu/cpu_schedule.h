@@ -5,6 +5,9 @@
 
 namespace convc {
 
+// How much of each kind of work in prices.h a plan does.
+using WorkCounts = std::map<std::string, double>;
+
 class CpuSchedule : public Schedule {
  public:
   explicit CpuSchedule(Cpu cpu);
@@ -23,10 +26,14 @@ class CpuSchedule : public Schedule {
                                         const Surroundings& surroundings) const override;
   [[nodiscard]] std::array<int, 2> steps_together(const Problem& problem,
                                                   const Plan& plan) const override;
-  [[nodiscard]] double cache_bytes() const override { return cpu_.level2_bytes; }
+  [[nodiscard]] std::array<double, 2> cache_bytes() const override { return {cpu_.level2_bytes, cpu_.level3_bytes}; }
   [[nodiscard]] bool schedules_operations() const override { return !cpu_.only_for_8_bit; }
   void choose_format(const OpProblem& problem, OpFormat& format) const override;
   void apply_to_operation(const OpProblem& problem, OpLowering& lowering) const override;
+
+  [[nodiscard]] const Cpu& cpu() const { return cpu_; }
+  [[nodiscard]] WorkCounts count_work(const Problem& problem, const Plan& plan,
+                                      const Surroundings& surroundings) const;
 
  private:
   Cpu cpu_;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "schedules/cpu/prices.h"
+#include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/tiling.h"
 
 namespace convc {
@@ -18,12 +18,15 @@ class CpuEstimate {
   // `pieces` is how many one sum visits, on average.
   CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& format,
               const Geometry& geometry, double pieces, const Knobs& knobs,
-              const Surroundings& surroundings = {});
+              const Surroundings& surroundings = {}, WorkCounts* counts = nullptr);
 
   [[nodiscard]] double seconds() const;
 
  private:
-  void add(double price, double count) { cycles_ += price * count; }
+  void add(const Price& price, double count) {
+    cycles_ += price.*cpu_.prices * count;
+    if (counts_ != nullptr && count != 0) (*counts_)[price.name] += count;
+  }
 
   // cost.cpp: instructions.
   void count_borders();
@@ -33,6 +36,7 @@ class CpuEstimate {
   void count_transposed_reads(double rows, int pixels, int channels);
   void count_direct();
   void count_transforms();
+  void count_tap_transforms();
 
   // traffic.cpp: cache lines.
   void count_weights();
@@ -44,12 +48,14 @@ class CpuEstimate {
   const Format& format_;
   const Geometry& g_;
   const Surroundings surroundings_;
+  WorkCounts* counts_;
   const Tiling t_;
   const bool winograd_;
   const int rows_;  // of a register tile
   const int operand_bytes_;
   const double tiles_;  // register tiles over the whole layer
-  const double image_bytes_;
+  const double input_bytes_, output_bytes_;
+  const double image_bytes_;  // with the tensors that the epilogue reads
   const double weight_bytes_;
   double pieces_;      // that a tile visits
   double border_ = 1;  // the share of tiles that run the code with padding

@@ -68,27 +68,33 @@ void LoopNest::vectorize_channels(Halide::Func& stage, int channels, int lanes) 
 
 void LoopNest::prefetch(const std::vector<std::string>& tile_loops, int tiles) {
   Prefetch plan;
-  if (t_.prefetch_weights && !t_.panels_inside) {
+  if (format_.packs_taps) plan.weights = s_.weights.name();
+  if (t_.prefetch_weights && format_.packs_taps) {
+    plan.run_loop = s_.outer_reduction().step.name();
+    plan.run_bytes = 4 * format_.panel_width() * format_.taps_width * format_.taps_height * g_.run_steps;
+    plan.run_products = 1.0 * tiles * g_.points() * g_.run_steps;
+  } else if (t_.prefetch_weights && !t_.panels_inside) {
     plan.tile_loops = tile_loops;
     plan.tiles = tiles;
     plan.weights_span = format_.panel_width() * g_.step * g_.steps() * g_.pieces();
   }
-  if (t_.prefetch_images) {
-    plan.output = s_.output.name();
+  if (t_.prefetch_input || t_.prefetch_outputs) {
     plan.element_bytes = size_of(problem_.dtype);
     // The next row of blocks begins to read where this one ends.
     const int across = s_.winograd ? g_.width.winograd.tiles : t_.rows_x;
     const bool one_row = problem_.height.size == 1;
     plan.blocks_ahead = one_row ? 1 : divide_up(across, t_.block_width);
     const double bytes = 1.0 * size_of(problem_.dtype) * problem_.batch / t_.blocks;
-    const auto slice = [&](int channels, double pixels) {
-      return Prefetch::Slice{bytes * channels * pixels,
-                             problem_.layout == Layout::NCHW ? channels : 1};
+    const auto add_slice = [&](const std::string& buffer, int channels, double pixels) {
+      plan.slices.push_back(
+          {buffer, bytes * channels * pixels, problem_.layout == Layout::NCHW ? channels : 1});
     };
-    plan.input_slice =
-        slice(problem_.in_channels, 1.0 * problem_.height.size * problem_.width.size);
-    plan.output_slice =
-        slice(problem_.out_channels, 1.0 * problem_.out_height() * problem_.out_width());
+    if (t_.prefetch_input)
+      add_slice(kInputBuffer, problem_.in_channels, 1.0 * problem_.height.size * problem_.width.size);
+    std::vector<std::string> outputs = lowering_.side_buffers;
+    outputs.push_back(s_.output.name());
+    for (const std::string& buffer : t_.prefetch_outputs ? outputs : std::vector<std::string>())
+      add_slice(buffer, problem_.out_channels, 1.0 * problem_.out_height() * problem_.out_width());
     plan.products = 1.0 * g_.panels * tiles * g_.points() * g_.steps() * g_.pieces();
   }
   if (t_.prefetch_operands) {

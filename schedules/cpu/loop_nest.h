@@ -23,12 +23,15 @@ class LoopNest {
   // winograd_nest.cpp
   void arrange_winograd();
   void arrange_winograd_across_pixels(const Halide::RVar& in_block);
+  void sum_point_by_point();
+  void sum_run_by_run();
   void transform_input();
   void transform_output(const Halide::RVar& level);
   void transpose_samples(int channels);
 
   // register_tile.cpp
   void sum_in_registers(const Halide::LoopLevel& register_tile);
+  void sum_run_in_registers(const Halide::LoopLevel& level);
   void add_parts(const Halide::LoopLevel& register_tile);
   void hold_tile(Halide::Func& sums, const Halide::LoopLevel& level) const;
   void spread_over_registers(Halide::Stage stage) const;

@@ -13,6 +13,8 @@ namespace {
 constexpr int kMaxVectors = 4;
 // Where vectors run across pixels, each weight is broadcast and needs a register only briefly.
 constexpr int kMaxBroadcastWeights = 14;
+// Fewer stay in the second-level cache, so nothing is gained by transforming them at run time.
+constexpr double kManyWeightBytes = 1 << 20;
 constexpr int kCacheLine = 64;
 // With 64 terms, moving sums to F32 costs about a tenth of the time, and errors stay near 1e-3.
 constexpr int kHalfInterval = 64;
@@ -99,6 +101,22 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
   }
 }
 
+// One partial sum's weights are transformed at a time, and must fit the first-level cache.
+void add_formats_that_pack_taps(const Problem& problem, Format base, int max_points,
+                                std::vector<Format>& formats) {
+  base.packs_taps = true;
+  for (const int interval : {8, 16, 32}) {
+    base.sum_interval = interval;
+    for (const Format& format : winograd_formats(problem, base, max_points)) {
+      const Geometry g(problem, format);
+      const double transformed_bytes =
+          4 * g.weight_count() * g.points() / format.taps_width / format.taps_height;
+      if (format.tile_width > 2 && transformed_bytes >= kManyWeightBytes)
+        add_panel_widths(problem, format, formats);
+    }
+  }
+}
+
 }  // namespace
 
 CpuSchedule::CpuSchedule(Cpu cpu) : cpu_(std::move(cpu)) {
@@ -126,6 +144,7 @@ Offer CpuSchedule::offer(const Problem& problem) const {
     for (const Format& format : winograd_formats(problem, base, max_points)) {
       add_panel_widths(problem, format, winograd);
     }
+    add_formats_that_pack_taps(problem, base, max_points, winograd);
     if (problem.layout != Layout::NCHW || map_axis(problem, problem.width, true).stride > 1)
       continue;
     Format across_pixels = base;

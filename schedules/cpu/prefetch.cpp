@@ -11,12 +11,16 @@ using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 
 constexpr int kCacheLine = 64;
 constexpr int kMaxLinesPerIteration = 16;
+const char* const kNextRun = "next_run";
 
-// The loads from one buffer in a statement, unless it holds a loop of its own.
+// The loads from one buffer in a statement, unless it holds a loop of its own. With
+// `enters_loops`, they are those of each loop's first turn.
 class BufferLoads : public IRVisitor {
  public:
-  BufferLoads(std::string buffer, const Stmt& body) : buffer_(std::move(buffer)) {
+  BufferLoads(std::string buffer, const Stmt& body, bool enters_loops = false)
+      : buffer_(std::move(buffer)), enters_loops_(enters_loops) {
     body.accept(this);
+    if (enters_loops) first_index = simplify(extract_lane(first_index, 0));
   }
 
   Expr first_index;  // with the lets around it put back
@@ -28,7 +32,10 @@ class BufferLoads : public IRVisitor {
  private:
   using IRVisitor::visit;
 
-  void visit(const For* /*loop*/) override { has_loop = true; }
+  void visit(const For* loop) override {
+    has_loop = true;
+    if (enters_loops_) LetStmt::make(loop->name, loop->min, loop->body).accept(this);
+  }
   void visit(const Load* load) override {
     IRVisitor::visit(load);
     if (load->name != buffer_ || !indices.insert(load->index).second) return;
@@ -49,6 +56,7 @@ class BufferLoads : public IRVisitor {
   void visit(const LetStmt* let) override { visit_let(let); }
 
   std::string buffer_;
+  bool enters_loops_;
 };
 
 Expr wide(const Expr& value) {
@@ -105,22 +113,28 @@ class AddPrefetches : public IRMutator {
   Stmt visit(const For* loop) override {
     const Expr index = Variable::make(Halide::Int(32), loop->name) - loop->min;
     const auto is_named = [&](const std::string& suffix) { return ends_with(loop->name, suffix); };
-    if (!p_.output.empty() && loop->is_parallel() && !in_task_) return visit_task(loop, index);
+    if (!p_.slices.empty() && loop->is_parallel() && !in_task_) return visit_task(loop, index);
 
     const bool counts_tiles = std::any_of(p_.tile_loops.begin(), p_.tile_loops.end(), is_named);
     const ScopedValue<Expr> tile(tile_, counts_tiles ? tile_ * loop->extent + index : tile_);
     const ScopedValue<Expr> iteration(iteration_, iteration_ * wide(loop->extent) + wide(index));
-    const BufferLoads loads(kWeightsBuffer, loop->body);
+    const bool counts_runs = !p_.run_loop.empty() && is_named(p_.run_loop);
+    const ScopedValue<Expr> in_run(in_run_, counts_runs ? 0 : in_run_ * loop->extent + index);
+    if (counts_runs) {
+      const Expr first = wide(BufferLoads(kWeightsBuffer, loop->body, true).first_index);
+      return with_body(loop, LetStmt::make(kNextRun, address_of(kWeightsBuffer) + first * 4 + p_.run_bytes,
+                                           mutate(loop->body)));
+    }
+    const BufferLoads loads(p_.weights, loop->body);
     if (loads.has_loop || loads.elements == 0) return IRMutator::visit(loop);
 
     std::vector<Stmt> body;
     if (p_.weights_span > 0) fetch_weights(loads, body);
     if (!p_.operands.empty()) fetch_operands(loop, loads.elements / p_.weights_per_step, body);
-    if (in_task_) {
-      const double iterations = p_.products * p_.weights_per_step / loads.elements;
-      fetch_slice(kInputBuffer, p_.input_slice, iterations, body);
-      fetch_slice(p_.output, p_.output_slice, iterations, body);
-    }
+    const double steps = 1.0 * loads.elements / p_.weights_per_step;
+    if (!p_.run_loop.empty()) fetch_next_run(p_.run_products / steps, body);
+    for (std::size_t i = 0; in_task_ && i < p_.slices.size(); ++i)
+      fetch_slice(p_.slices[i], p_.products / steps, body);
     body.push_back(loop->body);
     return with_body(loop, Block::make(body));
   }
@@ -128,7 +142,8 @@ class AddPrefetches : public IRMutator {
   Stmt visit_task(const For* loop, const Expr& index) {
     const ScopedValue<bool> in_task(in_task_, true);
     Stmt body = mutate(loop->body);
-    const auto locate = [&](const std::string& buffer, const Prefetch::Slice& slice) {
+    for (const Prefetch::Slice& slice : p_.slices) {
+      const std::string& buffer = slice.buffer;
       const Expr bytes = image_span(buffer, slice.planes > 1 ? 1 : 0) * p_.element_bytes;
       const Expr start =
           image_address(buffer) + bytes / wide(loop->extent) * wide(index + p_.blocks_ahead);
@@ -136,9 +151,7 @@ class AddPrefetches : public IRMutator {
       body =
           LetStmt::make(buffer + ".plane_bytes",
                         buffer_field(buffer, Call::buffer_get_stride, 0) * p_.element_bytes, body);
-    };
-    locate(kInputBuffer, p_.input_slice);
-    locate(p_.output, p_.output_slice);
+    }
     return with_body(loop, body);
   }
 
@@ -165,8 +178,15 @@ class AddPrefetches : public IRMutator {
     }
   }
 
-  void fetch_slice(const std::string& buffer, const Prefetch::Slice& slice, double iterations,
-                   std::vector<Stmt>& body) const {
+  void fetch_next_run(double iterations, std::vector<Stmt>& body) const {
+    const int stride = static_cast<int>(std::ceil(p_.run_bytes / iterations));
+    const Expr first = Variable::make(Halide::Int(64), kNextRun) + wide(in_run_) * stride;
+    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i)
+      body.push_back(fetch(first + i * kCacheLine));
+  }
+
+  void fetch_slice(const Prefetch::Slice& slice, double iterations, std::vector<Stmt>& body) const {
+    const std::string& buffer = slice.buffer;
     const int stride = static_cast<int>(std::min(std::ceil(slice.bytes / iterations), 1e6));
     Expr offset = iteration_ * stride;
     if (slice.planes > 1) {
@@ -184,6 +204,7 @@ class AddPrefetches : public IRMutator {
   const Prefetch& p_;
   bool in_task_ = false;
   Expr tile_ = 0;
+  Expr in_run_ = 0;
   Expr iteration_ = wide(0);
 };
 

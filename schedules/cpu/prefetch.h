@@ -23,17 +23,23 @@ struct Prefetch {
   int row_pitch = 0;  // in elements
   int step = 1;       // elements of a row that one step reads
 
-  // Blocks advance through the images roughly in memory order, so each task fetches an equal
-  // slice of them, some way ahead. An empty name turns this off.
+  // With Format::packs_taps the product reads this buffer instead, and in each turn of `run_loop`
+  // it fetches the taps of the next.
+  std::string weights = kWeightsBuffer;
+  std::string run_loop;  // the suffix of its name; empty turns this off
+  int run_bytes = 0;
+  double run_products = 1;  // steps of a register tile
 
-  std::string output;  // the buffer's name
+  // Blocks advance through the images roughly in memory order, so each task fetches an equal
+  // slice of them, some way ahead.
   int element_bytes = 1;
   int blocks_ahead = 1;
   struct Slice {
+    std::string buffer;
     double bytes = 0;  // per block
     int planes = 1;    // above 1, it is a piece of each channel's plane
   };
-  Slice input_slice, output_slice;
+  std::vector<Slice> slices;
   double products = 1;  // steps of a register tile, per block
 };
 

@@ -47,18 +47,19 @@ LoopNest::Loops LoopNest::around_tile(Loops inside, const Loops& outside) const 
 }
 
 void LoopNest::sum_in_registers(const LoopLevel& register_tile) {
+  if (!s_.runs) return sum_run_in_registers(register_tile);
+  Reduction& runs = *s_.runs;
+  hold_tile(runs.sum, register_tile);
+  spread_over_registers(runs.sum);
+  spread_over_registers(
+      runs.sum.update().reorder(around_tile({}, {runs.step, runs.piece_x, runs.piece_y})));
+  sum_run_in_registers({runs.sum, runs.step});
+}
+
+void LoopNest::sum_run_in_registers(const LoopLevel& level) {
   Reduction& r = s_.products;
-  if (s_.runs) {
-    Reduction& runs = *s_.runs;
-    hold_tile(runs.sum, register_tile);
-    spread_over_registers(runs.sum);
-    spread_over_registers(
-        runs.sum.update().reorder(around_tile({}, {runs.step, runs.piece_x, runs.piece_y})));
-    hold_tile(r.sum, {runs.sum, runs.step});
-    r.sum.bound_extent(dim::piece_x, 1).bound_extent(dim::piece_y, 1);
-  } else {
-    hold_tile(r.sum, register_tile);
-  }
+  hold_tile(r.sum, level);
+  if (s_.runs) r.sum.bound_extent(dim::piece_x, 1).bound_extent(dim::piece_y, 1);
   spread_over_registers(r.sum);
 
   const RVar steps("steps"), in_steps("in_steps");

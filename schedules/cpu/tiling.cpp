@@ -70,8 +70,11 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
                                knobs.at("block_width"), problem.width.dynamic);
   unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
   prefetch_weights = cpu.has_prefetch && knobs.at("prefetch_weights") != 0;
-  prefetch_images = cpu.has_prefetch && knobs.at("prefetch_images") != 0 &&
-                    (problem.layout == Layout::NHWC || problem.batch == 1);
+  if (cpu.has_prefetch && (problem.layout == Layout::NHWC || problem.batch == 1)) {
+    const int images = knobs.at("prefetch_images");
+    prefetch_input = images == 1 || images == 2;
+    prefetch_outputs = images == 1 || images == 3;
+  }
   if (!winograd) {
     rows_y = g.height.window.steps;
     register_height =
@@ -130,7 +133,7 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
     block_width = std::lcm(register_width, g.width.winograd.run);
     block_height = register_height;
   }
-  prefetch_operands = winograd && pixel_lanes == 1 && prefetch_weights &&
+  prefetch_operands = winograd && pixel_lanes == 1 && prefetch_weights && !format.packs_taps &&
                       staged_elements() * operand_bytes(format.arithmetic) > 0.7 * cpu.level2_bytes;
   blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) *
            (winograd ? 1 : problem.batch);
@@ -158,14 +161,14 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
              std::min(fitting, divide_up(rows_x, pixel_lanes)))},
       {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
        kMaxBlock,
-       up_to(winograd && pixel_lanes == 1 ? std::vector{24, 6, 12, 16, 32, 48, 64, 96, 128, 200}
+       up_to(winograd && pixel_lanes == 1 ? std::vector{24, 4, 6, 8, 12, 16, 32, 48, 64, 96, 128, 200}
                                           : std::vector{128, 16, 32, 64, 256, 512, 1024},
              rows_x)},
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
                                : up_to({4, 1, 2}, std::min(most_steps, g.run_steps))},
       {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
-      {"prefetch_images", "1 fetches the next blocks of input and output meanwhile", 0, 1, {0, 1}}};
+      {"prefetch_images", "fetches the next blocks meanwhile: 2 of the input, 3 of the output, 1 of both", 0, 3, {0, 1, 2, 3}}};
   if (winograd) return knobs;
   knobs.push_back(
       {"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,

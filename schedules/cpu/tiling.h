@@ -38,7 +38,7 @@ struct Tiling {
   bool skips_padding = false;
   bool panels_inside = false;
   bool prefetch_weights = false;
-  bool prefetch_images = false;
+  bool prefetch_input = false, prefetch_outputs = false;
   bool prefetch_operands = false;
 
   // Panels that read the same source channels, and the channels of one block's copy.

@@ -11,9 +11,11 @@ void CpuEstimate::count_weights() {
   const double tile_input = 1.0 * rows_ * t_.pixel_lanes * g_.depth() * pieces_ * operand_bytes_;
   const double reused = t_.panels_inside ? weight_bytes_ : span;
   const double lines = steps_ * step_lines;
-  add(price::weights_from_level2, lines * miss_rate(reused + tile_input, cpu_.level1_bytes));
-  add(price::rereads_from_level3, lines * miss_rate(reused + tile_input, cpu_.level2_bytes));
-  add(price::rereads_from_memory, lines * miss_rate(reused, cpu_.level3_bytes));
+  if (!format_.packs_taps) {
+    add(price::weights_from_level2, lines * miss_rate(reused + tile_input, cpu_.level1_bytes));
+    add(price::rereads_from_level3, lines * miss_rate(reused + tile_input, cpu_.level2_bytes));
+    add(price::rereads_from_memory, lines * miss_rate(reused, cpu_.level3_bytes));
+  }
 
   const double first_reads = t_.blocks * weight_bytes_ / 64;
   const double block_images = image_bytes_ / t_.blocks;
@@ -67,8 +69,16 @@ void CpuEstimate::count_operands(double span) {
 
 void CpuEstimate::count_images() {
   const double lines = image_bytes_ / 64;
-  const double beyond_level2 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes);
-  const double beyond_level3 = lines * miss_rate(image_bytes_ + weight_bytes_, cpu_.level3_bytes);
+  // A band of a tensor that is not near has left the cache as the whole tensor would have.
+  const Surroundings& s = surroundings_;
+  const double far_input = s.input_is_near ? 0 : input_bytes_;
+  const double far_outputs = image_bytes_ - input_bytes_ - (s.output_is_near ? output_bytes_ : 0);
+  const double far = far_input + far_outputs;
+  const double passing = image_bytes_ + weight_bytes_ + far * (s.bands - 1);
+  const double beyond_level2 =
+      (far * miss_rate(passing, cpu_.level2_bytes) +
+       (image_bytes_ - far) * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes)) / 64;
+  const double beyond_level3 = far / 64 * miss_rate(passing, cpu_.level3_bytes);
   const double streamed = beyond_level2 + 2 * beyond_level3;
   const double busy = std::min(multiply_cycles_ / (10 * lines), 1.0);
   if (!winograd_ && !t_.staged && !format_.across_groups) {
@@ -78,15 +88,18 @@ void CpuEstimate::count_images() {
     add(price::unordered_lines, streamed * disorder * std::max(1 - 2 * busy, 0.0));
   }
   double hidden = 0;
-  if (t_.prefetch_images) {
-    add(price::prefetches, std::max(lines, 2 * iterations_));
+  const double fetched = (t_.prefetch_input ? input_bytes_ : 0) +
+                         (t_.prefetch_outputs ? image_bytes_ - input_bytes_ : 0);
+  if (fetched > 0) {
+    add(price::prefetches, std::max(fetched / 64, iterations_ * (t_.prefetch_input && t_.prefetch_outputs ? 2 : 1)));
     // Depthwise layers stream whole vectors already, and prefetches only compete with those loads.
-    if (format_.across_groups) add(price::competing_prefetches, lines);
+    if (format_.across_groups) add(price::competing_prefetches, fetched / 64);
   }
-  if (t_.prefetch_images && t_.blocks > 2) {
+  if (fetched > 0 && far > 0 && t_.blocks * s.bands > 2) {
     // A prefetched block must survive in the cache until its turn, and needs arithmetic to hide it.
-    hidden =
-        (1 - miss_rate(2 * image_bytes_ / t_.blocks + block_bytes_, cpu_.level2_bytes) / 2) * busy;
+    const double held = (image_bytes_ + fetched) / t_.blocks + block_bytes_;
+    hidden = (1 - miss_rate(held, cpu_.level2_bytes) / 2) * busy *
+             ((t_.prefetch_input ? far_input : 0) + (t_.prefetch_outputs ? far_outputs : 0)) / far;
   }
   add(price::images_from_level3, beyond_level2 * (1 - hidden));
   add(price::images_from_memory, beyond_level3 * (1 - hidden));

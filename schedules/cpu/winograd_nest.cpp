@@ -32,6 +32,16 @@ void LoopNest::arrange_winograd() {
     transform_output(looped);
   }
 
+  if (format_.packs_taps) {
+    sum_run_by_run();
+  } else {
+    sum_point_by_point();
+  }
+  prefetch({".tile_x"}, t_.block_width / t_.register_width);
+  transform_input();
+}
+
+void LoopNest::sum_point_by_point() {
   // Here and below, odd extents keep the points out of each other's cache sets.
   const Halide::Var tile_x("tile_x"), in_x("in_x");
   s_.total.compute_at(s_.output, panel_)
@@ -44,8 +54,41 @@ void LoopNest::arrange_winograd() {
       .unroll(in_x)
       .never_partition_all();
   sum_in_registers({s_.total, tile_x});
-  prefetch({".tile_x"}, t_.block_width / t_.register_width);
-  transform_input();
+}
+
+// A run's taps serve every point while they are in the first-level cache, so the sums of all
+// points wait in memory for the next run.
+void LoopNest::sum_run_by_run() {
+  using dim::part, dim::step;
+  const Halide::Var tile_x("tile_x"), in_x("in_x");
+  Reduction& runs = s_.runs.value();
+  runs.sum.compute_at(s_.output, panel_).bound_storage(x, t_.block_width);
+  for (Halide::Stage stage : {Halide::Stage(runs.sum), runs.sum.update()}) {
+    stage.split(x, tile_x, in_x, t_.register_width, TailStrategy::RoundUp)
+        .vectorize(lane)
+        .unroll(vector)
+        .unroll(in_x)
+        .never_partition_all();
+  }
+  runs.sum.update().reorder(part, lane, vector, in_x, tile_x, y, n, runs.step, runs.piece_x,
+                            runs.piece_y);
+  sum_run_in_registers({runs.sum, tile_x});
+
+  s_.weights.compute_at(runs.sum, n)
+      .bound(u, 0, g_.width.points())
+      .bound_extent(step, g_.run_steps)
+      .bound_storage(step, g_.run_steps + 1)
+      .bound_extent(piece_x, 1)
+      .bound_extent(piece_y, 1)
+      .reorder(lane, u, vector, step)
+      .vectorize(lane)
+      .unroll(u)
+      .unroll(vector)
+      .never_partition_all();
+  s_.winograd->tap_rows.compute_at(s_.weights, vector)
+      .store_in(MemoryType::Stack)
+      .vectorize(lane)
+      .unroll(i);
 }
 
 // Each tile is a column, and every stage has vectors of neighbouring tiles.

@@ -14,7 +14,9 @@ Cpu x86_avx2() {
   // pmaddwd and an addition. pmaddubsw would be quicker, but it saturates.
   cpu.int16_dot = 2;
   cpu.accumulates_int16 = false;
+  cpu.prices = &Price::with_avx2;
   cpu.gigahertz = 3.6;
+  cpu.level2_bytes = 512 << 10;
   return cpu;
 }
 
@@ -26,6 +28,8 @@ Cpu x86_avx512() {
   cpu.vector_bytes = 64;
   cpu.registers = 32;
   cpu.has_masks = true;
+  cpu.prices = &Price::usual;
+  cpu.level2_bytes = 1 << 20;
   return cpu;
 }
 

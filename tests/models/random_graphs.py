@@ -39,7 +39,9 @@ class RandomGraph:
         makers += [self.norm, self.padded_conv, self.channels_last, self.shuffle, self.softmax]
         for _ in range(self.random.randint(4, 12)):
             recent = self.random.random() < 0.7
-            self.images.append(self.pick(makers)(self.images[-1] if recent else self.pick(self.images)))
+            self.images.append(
+                self.pick(makers)(self.images[-1] if recent else self.pick(self.images))
+            )
         read = {name for node in self.nodes for name in node.input}
         ends = [image for image in self.images[1:] if image.name not in read]
         ends += [self.pick(self.images[1:])] * self.random.randint(0, 1)
@@ -72,7 +74,9 @@ class RandomGraph:
     def node(self, op, *inputs, outputs=1, **attributes):
         names = [f"t{len(self.nodes)}_{i}" for i in range(outputs)]
         inputs = [each.name if isinstance(each, Image) else each for each in inputs]
-        self.nodes.append(helper.make_node(op, inputs, names, f"{op}{len(self.nodes)}", **attributes))
+        self.nodes.append(
+            helper.make_node(op, inputs, names, f"{op}{len(self.nodes)}", **attributes)
+        )
         return names[0] if outputs == 1 else names
 
     def constant(self, array):
@@ -83,7 +87,9 @@ class RandomGraph:
         return self.constant(np.array(values, np.int64))
 
     def floats(self, *shape, scale=1.0, mean=0.0):
-        return self.constant((self.numbers.standard_normal(shape) * scale + mean).astype(np.float32))
+        return self.constant(
+            (self.numbers.standard_normal(shape) * scale + mean).astype(np.float32)
+        )
 
     def like(self, image, op, *inputs, **attributes):
         return replace(image, name=self.node(op, *inputs, **attributes))
@@ -99,10 +105,20 @@ class RandomGraph:
         reach = (kernel - 1) * dilation if padded else 0
         before = self.pick([reach // 2, reach // 2, reach])
         inputs = image.channels // groups
-        weights = self.floats(channels, inputs, *[kernel] * self.spatial, scale=(inputs * kernel**self.spatial) ** -0.5)
+        weights = self.floats(
+            channels,
+            inputs,
+            *[kernel] * self.spatial,
+            scale=(inputs * kernel**self.spatial) ** -0.5,
+        )
         name = self.node(
-            "Conv", image, weights, *[self.floats(channels, scale=0.3)] * self.random.randint(0, 1),
-            group=groups, strides=[stride] * self.spatial, dilations=[dilation] * self.spatial,
+            "Conv",
+            image,
+            weights,
+            *[self.floats(channels, scale=0.3)] * self.random.randint(0, 1),
+            group=groups,
+            strides=[stride] * self.spatial,
+            dilations=[dilation] * self.spatial,
             pads=[before] * self.spatial + [reach - before] * self.spatial,
         )
         return Image(name, channels, image.level + stride - 1)
@@ -131,11 +147,21 @@ class RandomGraph:
     def concat(self, image):
         parts = [image, *(self.partner(image) for _ in range(self.random.randint(1, 2)))]
         self.random.shuffle(parts)
-        return Image(self.node("Concat", *parts, axis=1), sum(p.channels for p in parts), image.level)
+        return Image(
+            self.node("Concat", *parts, axis=1), sum(p.channels for p in parts), image.level
+        )
 
     def split(self, image):
         if image.channels == 1:
-            return self.like(image, "Slice", image, self.ints(-1), self.ints(-(2**62)), self.ints(2), self.ints(-1))
+            return self.like(
+                image,
+                "Slice",
+                image,
+                self.ints(-1),
+                self.ints(-(2**62)),
+                self.ints(2),
+                self.ints(-1),
+            )
         sizes = [first := self.random.randint(1, image.channels - 1), image.channels - first]
         names = self.node("Split", image, self.ints(*sizes), outputs=2, axis=1)
         self.images.append(Image(names[0], sizes[0], image.level))
@@ -163,15 +189,27 @@ class RandomGraph:
             name = self.node("DepthToSpace", wide, blocksize=2, mode=self.pick(["DCR", "CRD"]))
         elif kind in ("transposed", "blocks"):
             channels, kernel = self.pick(CHANNELS), self.pick([2, 4])
-            weights = self.floats(image.channels, channels, *[kernel] * self.spatial, scale=0.5 * image.channels**-0.5)
+            weights = self.floats(
+                image.channels, channels, *[kernel] * self.spatial, scale=0.5 * image.channels**-0.5
+            )
             pads = [kernel // 2 - 1] * 2 * self.spatial
             name = self.node("ConvTranspose", image, weights, strides=[2] * self.spatial, pads=pads)
         else:
             scales = self.constant(np.array([1, 1, *[2] * self.spatial], np.float32))
-            name = self.node("Resize", image, "", scales, mode="linear" if kind == "cubic" and self.spatial == 1 else kind)
+            name = self.node(
+                "Resize",
+                image,
+                "",
+                scales,
+                mode="linear" if kind == "cubic" and self.spatial == 1 else kind,
+            )
         ends = self.node("Shape", finer[0], start=2)
         axes = self.ints(*range(2, 2 + self.spatial))
-        return Image(self.node("Slice", name, self.ints(*[0] * self.spatial), ends, axes), channels, image.level - 1)
+        return Image(
+            self.node("Slice", name, self.ints(*[0] * self.spatial), ends, axes),
+            channels,
+            image.level - 1,
+        )
 
     def gate(self, image):
         pooled = self.like(image, self.pick(["GlobalAveragePool", "GlobalMaxPool"]), image)
@@ -191,7 +229,9 @@ class RandomGraph:
         last = self.node("Transpose", image, perm=[0, *range(2, 2 + self.spatial), 1])
         last = self.node("LayerNormalization", last, self.floats(image.channels), epsilon=0.1)
         channels = self.pick(CHANNELS)
-        last = self.node("MatMul", last, self.floats(image.channels, channels, scale=image.channels**-0.5))
+        last = self.node(
+            "MatMul", last, self.floats(image.channels, channels, scale=image.channels**-0.5)
+        )
         last = self.node("Add", last, self.floats(channels))
         perm = [0, 1 + self.spatial, *range(1, 1 + self.spatial)]
         return Image(self.node("Transpose", last, perm=perm), channels, image.level)
@@ -199,12 +239,20 @@ class RandomGraph:
     def shuffle(self, image):
         if image.channels % 2:
             return self.activation(image)
-        grouped = self.node("Concat", self.ints(0, 2, -1), self.node("Shape", image, start=2), axis=0)
-        swapped = self.node("Transpose", self.node("Reshape", image, grouped), perm=[0, 2, 1, *range(3, 3 + self.spatial)])
+        grouped = self.node(
+            "Concat", self.ints(0, 2, -1), self.node("Shape", image, start=2), axis=0
+        )
+        swapped = self.node(
+            "Transpose",
+            self.node("Reshape", image, grouped),
+            perm=[0, 2, 1, *range(3, 3 + self.spatial)],
+        )
         return self.like(image, "Reshape", swapped, self.node("Shape", image))
 
     def softmax(self, image):
-        return self.like(image, self.pick(["Softmax", "LogSoftmax"]), image, axis=self.pick([1, -1]))
+        return self.like(
+            image, self.pick(["Softmax", "LogSoftmax"]), image, axis=self.pick([1, -1])
+        )
 
     def head(self, image):
         kind = self.pick(["plain", "plain", "rows", "reduce", "product"])

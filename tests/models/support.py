@@ -16,7 +16,9 @@ TOOL = os.environ.get("CONVC_TOOL", ROOT / "build/bin/convc")
 
 def model_of(text, opset=21, **constants):
     """A model in ONNX's text form, such as "(float[2] x) => (y) { y = Relu(x) }"."""
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> g {text}')
+    model = parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> g {text}'
+    )
     for name, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     for node in model.graph.node:
@@ -34,7 +36,9 @@ def relative_error(actual, expected):
     differs = ~((actual == expected) | (actual != actual) & (expected != expected))
     wanted = np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0)
     error = np.linalg.norm(actual[differs].astype(np.float64) - expected[differs])
-    return np.nan_to_num(error / max(np.linalg.norm(wanted), 0.01 * expected.size**0.5, 1e-30), nan=np.inf)
+    return np.nan_to_num(
+        error / max(np.linalg.norm(wanted), 0.01 * expected.size**0.5, 1e-30), nan=np.inf
+    )
 
 
 class Workspace:
@@ -51,7 +55,9 @@ class Workspace:
     def call(self, *command, status=0, **options):
         """Returns standard output, or standard error where a failure is expected."""
         words = [str(word) for word in command]
-        result = subprocess.run(words, cwd=self.path, capture_output=True, text=True, check=False, **options)
+        result = subprocess.run(
+            words, cwd=self.path, capture_output=True, text=True, check=False, **options
+        )
         assert result.returncode == status, f"{words}\n{result.stdout}{result.stderr}"
         return result.stderr if status else result.stdout
 
@@ -68,7 +74,9 @@ class Workspace:
 
     def run(self, model, inputs, *flags, outputs=None):
         names = outputs or [output.name for output in model.graph.output]
-        files = [word for i, name in enumerate(names) for word in ("--output", f"{name}=out{i}.npy")]
+        files = [
+            word for i, name in enumerate(names) for word in ("--output", f"{name}=out{i}.npy")
+        ]
         self.convc("run", model, *self.input_flags(inputs), *files, *flags)
         return {name: np.load(self.path / f"out{i}.npy") for i, name in enumerate(names)}
 

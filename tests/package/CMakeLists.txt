@@ -8,7 +8,7 @@ function(add_package_test name)
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh" "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}"
             "${CMAKE_CURRENT_BINARY_DIR}/scratch")
   set_tests_properties(package_${name} PROPERTIES
-    ENVIRONMENT "Halide_DIR=${Halide_DIR}"
+    ENVIRONMENT "Halide_DIR=${Halide_DIR};CONVC_PYTHON=${CONVC_PYTHON}"
     ENVIRONMENT_MODIFICATION
       "PATH=path_list_prepend:${make_folder};PATH=path_list_prepend:${cmake_folder}"
     ${ARGN})
@@ -16,7 +16,7 @@ endfunction()
 
 add_package_test(install FIXTURES_SETUP installed_package)
 foreach(name IN ITEMS combined cross custom_schedule examples fetch_with_tool first_release halide_app
-                      regeneration)
+                      model_examples regeneration)
   add_package_test(${name} FIXTURES_REQUIRED installed_package)
 endforeach()
 foreach(name IN ITEMS archive fetch_and_build fetch_cross)

@@ -126,6 +126,10 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule,
         Band{signature.first_input, signature.first_output, signature.outputs};
   }
   Lowering lowering{define_convolution(problem, spec.plan.format, inputs), signature.threads, {}};
+  for (std::size_t i = 1; i < reads.size(); ++i) {
+    if (spec.reads[i].strides[ir::kColumns].typical != 0)
+      lowering.side_buffers.push_back(reads[i].name());
+  }
   constrain_image(lowering.stages.output.output_buffer(), spec.output);
   schedule.apply(problem, spec.plan, lowering);
   RunResources resources;

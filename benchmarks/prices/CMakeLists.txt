@@ -1,0 +1,2 @@
+add_executable(convc_price_probe EXCLUDE_FROM_ALL probe.cpp)
+target_link_libraries(convc_price_probe PRIVATE convc_harness convc_onnx nlohmann_json::nlohmann_json)

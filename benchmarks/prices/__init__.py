@@ -1,0 +1,1 @@
+"""Refits the prices of the CPU cost model."""

@@ -1,0 +1,86 @@
+"""Timed plans: gathering them, storing them, and counting the work that each does."""
+
+import json
+import statistics
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..cpu.layers import BenchError
+from ..models.workload import Model
+
+Entry = dict[str, Any]
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Runs probe.cpp."""
+
+    program: Path
+    schedule: str
+
+    def call(self, command: str, *arguments: object, given: object = None) -> list[Entry]:
+        words = [str(word) for word in (self.program, command, self.schedule, *arguments)]
+        done = subprocess.run(
+            words, input=json.dumps(given), capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            raise BenchError(done.stderr.strip())
+        entries: list[Entry] = json.loads(done.stdout)
+        return entries
+
+    def time(self, model: Model, seed: int) -> list[Entry]:
+        return self.call("time", model.path, seed, *(model.shapes[0] if model.shapes else ()))
+
+
+def gather(probe: Probe, model: Model, seeds: range) -> list[Entry]:
+    """Each round is scaled by its default plans, since a shared machine's speed drifts."""
+    repeats = [probe.time(model, 0) for _ in range(3)]
+    usual = {
+        same[0]["step"]: same[0] | {"seconds": statistics.median(x["seconds"] for x in same)}
+        for same in zip(*repeats, strict=True)
+    }
+    entries = list(usual.values())
+    for seed in seeds:
+        timed = probe.time(model, seed)
+        drifts = [x["seconds"] / usual[x["step"]]["seconds"] for x in timed if x["is_default"]]
+        drift = statistics.median(drifts) if len(drifts) > 2 else 1
+        entries += [x | {"seconds": x["seconds"] / drift} for x in timed if not x["is_default"]]
+    return [entry | {"model": model.name} for entry in entries]
+
+
+def save(entries: list[Entry], cpu: str, path: Path) -> None:
+    """A line for each layer. A plan is its settings' values, in the order of `names`."""
+    layers: dict[str, Entry] = {}
+    for entry in entries:
+        place = {key: entry[key] for key in ("model", "layer", "surroundings")}
+        layer = layers.setdefault(json.dumps(place), place | {"microseconds": {}})
+        plan = " ".join(f"{name}={value}" for name, value in sorted(entry["settings"].items()))
+        layer["microseconds"].setdefault(plan, []).append(entry["seconds"] * 1e6)
+    names = sorted({name for entry in entries for name in entry["settings"]})
+    lines = []
+    for layer in layers.values():
+        plans = {}
+        for plan, times in layer["microseconds"].items():
+            values = dict(pair.split("=") for pair in plan.split())
+            key = ",".join(values.get(name, "") for name in names)
+            plans[key] = float(f"{statistics.median(times):.3g}")
+        lines.append(json.dumps(layer | {"microseconds": plans}, separators=(",", ":")))
+    head = json.dumps({"version": VERSION, "cpu": cpu, "names": names})[:-1]
+    path.write_text(head + ', "layers": [\n' + ",\n".join(lines) + "\n]}\n")
+
+
+def load(path: Path) -> list[Entry]:
+    """Entries of one layer have the same "group"."""
+    stored = json.loads(path.read_text())
+    if stored["version"] != VERSION:
+        raise BenchError(f"{path} has version {stored['version']}, not {VERSION}")
+    entries = []
+    for group, layer in enumerate(stored["layers"]):
+        for plan, time in layer.pop("microseconds").items():
+            pairs = zip(stored["names"], plan.split(","), strict=True)
+            settings = {name: value for name, value in pairs if value}
+            entries.append(layer | {"group": group, "settings": settings, "seconds": time * 1e-6})
+    return entries

@@ -1,0 +1,69 @@
+"""The accuracy of activations and statistics, against double precision."""
+
+import math
+import unittest
+
+import numpy as np
+from support import Workspace, floats, model_of, relative_error
+
+erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+EXACT = {
+    "Sigmoid": sigmoid,
+    "Tanh": np.tanh,
+    "Erf": erf,
+    "Exp": np.exp,
+    "Log": np.log,
+    "Gelu": lambda x: x * erfc(-x / 2**0.5) / 2,
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "Relu": lambda x: np.maximum(x, 0),
+}
+
+
+def every_magnitude():
+    bits = np.arange(0, 0x7F800000, 20011, dtype=np.uint32).view(np.float32)
+    return np.concatenate(
+        [bits, -bits, np.linspace(-20, 20, 40001, dtype=np.float32), [np.float32("nan")]]
+    )
+
+
+class Functions(unittest.TestCase):
+    def test_activations_are_accurate_over_the_whole_range_and_keep_nan(self):
+        x = every_magnitude()
+        outputs = ", ".join(f"float[n] y{name}" for name in EXACT)
+        body = " ".join(f"y{name} = {name}(x)" for name in EXACT)
+        model = model_of(f"(float[{x.size}] x) => ({outputs}) {{ {body} }}")
+        for target in ("host", "arm", "cpp"):
+            with Workspace() as work:
+                results = work.run(model, {"x": x}, "--target", target)
+            for name, function in EXACT.items():
+                with self.subTest(name, target=target), np.errstate(all="ignore"):
+                    exact, actual = function(x.astype(np.float64)), results[f"y{name}"]
+                    fits = np.isfinite(exact.astype(np.float32))
+                    np.testing.assert_array_equal(actual[~fits], exact[~fits].astype(np.float32))
+                    errors = np.abs(actual - exact)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
+                    self.assertLessEqual(errors.max(), 2e-6, x[fits][errors.argmax()])
+
+    def test_means_and_variances_stay_accurate_far_from_zero(self):
+        x = floats(1, 2, 300, 301) + np.float32(1000)
+        model = model_of(
+            """(float[1, 2, 300, 301] x) => (float[1, 2, 1, 1] mean, float[1, 2, 300, 301] y) {
+                mean = GlobalAveragePool(x)
+                y = InstanceNormalization(x, ones, ones)
+            }""",
+            ones=np.ones(2, np.float32),
+        )
+        with Workspace() as work:
+            results = work.run(model, {"x": x})
+        mean = x.mean((2, 3), np.float64, keepdims=True)
+        y = (x - mean) / np.sqrt(x.var((2, 3), np.float64, keepdims=True) + 1e-5) + 1
+        self.assertLess(relative_error(results["mean"], mean.astype(np.float32)), 2e-7)
+        self.assertLess(relative_error(results["y"], y.astype(np.float32)), 1e-4)

@@ -1,0 +1,77 @@
+"""What the planner makes of common patterns, as `explain --whole --json` shows it."""
+
+import unittest
+
+import numpy as np
+from support import Workspace, floats, model_of
+
+IMAGE = "(float[1, 16, 12, 12] x) => (float[1, 16, 12, 12] y)"
+CONSTANTS = {"w": floats(16, 16, 3, 3), "point": floats(16, 16, 1, 1), "row": floats(16)}
+CONSTANTS |= {"matrix": floats(16, 16), "variance": np.ones(16, np.float32)}
+CONSTANTS |= {
+    name: np.float32(x)
+    for name, x in {"zero": 0, "half": 0.5, "one": 1, "root": 2**0.5, "three": 3, "six": 6}.items()
+}
+CONSTANTS |= {"pads": np.array([0, 0, 1, 1] * 2)}
+
+
+def explained(text, *flags, **constants):
+    with Workspace() as work:
+        return work.explain(
+            model_of(text, **CONSTANTS, **constants), "--target", "x86-avx2", *flags
+        )
+
+
+def steps_between_layers(body):
+    """Layers on both sides leave the layout to the planner."""
+    text = f"{IMAGE} {{ a = Conv(x, point) {body} y = Conv(b, point) }}"
+    steps = explained(text, "--layout", "nhwc")["steps"]
+    return [(step["method"].split()[0], step["nodes"]) for step in steps]
+
+
+class Rewrites(unittest.TestCase):
+    def test_a_norm_a_residual_and_an_activation_join_their_layer(self):
+        steps = steps_between_layers(
+            """c = Conv <pads = [1, 1, 1, 1]> (a, w)
+            n = BatchNormalization(c, row, row, row, variance) s = Add(n, a) b = Relu(s)"""
+        )
+        self.assertEqual(steps, [("1x1", ["a"]), ("3x3", ["c", "n", "s", "b"]), ("1x1", ["y"])])
+
+    def test_activations_that_are_spelled_out_join_their_layer(self):
+        for body in (
+            "c = Add(a, three) d = Clip(c, zero, six) e = Mul(a, d) b = Div(e, six)",
+            "c = Div(a, root) d = Erf(c) e = Add(d, one) f = Mul(a, e) b = Mul(f, half)",
+            "c = Sigmoid(a) b = Mul(a, c)",
+        ):
+            with self.subTest(body):
+                self.assertEqual([method for method, _ in steps_between_layers(body)], ["1x1"] * 2)
+
+    def test_a_pad_joins_the_layer_after_it(self):
+        steps = steps_between_layers("p = Pad(a, pads) b = Conv(p, w)")
+        self.assertEqual(steps, [("1x1", ["a"]), ("3x3", ["b", "p"]), ("1x1", ["y"])])
+
+    def test_transposes_between_channel_orders_cancel(self):
+        steps = steps_between_layers(
+            """t = Transpose <perm = [0, 2, 3, 1]> (a) m = MatMul(t, matrix) s = Add(m, row)
+            b = Transpose <perm = [0, 3, 1, 2]> (s)"""
+        )
+        self.assertEqual([method for method, _ in steps], ["1x1"] * 3)
+
+    def test_split_and_concat_move_nothing(self):
+        steps = explained(
+            f"""{IMAGE} {{ a = Conv(x, point) l, r = Split <axis = 1, num_outputs = 2> (a)
+            c = Conv(l, narrow) d = Conv(r, narrow) b = Concat <axis = 1> (d, c) y = Conv(b, point) }}""",
+            "--layout",
+            "nhwc",
+            narrow=floats(8, 8, 1, 1),
+        )["steps"]
+        self.assertEqual([step["method"] for step in steps], ["1x1 direct"] * 4)
+
+    def test_large_images_run_in_bands_and_need_no_arena(self):
+        text = """(float[1, 16, 512, 512] x) => (float[1, 16, 512, 512] y) {
+            a = Conv(x, point) b = Conv <pads = [1, 1, 1, 1]> (a, w) y = Conv(b, point) }"""
+        banded, whole = (
+            explained(text, "--layout", "nhwc", *flags) for flags in ([], ["--no-bands"])
+        )
+        self.assertEqual((len(banded["groups"]), banded["arena_bytes"]), (1, 0))
+        self.assertEqual((len(whole["groups"]), whole["arena_bytes"]), (3, 2 * 4 * 16 * 512 * 512))
