@@ -137,7 +137,7 @@ class Commands(unittest.TestCase):
 
     def test_a_tuning_file_is_written_and_followed(self):
         flags = ["--shape", "x=1,4,9,9"]
-        self.work.convc("tune", small_model(), *flags, "--trials", 2, "-o", "tuned.json")
+        self.work.convc("tune", small_model(), *flags, "--seconds", 2, "-o", "tuned.json")
         self.assertIn(
             "passed", self.work.convc("verify", small_model(), *flags, "--tuning", "tuned.json")
         )

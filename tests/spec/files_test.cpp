@@ -81,7 +81,7 @@ TEST_CASE("a truncated or wrong .npy file is refused with its cause") {
       {"PK\3\4", ".npz"},
       {good + "9", "too long"},
       {npy("'<f8'", "(1,)", "12345678"), "float64"},
-      {npy("'<i8'", "(1,)", "12345678"), "int64"},
+      {npy("'<i2'", "(1,)", "12"), "int16"},
       {npy("'|O'", "(1,)", ""), "\"O\""},
       {npy("[('a', '<f4')]", "(1,)", "1234"), "structured"},
       {npy("'<f4'", "(-1,)", ""), "malformed"},

@@ -1,8 +1,8 @@
 // Where a model's constants lie: in NAME.weights or the archive, and in the prepared memory.
 //
-//   weights file     header, other constants, each convolution's weights and bias as the model has
-//   them prepared memory  other constants, each convolution's terms and packed weights, in step
-//   order packed at build  header, the prepared memory of each variant
+//   weights file      header, other constants, each layer's weights and bias as the model has them
+//   prepared memory   other constants, each layer's terms and packed weights, in step order
+//   packed at build   header, the prepared memory of each variant
 #pragma once
 
 #include <map>
