@@ -1,6 +1,6 @@
 set(lowering
   cpu/borders.cpp cpu/direct_nest.cpp cpu/loop_nest.cpp cpu/operation_nest.cpp cpu/passes.cpp
-  cpu/prefetch.cpp cpu/register_tile.cpp cpu/transposes.cpp cpu/winograd_nest.cpp
+  cpu/prefetch.cpp cpu/register_tile.cpp cpu/transposes.cpp cpu/winograd_nest.cpp cpu/zeros.cpp
   opencl/loop_nest.cpp opencl/private_sums.cpp opencl/staging.cpp)
 convc_component(schedules
   SOURCES formats.cpp registry.cpp ${lowering}

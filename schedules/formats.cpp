@@ -83,6 +83,18 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
   return "its rounding error could exceed the bound";
 }
 
+// One word has a bit for each input of a partial sum.
+std::string zero_skipping_fault(const Problem& problem, const Format& format) {
+  if (problem.op != Op::Conv || problem.dtype != DType::F32 || problem.layout != Layout::NHWC ||
+      format.algorithm != Algorithm::Direct || format.across_groups ||
+      format.parts * format.dot > 1) {
+    return "skips_zeros needs a direct f32 convolution in NHWC, with plain vectors";
+  }
+  const Geometry g(problem, format);
+  const bool fits = g.run_steps % 8 == 0 && g.run_steps <= 64 && g.run_width * g.run_height == 1;
+  return fits ? "" : "skips_zeros needs partial sums over 8, 16 and so on to 64 channels of one tap";
+}
+
 std::string arithmetic_fault(const Problem& problem, const Format& format) {
   if (format.arithmetic == Arithmetic::F16) {
     if (problem.dtype != DType::F16 || problem.precision != Precision::Fast) {
@@ -125,6 +137,7 @@ std::string format_fault(const Problem& problem, const Format& format) {
   } else if (format.packs_taps && fault.empty()) {
     fault = "only Winograd has packs_taps";
   }
+  if (fault.empty() && format.skips_zeros) fault = zero_skipping_fault(problem, format);
   if (fault.empty() && !Geometry(problem, format).fits()) {
     fault = "its packed weights would be over the limit of 2^31 - 1 elements";
   }

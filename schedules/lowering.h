@@ -17,6 +17,7 @@ struct Lowering {
 
   Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
   std::vector<std::string> side_buffers{};  // of the output's size, which the epilogue reads
+  bool has_long_finish = false;  // the epilogue has a function such as exp, and reads no tensor
 };
 
 // What Schedule::apply_to_operation works on.

@@ -69,9 +69,8 @@ Problem read_channels(const Node& node, Op op, const std::vector<int>& weights) 
   problem.in_channels = op == Op::Conv ? all_groups : weights[0];
   problem.out_channels = op == Op::Conv ? weights[0] : all_groups;
   if (weights[0] % problem.groups == 0) return problem;
-  throw InputError(
-      fmt::format("weights of sizes [{}] with group {} do not fit an input of {} channels",
-                  fmt::join(weights, ", "), problem.groups, problem.in_channels));
+  throw InputError(fmt::format("weights of sizes [{}] cannot be divided among {} groups",
+                               fmt::join(weights, ", "), problem.groups));
 }
 
 void read_windows(const Node& node, Op op, const std::vector<int>& weights,

@@ -131,6 +131,18 @@ std::optional<InputType> InnerTensors::type_of(const std::string& tensor) {
     return input;
   }
   if (auto declared = declared_input(model_.file(), tensor)) return declared;
+  // ONNX's library knows many operators that convc lacks.
+  if (!inferred_) {
+    ConstantFolder constants(model_.file());
+    inferred_.emplace(model_.file(), constants, Shapes::Inputs::AsDeclared);
+  }
+  const TensorType inferred = inferred_->of(tensor);
+  if (inferred.sizes && inferred.element_type == onnx::TensorProto::FLOAT) {
+    InputType input{DType::F32, {}, {}};
+    for (const Size& size : *inferred.sizes)
+      input.sizes.push_back(size.is_known() ? size.value : kRunTimeSize);
+    return input;
+  }
   // A convolution that reads it has its rank, and fixes its channels once it is lowered.
   for (const Node* node : model_.nodes()) {
     const onnx::TensorProto* weights =

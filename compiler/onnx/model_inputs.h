@@ -1,6 +1,7 @@
 // The types and sizes of a whole model's inputs, from the file and the user's flags.
 #pragma once
 
+#include "compiler/onnx/shapes.h"
 #include "compiler/onnx/translation.h"
 #include "compiler/onnx/whole_model.h"
 
@@ -16,6 +17,7 @@ class InnerTensors {
  private:
   const FlatGraph& model_;
   std::optional<Translation> upstream_;
+  std::optional<Shapes> inferred_;
 };
 
 // Throws InputError for a flag that fits no input, and for an input whose rank is unknown.

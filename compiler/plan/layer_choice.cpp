@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/plan/model_stages.h"
+#include "core/graph/zeros.h"
 #include "core/layer/spec.h"
 #include "core/support/error.h"
 #include "schedules/schedule.h"
@@ -114,12 +115,14 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
   const double limit = options.max_packed > 0
                            ? options.max_packed * weights
                            : std::max(kDefaultPackedRatio * weights, kLeastPackedLimit);
+  const std::vector<float> zeros = ir::expected_zeros(plan.graph);
   for (const std::string& variant : plan.variants) {
     std::map<std::string, Options> ranked;
     std::vector<const Options*> layers;
     for_each_layer(plan, [&](int number, ModelStep& step) {
       Problem& problem = step.problem;
       problem.max_error = options.max_error;
+      if (options.skips_zeros) problem.input_zeros = zeros[step.layer()->input];
       const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
       if (step.raw_weights) problem.algorithm = Algorithm::Direct;
       const std::string schedule = schedule_for(problem, plan.target, variant);

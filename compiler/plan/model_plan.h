@@ -79,6 +79,7 @@ struct ModelPlanOptions {
   double max_packed = 0;  // times the weights' size; 0 means 3 times or 32 MB, whichever is more
   Settings fixed;         // for every convolution
   bool use_bands = true;
+  bool skips_zeros = true;  // where that seems faster
   // May replace the plan of a convolution, which is numbered among the convolutions. Before bands
   // are formed it gets no Format; afterwards it must keep the one that it is given.
   std::function<std::optional<Plan>(int layer, const Problem&, const std::string& schedule,

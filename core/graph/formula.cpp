@@ -296,13 +296,12 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
 }
 
 int operation_count(Formula formula) {
-  constexpr int kPolynomial = 16;
   int count = 0;
   for (const Formula& part : parts_of({formula})) {
     const Operation operation = part->operation;
     if (part->type != DType::F32 || operation < Operation::Cast) continue;
     const bool is_function = operation >= Operation::Exp && operation <= Operation::Sigmoid;
-    count += is_function || operation == Operation::Pow ? kPolynomial : 1;
+    count += is_function || operation == Operation::Pow ? kFunctionOperations : 1;
   }
   return count;
 }

@@ -136,6 +136,7 @@ Formulas parts_of(const Formulas& roots);
 
 // Roughly how many vector instructions it takes, besides its loads.
 int operation_count(Formula formula);
+constexpr int kFunctionOperations = 16;  // of Exp and its kind
 
 // Rebuilds a formula from its leaves up. `change` sees each part with its arguments already
 // changed, and returns it or its replacement.

@@ -30,6 +30,7 @@ void for_each_field(FormatType& format, Visitor visit) {
   visit("taps_height", format.taps_height);
   visit("taps_width", format.taps_width);
   visit("packs_taps", format.packs_taps);
+  visit("skips_zeros", format.skips_zeros);
 }
 
 std::vector<std::string> spellings(Algorithm /*unused*/) {

@@ -42,6 +42,8 @@ struct Format {
   // Winograd: the packed weights are the taps, and every run transforms them. That takes less time
   // than fetching transformed weights does, where there are many of those and few tiles.
   bool packs_taps = false;
+  // Direct: inputs that are zero are not multiplied, so they hide a weight that is not finite.
+  bool skips_zeros = false;
 
   [[nodiscard]] int panel_width() const { return lanes * vectors; }
 };

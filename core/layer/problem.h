@@ -15,7 +15,7 @@ enum class Layout : std::uint8_t { NHWC, NCHW };
 enum class WeightsLayout : std::uint8_t { OHWI, OIHW, HWIO, IOHW };
 enum class Algorithm : std::uint8_t { Auto, Direct, Winograd };
 enum class Precision : std::uint8_t { Accurate, Fast };
-enum class Rounding : std::uint8_t { NearestEven, FixedPoint };
+enum class Rounding : std::uint8_t { NearestEven, FixedPoint, Tflite };
 
 // `same` padding of a strided conv depends on the input's size, which may be given at run time.
 enum class Padding : std::uint8_t { Explicit, Same, SameLower };
@@ -88,6 +88,7 @@ struct Problem {
   Precision precision = Precision::Accurate;
   Quantization quantization;  // 8-bit only
   int repeat = 1;
+  float input_zeros = 0;  // the share of the input that is expected to be zero
   float max_error = 0;  // above 0, the most relative L2 error that a plan may have
 
   [[nodiscard]] int group_inputs() const { return in_channels / groups; }

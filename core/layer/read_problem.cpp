@@ -258,7 +258,7 @@ Problem read_problem(const Field& kernel) {
                      "precision",    "weights_dtype",
                      "quantization", "repeat",
                      "max_error",    "weights_file",
-                     "bias_file"});
+                     "bias_file",    "input_zeros"});
   Problem problem;
   problem.name = kernel.at("name").text();
   if (const std::string fault = kernel_name_fault(problem.name); !fault.empty()) {
@@ -273,6 +273,11 @@ Problem read_problem(const Field& kernel) {
   if (const auto limit = kernel.find("max_error")) {
     problem.max_error = limit->real();
     if (problem.max_error <= 0) limit->fail("expected a number above 0");
+  }
+  if (const auto share = kernel.find("input_zeros")) {
+    problem.input_zeros = share->real();
+    if (problem.input_zeros < 0 || problem.input_zeros >= 1)
+      share->fail("expected a share of at least 0 and less than 1");
   }
   read_geometry(kernel, problem);
   read_arithmetic(kernel, problem);

@@ -137,6 +137,7 @@ std::string to_json_text(const Problem& problem, const std::string& weights_file
       json_string(name_of(problem.dtype)));
   if (is_quantized(problem.dtype)) add("quantization", quantization_text(problem.quantization));
   add("repeat", number(problem.repeat), "1");
+  add("input_zeros", fmt::format("{}", problem.input_zeros), "0");
   add("max_error", fmt::format("{}", problem.max_error), "0");
   add("weights_file", json_string(weights_file), "\"\"");
   add("bias_file", json_string(bias_file), "\"\"");

@@ -11,6 +11,12 @@ namespace {
 
 using Halide::cast;
 using Halide::Expr;
+using Halide::Internal::Call;
+
+// An operation that the compilers must take as it stands, whatever they assume of other floats.
+Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
+  return Call::make(a.type(), operation, {a, b}, Call::PureIntrinsic);
+}
 
 // Fast-math gives infinity no meaning, so arguments stay where exp is finite.
 Expr finite_exp(const Expr& x) {
@@ -53,10 +59,7 @@ Expr activate(const Activation& activation, Expr x) {
 Expr nearest_integer(const Expr& value) {
   constexpr float kShift = 0x1.8p23F;
   constexpr int kShiftBits = 0x4b400000;
-  using Halide::Internal::Call;
-  const Expr shifted =
-      Call::make(value.type(), Call::strict_add, {value, kShift}, Call::PureIntrinsic);
-  return Halide::reinterpret<int>(shifted) - kShiftBits;
+  return Halide::reinterpret<int>(ieee(Call::strict_add, value, kShift)) - kShiftBits;
 }
 
 // Rounds twice: the 64-bit product's upper half with ties up, then the shift with ties away from 0.
@@ -80,7 +83,11 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
   const Problem& problem = conv.problem;
   const Inputs& inputs = conv.inputs;
   if (!is_quantized(problem.dtype)) {
-    Expr value = problem.bias ? sum + Halide::reinterpret<float>(conv.term(kBiasRow)) : sum;
+    const Expr bias = Halide::reinterpret<float>(conv.term(kBiasRow));
+    Expr value = problem.bias ? sum + bias : sum;
+    // In a model, a pixel's place in its tile depends on the bands. LLVM would fuse the bias with
+    // the product in some places only.
+    if (problem.bias && inputs.finish) value = ieee(Call::strict_add, sum, bias);
     if (problem.residual) value += to_float(residual, inputs.half);
     value = activate(problem.activation, value);
     if (inputs.finish) value = inputs.finish(value, read);

@@ -67,6 +67,12 @@ Expr exponent_from(const Expr& rounded) {
   return reinterpret<float>(reinterpret<std::uint32_t>(rounded) << 23);
 }
 
+// For `bits` from -127 to 128.
+Expr power_of_two(const Expr& bits) {
+  const Expr rounded = plus(bits, kRounder + 127);
+  return small_power(minus(bits, minus(rounded, kRounder + 127))) * exponent_from(rounded);
+}
+
 // For a positive, finite x, in the given type.
 Expr plain_log(const Expr& x, Halide::Type type) {
   const Expr is_tiny = below(x, 0x1p-126F);
@@ -87,12 +93,12 @@ Expr any_log(const Expr& x, Halide::Type type) {
                 like(finite, -HUGE_VAL), below(0.0F, x), like(finite, HUGE_VAL), like(finite, NAN));
 }
 
+// A fit of the logarithm. Far out, where the result no longer counts beside 1, it is loose, and it
+// ends at 2^-127, which becomes 0.
 Expr positive_erfc(const Expr& a) {
-  const Expr near = minimum(a, 10.0F);
-  const Expr t = over(1.0F, near * 0.5F + 1.0F);
-  return times(functions::exp(times(negated(near), near)),
-               t * polynomial(t, {-0.058847006, 0.2834872, -0.484936096, 0.27546218, -0.0248190861,
-                                  0.201916528, 0.243300231, 0.282348014, 0.282087994}));
+  const Expr near = minimum(a, 7.637F);
+  return power_of_two(
+      times(near, polynomial(near, {-2.0920041e-05, 0.00022823293, -0.000719882867, -0.00216473993, 0.0296123473, -0.149181105, -0.918248216, -1.62792206})));
 }
 
 // sin(x + turns * pi), reduced in double precision.
@@ -175,11 +181,8 @@ Expr pow(const Expr& x, const Expr& y) {
 }
 
 Expr sigmoid(const Expr& x) {
-  const Expr bits = clamped(times(x, static_cast<float>(-1 / kLn2)), -126, 128);
-  const Expr rounded = plus(bits, kRounder + 127);
-  return over(
-      1.0F,
-      small_power(minus(bits, minus(rounded, kRounder + 127))) * exponent_from(rounded) + 1.0F);
+  return over(1.0F,
+              power_of_two(clamped(times(x, static_cast<float>(-1 / kLn2)), -126, 128)) + 1.0F);
 }
 
 Expr tanh(const Expr& x) {

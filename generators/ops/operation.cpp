@@ -25,11 +25,16 @@ Expr identity(Reducer reducer, Halide::Type type) {
   return least ? type.max() : type.min();
 }
 
+// Floats keep their order. LLVM would regroup a vector's terms unlike those of the elements after
+// it, and a result would then depend on where its band begins.
 Expr combine(Reducer reducer, const Expr& held, const Expr& term) {
+  if (held.type().is_float()) {
+    if (reducer == Reducer::Sum) return functions::ieee(Call::strict_add, held, term);
+    if (reducer == Reducer::Product) return functions::ieee(Call::strict_mul, held, term);
+    return (reducer == Reducer::Min ? functions::minimum : functions::maximum)(held, term);
+  }
   if (reducer == Reducer::Sum) return held + term;
   if (reducer == Reducer::Product) return held * term;
-  if (held.type().is_float())
-    return (reducer == Reducer::Min ? functions::minimum : functions::maximum)(held, term);
   return reducer == Reducer::Min ? min(held, term) : max(held, term);
 }
 
@@ -139,12 +144,17 @@ class Definition {
     return is_wide ? Halide::Float(64) : element_type(problem_.term->type);
   }
 
-  // A product that is added at once becomes one fused instruction.
   [[nodiscard]] Expr term_at(const std::vector<Expr>& reduced, Halide::Type type) const {
-    const ir::Formula term = problem_.term;
-    if (problem_.reducer != Reducer::Sum || !term.is(ir::Operation::Mul))
-      return cast(type, value(term, reduced));
-    return cast(type, value(term->arguments[0], reduced) * value(term->arguments[1], reduced));
+    return cast(type, value(problem_.term, reduced));
+  }
+
+  // A matrix product's terms are fused with their additions, unless a schedule might unroll them.
+  [[nodiscard]] Expr with_term(const Expr& held, const std::vector<Expr>& reduced) const {
+    const ir::Formulas& factors = problem_.term->arguments;
+    const auto count = ir::element_count(problem_.extents).constant();
+    if (!is_matrix_product(problem_) || (count && *count <= kLongestUnrolledSum))
+      return combine(*problem_.reducer, held, term_at(reduced, held.type()));
+    return held + value(factors[0], reduced) * value(factors[1], reduced);
   }
 
   Expr reduce(const OpFormat& format) {
@@ -161,14 +171,14 @@ class Definition {
     Func& total = stages.total;
     total(stages.axes) = identity(reducer, type);
     if (format.parts == 1) {
-      total(stages.axes) = combine(reducer, total(stages.axes), term_at(reduced, type));
+      total(stages.axes) = with_term(total(stages.axes), reduced);
     } else {
       std::vector<Halide::Var> place = stages.axes;
       place.insert(place.begin(), stages.part);
       Func& partial = stages.partial = Func("partial");
       partial(place) = identity(reducer, type);
       reduced[parted] = reduced[parted] * format.parts + stages.part;
-      partial(place) = combine(reducer, partial(place), term_at(reduced, type));
+      partial(place) = with_term(partial(place), reduced);
 
       const Expr end = extent(parted);
       std::vector<Expr> rest;

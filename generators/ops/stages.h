@@ -16,6 +16,9 @@
 
 namespace convc {
 
+// A schedule may unroll a reduction of up to this many terms without changing its rounding.
+constexpr std::int64_t kLongestUnrolledSum = 16;
+
 Halide::Type element_type(DType type);
 
 // What the leaves of a formula stand for.

@@ -101,7 +101,11 @@ CpuEstimate::CpuEstimate(const Cpu& cpu, const Problem& problem, const Format& f
       pieces_(pieces) {
   count_borders();
   steps_ = tiles_ * g_.steps() * pieces_;
-  count_product();
+  if (format.skips_zeros) {
+    count_product_of_nonzeros();
+  } else {
+    count_product();
+  }
   if (winograd_) {
     count_transforms();
     if (format.packs_taps) count_tap_transforms();
@@ -223,6 +227,22 @@ void CpuEstimate::count_product() {
   if (format_.parts == 2 && cpu_.has_masks && t_.register_width * format_.vectors % 2 == 1)
     add(price::spills, steps_ * std::max(sums - 14, 0.0));
   if (!t_.staged && !winograd_) count_reads_in_place(input_loads, inner_loops, unrolled);
+}
+
+void CpuEstimate::count_product_of_nonzeros() {
+  const double runs = tiles_ * g_.runs * g_.pieces();
+  const double taken = runs * g_.run_steps * (1 - problem_.input_zeros) *
+                       tap_coverage(problem_.width, g_.width.window, 1).meets *
+                       tap_coverage(problem_.height, g_.height.window, 1).meets;
+  multiply_cycles_ = taken * std::max((format_.vectors + 1) / cpu_.loads_per_cycle, 4.0);
+  add(price::nonzero_cycles, multiply_cycles_);
+  add(price::masked_runs, runs);
+  add(price::masked_run_vectors, runs * format_.vectors);
+  const double run_bytes = 4.0 * g_.run_steps * format_.panel_width();
+  const double held = run_bytes * (t_.prefetch_weights ? 0.9 : 0.7);
+  add(price::nonzeros_beyond_level1, taken * format_.panel_width() / 16 * miss_rate(held, cpu_.level1_bytes));
+  add(price::run_weights_from_level2, t_.blocks * weight_bytes_ / 64);
+  iterations_ = runs;
 }
 
 void CpuEstimate::count_reads_in_place(double input_loads, double inner_loops, double unrolled) {

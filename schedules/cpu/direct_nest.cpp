@@ -1,6 +1,8 @@
 // The loops of direct and transposed convolution.
 #include "schedules/cpu/borders.h"
 #include "schedules/cpu/loop_nest.h"
+#include "schedules/cpu/prefetch.h"
+#include "schedules/cpu/zeros.h"
 
 namespace convc {
 namespace {
@@ -52,6 +54,9 @@ void LoopNest::arrange_direct() {
   store_.parallel(block_).parallel(block_y).parallel(o_.n).parallel(share_);
 
   const Halide::LoopLevel register_tile(s_.output, t_.panels_inside ? panel_ : tile_x);
+  if (lowering_.has_long_finish && !t_.writes_planes && format_.parts == 1)
+    finish_together(register_tile);
+  if (format_.skips_zeros) return sum_pixel_by_pixel(register_tile);
   sum_in_registers(register_tile);
   if (format_.parts > 1) add_parts(register_tile);
   // Tiles at the edge are computed whole. This also fixes the extents that Halide infers for a
@@ -65,6 +70,35 @@ void LoopNest::arrange_direct() {
   treat_borders();
   prefetch({".tile_x", ".tile_y"},
            t_.block_width / t_.register_width * t_.block_height / t_.register_height);
+}
+
+void LoopNest::sum_pixel_by_pixel(const Halide::LoopLevel& register_tile) {
+  ZeroSkipping skipping{".steps", ".tile_x", ".tile_y", t_.block_width, format_.panel_width()};
+  if (s_.runs) {
+    Reduction& runs = *s_.runs;
+    const Halide::Var pixel("run_pixel"), row("run_row");
+    runs.sum.compute_at(s_.output, panel_)
+        .bound_storage(x, t_.block_width)
+        .bound_storage(y, t_.block_height)
+        .bound_storage(n, 1)
+        .bound_storage(dim::panel, 1);
+    for (Halide::Stage stage : {Halide::Stage(runs.sum), runs.sum.update()})
+      stage.vectorize(dim::lane).unroll(dim::vector).never_partition_all();
+    runs.sum.update()
+        .reorder(dim::part, dim::lane, dim::vector, x, y, runs.step, runs.piece_x, runs.piece_y)
+        .rename(x, pixel)
+        .rename(y, row);
+    sum_run_in_registers({runs.sum, pixel});
+    std::tie(skipping.pixel_loop, skipping.row_loop) = std::pair(pixel.name(), row.name());
+  } else {
+    sum_run_in_registers(register_tile);
+  }
+  if (t_.staged) copy_input();
+  if (t_.prefetch_weights) {
+    const int lines = g_.run_steps * format_.panel_width() * 4 / kCacheLine;
+    skipping.prefetched_lines = std::min(divide_up(lines, t_.block_width * t_.block_height), 16);
+  }
+  lowering_.passes.push_back(skip_zeros(skipping));
 }
 
 void LoopNest::copy_input() {

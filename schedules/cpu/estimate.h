@@ -31,6 +31,7 @@ class CpuEstimate {
   // cost.cpp: instructions.
   void count_borders();
   void count_product();
+  void count_product_of_nonzeros();
   void count_reads_in_place(double input_loads, double inner_loops, double unrolled);
   void count_stores(double vectors, int row);
   void count_transposed_reads(double rows, int pixels, int channels);

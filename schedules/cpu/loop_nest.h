@@ -17,6 +17,7 @@ class LoopNest {
 
   // direct_nest.cpp
   void arrange_direct();
+  void sum_pixel_by_pixel(const Halide::LoopLevel& register_tile);
   void copy_input();
   void treat_borders();
 
@@ -33,6 +34,7 @@ class LoopNest {
   void sum_in_registers(const Halide::LoopLevel& register_tile);
   void sum_run_in_registers(const Halide::LoopLevel& level);
   void add_parts(const Halide::LoopLevel& register_tile);
+  void finish_together(const Halide::LoopLevel& register_tile);
   void hold_tile(Halide::Func& sums, const Halide::LoopLevel& level) const;
   void spread_over_registers(Halide::Stage stage) const;
   [[nodiscard]] Loops around_tile(Loops inside, const Loops& outside) const;

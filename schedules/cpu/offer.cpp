@@ -1,5 +1,6 @@
 // The Formats that a CPU offers.
 #include <algorithm>
+#include <utility>
 
 #include "generators/conv/geometry.h"
 #include "generators/conv/winograd_matrices.h"
@@ -11,6 +12,8 @@ namespace {
 
 // A panel's weights for one step must leave most registers to the sums.
 constexpr int kMaxVectors = 4;
+// Unless the tile is one pixel, whose weights go from memory straight into the multiplications.
+constexpr int kMaxVectorsOfOnePixel = 12;
 // Where vectors run across pixels, each weight is broadcast and needs a register only briefly.
 constexpr int kMaxBroadcastWeights = 14;
 // Fewer stay in the second-level cache, so nothing is gained by transforming them at run time.
@@ -55,6 +58,12 @@ void add_panel_widths(const Problem& problem, Format format, std::vector<Format>
   // Lanes of different groups share no loads, so a panel need only cover a cache line.
   if (format.across_groups) widest = std::max(kCacheLine / (format.lanes * 4), 1);
   if (format.lanes * format.parts == 1) widest = kMaxBroadcastWeights;
+  // Five vectors waste no columns on the many layers that have 40 or 80 of them.
+  if (widest == kMaxVectors && needed % 5 == 0 && needed % 4 != 0 &&
+      format.arithmetic == Arithmetic::F32 && format.algorithm == Algorithm::Direct &&
+      !format.across_groups)
+    widest = 5;
+  if (format.skips_zeros) std::tie(format.vectors, widest) = std::pair(4, kMaxVectorsOfOnePixel);
   for (; format.vectors <= std::min(widest, needed); ++format.vectors) {
     const Geometry g(problem, format);
     if (g.fits() && g.panels * format.vectors <= needed * 1.15) formats.push_back(format);
@@ -101,6 +110,17 @@ void add_direct_formats(const Problem& problem, const Format& base, std::vector<
   }
 }
 
+void add_formats_that_skip_zeros(const Problem& problem, Format base,
+                                 std::vector<Format>& formats) {
+  base.skips_zeros = true;
+  int last = 0;
+  for (const int interval : {64, 48, 32}) {
+    base.sum_interval = std::min(interval, problem.group_inputs());
+    const int steps = Geometry(problem, base).run_steps;
+    if (std::exchange(last, steps) != steps) add_panel_widths(problem, base, formats);
+  }
+}
+
 // One partial sum's weights are transformed at a time, and must fit the first-level cache.
 void add_formats_that_pack_taps(const Problem& problem, Format base, int max_points,
                                 std::vector<Format>& formats) {
@@ -128,7 +148,7 @@ bool CpuSchedule::applies(const Problem& problem) const {
 }
 
 bool CpuSchedule::supports(const Format& format) const {
-  return !format.flat_pixels &&
+  return !format.flat_pixels && (!format.skips_zeros || cpu_.can_skip_zeros) &&
          (format.arithmetic != Arithmetic::F16 || cpu_.has_half_arithmetic) &&
          format.lanes * format.parts <= 64 && format.vectors <= 16 && format.dot <= 4;
 }
@@ -138,6 +158,8 @@ Offer CpuSchedule::offer(const Problem& problem) const {
   std::vector<Format> winograd;
   for (const Format& base : base_formats(cpu_, problem)) {
     add_direct_formats(problem, base, offer.formats);
+    if (cpu_.can_skip_zeros && problem.input_zeros > 0)
+      add_formats_that_skip_zeros(problem, base, offer.formats);
     if (!offer.no_winograd.empty()) continue;
     // A transform's inputs and outputs should fit the registers together.
     const int max_points = cpu_.registers < 32 ? 10 : kMaxWinogradPoints;

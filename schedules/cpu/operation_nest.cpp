@@ -22,7 +22,6 @@ using Halide::Var;
 // Elements, or terms, that are worth waking a thread for.
 constexpr std::int64_t kTaskWork = 1 << 13;
 constexpr std::int64_t kShortAxis = 7;
-constexpr std::int64_t kLongestUnrolledWindow = 16;
 
 // For each index, the distance in memory that one step along it covers in the largest input, or 0.
 std::vector<std::int64_t> main_strides(const OpProblem& problem) {
@@ -176,7 +175,7 @@ class OperationNest {
     std::vector<int> axes(s_.reduced.size());
     std::iota(axes.rbegin(), axes.rend(), 0);
     const auto terms = ir::element_count(problem_.extents).constant();
-    const bool unrolls = terms && *terms <= kLongestUnrolledWindow;
+    const bool unrolls = terms && *terms <= kLongestUnrolledSum;
     s_.total.compute_at(s_.output, level).store_in(Halide::MemoryType::Stack).never_partition_all();
     s_.total.update().never_partition_all();
     if (s_.partial.defined()) {

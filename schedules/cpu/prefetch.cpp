@@ -9,7 +9,6 @@ using Halide::cast;
 using Halide::Expr;
 using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 
-constexpr int kCacheLine = 64;
 constexpr int kMaxLinesPerIteration = 16;
 const char* const kNextRun = "next_run";
 
@@ -61,17 +60,6 @@ class BufferLoads : public IRVisitor {
 
 Expr wide(const Expr& value) {
   return cast<std::int64_t>(value);
-}
-
-Expr address_of(const std::string& buffer) {
-  return Halide::reinterpret<std::int64_t>(Variable::make(Halide::Handle(), buffer));
-}
-
-// Halide's own prefetch is non-temporal, which would keep the line out of the second-level cache.
-Stmt fetch(const Expr& address) {
-  const Expr pointer = reinterpret(Halide::Handle(), address);
-  return Evaluate::make(
-      Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
 }
 
 // Images are asked through their descriptors, since Halide unpacks only the fields that it uses.
@@ -209,6 +197,17 @@ class AddPrefetches : public IRMutator {
 };
 
 }  // namespace
+
+Expr address_of(const std::string& buffer) {
+  return Halide::reinterpret<std::int64_t>(Variable::make(Halide::Handle(), buffer));
+}
+
+// Halide's own prefetch is non-temporal, which would keep the line out of the second-level cache.
+Stmt fetch(const Expr& address) {
+  const Expr pointer = reinterpret(Halide::Handle(), address);
+  return Evaluate::make(
+      Call::make(Halide::Int(32), "llvm.prefetch.p0", {pointer, 0, 2, 1}, Call::Extern));
+}
 
 Lowering::Pass prefetch_ahead(const Prefetch& prefetch) {
   return [prefetch](const Stmt& body) { return AddPrefetches(prefetch).mutate(body); };

@@ -45,4 +45,9 @@ struct Prefetch {
 
 Lowering::Pass prefetch_ahead(const Prefetch& prefetch);
 
+// For passes that place their own prefetches. Addresses are 64-bit integers.
+constexpr int kCacheLine = 64;
+Halide::Expr address_of(const std::string& buffer);
+Halide::Internal::Stmt fetch(const Halide::Expr& address);
+
 }  // namespace convc

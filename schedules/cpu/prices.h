@@ -34,6 +34,13 @@ constexpr Price partial_sums{"partial_sums", 2.2, 2.2};
 constexpr Price part_additions{"part_additions", 1.9, 1.9};
 constexpr Price conversions{"conversions", 0.81, 0.81};
 
+// Of a product that skips zeros.
+constexpr Price nonzero_cycles{"nonzero_cycles", 1.15, 1.05};
+constexpr Price masked_runs{"masked_runs", 40, 35};
+constexpr Price masked_run_vectors{"masked_run_vectors", 1.5, 1.5};
+constexpr Price nonzeros_beyond_level1{"nonzeros_beyond_level1", 1.5, 1.5};
+constexpr Price run_weights_from_level2{"run_weights_from_level2", 2, 2};
+
 // Of reading the input in place at the border, or of copying it.
 constexpr Price border_vectors{"border_vectors", 0.26, 0.26};
 constexpr Price border_broadcasts{"border_broadcasts", 0.27, 0.27};

@@ -84,6 +84,25 @@ void LoopNest::sum_run_in_registers(const LoopLevel& level) {
   }
 }
 
+// A function such as the sigmoid is one long chain of instructions, and a core looks ahead over too
+// few of those to keep busy. As one wide vector, several chains are interleaved.
+void LoopNest::finish_together(const LoopLevel& register_tile) {
+  const int most = std::max(cpu_.registers / 8 + 4, format_.vectors) / format_.vectors;
+  const int columns = divide_up(t_.register_width, divide_up(t_.register_width, most));
+  for (Func stage : {s_.finished, s_.result}) {
+    stage.compute_at(register_tile)
+        .store_in(Halide::MemoryType::Stack)
+        .bound_extent(x, t_.register_width)
+        .bound_extent(y, t_.register_height)
+        .bound_extent(dim::n, 1)
+        .bound_extent(dim::panel, 1)
+        .vectorize(lane)
+        .never_partition_all();
+  }
+  s_.finished.unroll(vector).unroll(x).unroll(y);
+  s_.result.vectorize(vector).vectorize(x, columns, Halide::TailStrategy::ShiftInwards);
+}
+
 // Adding the parts of a whole row at once takes far fewer shuffles than one vector at a time. The
 // copy keeps that wide vector from taking the place of the tile's registers.
 void LoopNest::add_parts(const LoopLevel& register_tile) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kMaxRegisterRows = 28;
 constexpr int kMaxBlock = 4096;
+// Each has a word on the stack.
+constexpr int kMaxMaskedPixels = 256;
 constexpr int kStepsWorthDividing = 12;
 // Keeps a block's copy of the input within 32-bit indices.
 constexpr double kMaxStagedElements = 1 << 29;
@@ -62,6 +64,31 @@ bool can_read_in_place(const Problem& problem, const Format& format, const Geome
 
 Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
                const Knobs& knobs) {
+  if (format.skips_zeros) {
+    tile_pixel_by_pixel(problem, format, g, knobs);
+  } else {
+    tile_densely(cpu, problem, format, g, knobs);
+  }
+  blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) *
+           (format.algorithm == Algorithm::Winograd ? 1 : problem.batch);
+}
+
+void Tiling::tile_pixel_by_pixel(const Problem& problem, const Format& format, const Geometry& g,
+                                 const Knobs& knobs) {
+  rows_x = g.width.window.steps;
+  rows_y = g.height.window.steps;
+  block_width = balanced_block(rows_x, 1, knobs.at("block_width"), problem.width.dynamic);
+  block_height = balanced_block(rows_y, 1, knobs.at("block_height"), problem.height.dynamic);
+  prefetch_weights = knobs.at("prefetch_weights") != 0;
+  // A copy has the padding as zeros, which are skipped like any others.
+  staged = g.width.window.reads_padding || g.height.window.reads_padding ||
+           !can_read_in_place(problem, format, g);
+  panels_per_source = g.group_panels();
+  staged_channels = channel_pitch = g.depth();
+}
+
+void Tiling::tile_densely(const Cpu& cpu, const Problem& problem, const Format& format,
+                          const Geometry& g, const Knobs& knobs) {
   const bool winograd = format.algorithm == Algorithm::Winograd;
   rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
   pixel_lanes = pixel_lanes_of(cpu, problem, format);
@@ -135,8 +162,6 @@ Tiling::Tiling(const Cpu& cpu, const Problem& problem, const Format& format, con
   }
   prefetch_operands = winograd && pixel_lanes == 1 && prefetch_weights && !format.packs_taps &&
                       staged_elements() * operand_bytes(format.arithmetic) > 0.7 * cpu.level2_bytes;
-  blocks = 1.0 * divide_up(rows_x, block_width) * divide_up(rows_y, block_height) *
-           (winograd ? 1 : problem.batch);
 }
 
 std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& format) const {
@@ -144,6 +169,14 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
   const bool winograd = format.algorithm == Algorithm::Winograd;
   const int rows_x = winograd ? winograd_rows(problem, g) : g.width.window.steps;
   const int rows_y = g.height.window.steps;
+  const Knob prefetch_weights = {
+      "prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}};
+  if (format.skips_zeros) {
+    return {{"block_width", "most columns in one task", 1, kMaxMaskedPixels,
+             up_to({64, 16, 32, 128, 256}, rows_x)},
+            {"block_height", "most rows in one task", 1, 64, up_to({1, 2, 4, 8, 16}, rows_y)},
+            prefetch_weights};
+  }
   const int fitting = std::clamp((cpu_.registers - 1) / format.vectors, 1, kMaxRegisterRows);
   const int pixel_lanes = pixel_lanes_of(cpu_, problem, format);
   const int lane_steps = cpu_.vector_bytes / operand_bytes(format.arithmetic) / g.step;
@@ -167,7 +200,7 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
                                : up_to({4, 1, 2}, std::min(most_steps, g.run_steps))},
-      {"prefetch_weights", "1 fetches the next weights while these are used", 0, 1, {0, 1}},
+      prefetch_weights,
       {"prefetch_images", "fetches the next blocks meanwhile: 2 of the input, 3 of the output, 1 of both", 0, 3, {0, 1, 2, 3}}};
   if (winograd) return knobs;
   knobs.push_back(

@@ -7,6 +7,9 @@
 //         for each piece and step: sums += one input, broadcast * the panel's vectors
 //         apply the epilogue and store (Winograd: store the sums)
 //       Winograd: transform the sums back, apply the epilogue and store
+//
+// With Format::skips_zeros a register tile is one pixel, and the loop over partial sums moves
+// outside the loop over tiles; see zeros.h.
 #pragma once
 
 #include "generators/conv/geometry.h"
@@ -45,6 +48,12 @@ struct Tiling {
   int panels_per_source = 1;
   int staged_channels = 1;
   int channel_pitch = 1;  // between pixels of the copy
+
+ private:
+  void tile_densely(const Cpu& cpu, const Problem& problem, const Format& format, const Geometry& g,
+                    const Knobs& knobs);
+  void tile_pixel_by_pixel(const Problem& problem, const Format& format, const Geometry& g,
+                           const Knobs& knobs);
 };
 
 // Pixels in a vector; see Tiling::pixel_lanes.

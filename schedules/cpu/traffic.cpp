@@ -11,7 +11,7 @@ void CpuEstimate::count_weights() {
   const double tile_input = 1.0 * rows_ * t_.pixel_lanes * g_.depth() * pieces_ * operand_bytes_;
   const double reused = t_.panels_inside ? weight_bytes_ : span;
   const double lines = steps_ * step_lines;
-  if (!format_.packs_taps) {
+  if (!format_.packs_taps && !format_.skips_zeros) {
     add(price::weights_from_level2, lines * miss_rate(reused + tile_input, cpu_.level1_bytes));
     add(price::rereads_from_level3, lines * miss_rate(reused + tile_input, cpu_.level2_bytes));
     add(price::rereads_from_memory, lines * miss_rate(reused, cpu_.level3_bytes));

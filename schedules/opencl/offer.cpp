@@ -57,7 +57,7 @@ bool OpenclSchedule::supports(const Format& format) const {
   return (format.arithmetic == Arithmetic::F32 || format.arithmetic == Arithmetic::S16) &&
          (format.flat_pixels || !format.fold_phases || format.algorithm == Algorithm::Winograd) &&
          format.lanes <= kLanes && format.vectors <= kMaxVectors && format.parts <= kMaxParts &&
-         format.dot <= 8 && !format.packs_taps;
+         format.dot <= 8 && !format.packs_taps && !format.skips_zeros;
 }
 
 Offer OpenclSchedule::offer(const Problem& problem) const {

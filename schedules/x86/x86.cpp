@@ -11,6 +11,7 @@ Cpu x86_avx2() {
   cpu.platform.converts_half = true;
   cpu.vector_bytes = 32;
   cpu.masks_float_loads = true;
+  cpu.can_skip_zeros = true;
   // pmaddwd and an addition. pmaddubsw would be quicker, but it saturates.
   cpu.int16_dot = 2;
   cpu.accumulates_int16 = false;

@@ -114,7 +114,7 @@ int main(void) { return printf("%g %g", times2(), times3()) < 0; }
 
 class SameNames(Linked):
     def check(self, call, *flags):
-        """Each library is right, whether they are linked statically or are shared objects."""
+        """Shared objects each run their own code, and the archives refuse to link together."""
         for factor in (2, 3):
             text = (
                 "(float[1, 1, 1] x) => (float[1, 1, 1] y) { conv = Conv(x, w) y = Identity(conv) }"
@@ -136,9 +136,10 @@ class SameNames(Linked):
                 f"{factor}.so",
             )
         (self.work.path / "main.c").write_text(MAIN)
-        for parts in (["2.c", "3.c", "2/libnet.a", "3/libnet.a"], ["./2.so", "./3.so"]):
-            self.work.call("cc", "main.c", *parts, "-lm", "-o", "app")
-            self.assertEqual(self.work.call("./app"), "2 3")
+        self.work.call("cc", "main.c", "./2.so", "./3.so", "-lm", "-o", "app")
+        self.assertEqual(self.work.call("./app"), "2 3")
+        with self.assertRaisesRegex(AssertionError, "multiple definition"):
+            self.work.call("cc", "main.c", "2.c", "3.c", "2/libnet.a", "3/libnet.a", "-lm")
 
     def test_of_models(self):
         self.check(MODEL_CALL, "--whole")

@@ -40,7 +40,7 @@ class Refusals(unittest.TestCase):
             f"{VECTOR} {{ k = ConstantOfShape(s) e = Exp(k) t = ReduceSum <keepdims = 0> (e) y = Add(x, t) }}",
             s=np.array([1 << 20, 1 << 20]),
         )
-        self.assert_refused(model, ['"k"', "limit"])
+        self.assert_refused(model, ['"k"', "at most 2147483647"])
 
     def test_too_many_nodes(self):
         model = model_of(f"{VECTOR} {{ y = Relu(t100000) }}")

@@ -26,7 +26,7 @@ def steps_between_layers(body):
     """Layers on both sides leave the layout to the planner."""
     text = f"{IMAGE} {{ a = Conv(x, point) {body} y = Conv(b, point) }}"
     steps = explained(text, "--layout", "nhwc")["steps"]
-    return [(step["method"].split()[0], step["nodes"]) for step in steps]
+    return [(s["method"].split()[0], [n for n in s["nodes"] if n != "x"]) for s in steps]
 
 
 class Rewrites(unittest.TestCase):

@@ -74,13 +74,14 @@ Flags WholeOptions::flags() {
            "--whole: the most that packing may enlarge the weights"}
           .within(0.5, 1e6),
       {"--no-bands", &no_bands, "", "--whole: finish each step before the next begins"},
+      {"--dense", &dense, "", "--whole: multiply zeros too, so that time does not depend on data"},
   };
 }
 
 void WholeOptions::check_unused() const {
-  if (shapes.empty() && from.empty() && to.empty() && pack.empty() && max_packed == 0 && !no_bands)
+  if (shapes.empty() && from.empty() && to.empty() && pack.empty() && max_packed == 0 && !no_bands && !dense)
     return;
-  throw InputError("--shape, --from, --to, --pack, --max-packed and --no-bands need --whole");
+  throw InputError("--shape, --from, --to, --pack, --max-packed, --no-bands and --dense need --whole");
 }
 
 std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& flag,
@@ -150,6 +151,7 @@ ModelPlan plan_whole(const SpecOptions& spec, const LoadedModel& loaded, int thr
                            spec.whole.max_packed,
                            spec.fixed_settings(),
                            !spec.whole.no_bands,
+                           !spec.whole.dense,
                            {}};
   if (!spec.manifest.empty()) follow_manifest(spec.manifest, target, options);
   int tuned_layers = 0;

@@ -19,6 +19,7 @@ struct WholeOptions {
   double max_packed = 0;
   std::string pack;
   bool no_bands = false;
+  bool dense = false;
 
   Flags flags();
   // Throws InputError if one of the others is given without --whole.

@@ -1,0 +1,50 @@
+#include "core/graph/zeros.h"
+
+#include <algorithm>
+
+namespace convc::ir {
+namespace {
+
+// Trained layers leave from a third to nine tenths of a ReLU's results at zero.
+constexpr float kAfterRelu = 0.5F;
+// Neighbours are alike, so the largest of a few is zero more often than chance would have it.
+constexpr float kKeptByPool = 0.7F;
+constexpr std::int64_t kLargestPool = 9;
+
+float zeros_of(Formula formula, float of_total, const std::vector<float>& known) {
+  if (formula.is_load()) return known[formula->subject];
+  if (formula.is(Operation::Total)) return of_total;
+  const Formulas& sides = formula->arguments;
+  if (formula.is(Operation::Max) && (sides[0].is_constant(0) || sides[1].is_constant(0)))
+    return kAfterRelu;
+  const bool is_capped = formula.is(Operation::Min) && sides[1].is(Operation::Constant) &&
+                         sides[1]->number > 0;
+  if (!is_capped && !formula.is(Operation::Mul)) return 0;
+  // A gate keeps the zeros of its first side.
+  return zeros_of(sides[0], of_total, known);
+}
+
+}  // namespace
+
+std::vector<float> expected_zeros(const Graph& graph) {
+  std::vector<float> zeros(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    float& share = zeros[node.output];
+    if (const auto* map = node.as<Map>()) {
+      share = zeros_of(map->formula, 0, zeros);
+    } else if (const auto* layer = node.as<Convolution>()) {
+      share = zeros_of(layer->finish, 0, zeros);
+    } else if (const auto* reduce = node.as<Reduce>()) {
+      const bool is_pool = reduce->reducer == Reducer::Max &&
+                           element_count(reduce->extents).at(graph.typical) <= kLargestPool;
+      share = zeros_of(reduce->finish, is_pool ? kKeptByPool * zeros_of(reduce->term, 0, zeros) : 0,
+                       zeros);
+    } else {
+      share = 1;
+      for (const ValueId input : inputs_of(node)) share = std::min(share, zeros[input]);
+    }
+  }
+  return zeros;
+}
+
+}  // namespace convc::ir
