@@ -63,8 +63,9 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
                  const std::vector<std::int64_t>& shape) {
   WholeImportOptions options;
   if (!shape.empty()) options.shapes[""] = shape;
-  ModelPlan plan =
-      plan_model(import_whole_model(path, options).graph, "sample", find_target(schedule), {1});
+  ModelPlanOptions planning;
+  planning.threads = 1;
+  ModelPlan plan = plan_model(import_whole_model(path, options).graph, "sample", find_target(schedule), planning);
   Random random(seed);
   Json entries = Json::array();
   for (const StepGroup& group : plan.groups) {

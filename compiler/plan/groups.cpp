@@ -13,20 +13,15 @@ namespace {
 
 using ir::kNoAxis;
 
-double env(const char* name, double fallback) {
-  const char* v = getenv(name);
-  return v ? atof(v) : fallback;
-}
 // In seconds, from timings of whole models. A byte that leaves the second-level cache or comes
 // back, and what more it takes to pass the third:
-const double kFarByte = env("K_FAR", 0.04e-9);
-const double kMemoryByte = env("K_MEM", 0.06e-9);
-// A byte that moves within the second level:
-const double kNearByte = env("K_NEAR", 0.03e-9);
+constexpr double kFarByte = 0.015e-9;
+constexpr double kMemoryByte = 0.06e-9;
+// A byte that an elementwise step moves, and one that is kept from a band for the next:
+constexpr double kNearByte = 0.03e-9;
 // One call of a kernel, with its loops' first and last turns; and one fork and join of threads:
-const double kCall = env("K_CALL", 0.5e-6);
-const double kFork = env("K_FORK", 2e-6);
-const double kCacheShare = env("K_CACHE", 1);
+constexpr double kCall = 2e-6;
+constexpr double kFork = 3e-6;
 // The threads that a plan is made for when nobody says.
 constexpr int kFewThreads = 2;
 
@@ -167,7 +162,7 @@ class Grouper {
 
   // Of a byte that is used again after `passing` others.
   [[nodiscard]] double byte_seconds(double passing) const {
-    const auto miss_rate = [&](double cache) { return std::clamp(passing / cache / kCacheShare - 0.5, 0.0, 1.0); };
+    const auto miss_rate = [&](double cache) { return std::clamp(passing / cache - 0.5, 0.0, 1.0); };
     return miss_rate(caches_[0]) * kFarByte + miss_rate(caches_[1]) * kMemoryByte;
   }
 
@@ -272,7 +267,7 @@ class Grouper {
 }  // namespace
 
 void form_groups(const ModelPlanOptions& options, ModelPlan& plan) {
-  Grouper(options, plan).run(options.use_bands && env("K_BANDS", 1) > 0);
+  Grouper(options, plan).run(options.use_bands);
 }
 
 }  // namespace convc

@@ -5,8 +5,10 @@
 namespace convc::ir {
 namespace {
 
-// Trained layers leave from a third to nine tenths of a ReLU's results at zero.
 constexpr float kAfterRelu = 0.5F;
+// Training leaves each of many channels more selective.
+constexpr int kManyChannels = 256;
+constexpr float kInWideLayers = 1.2F;
 // Neighbours are alike, so the largest of a few is zero more often than chance would have it.
 constexpr float kKeptByPool = 0.7F;
 constexpr std::int64_t kLargestPool = 9;
@@ -34,6 +36,7 @@ std::vector<float> expected_zeros(const Graph& graph) {
       share = zeros_of(map->formula, 0, zeros);
     } else if (const auto* layer = node.as<Convolution>()) {
       share = zeros_of(layer->finish, 0, zeros);
+      if (layer->problem.out_channels >= kManyChannels) share *= kInWideLayers;
     } else if (const auto* reduce = node.as<Reduce>()) {
       const bool is_pool = reduce->reducer == Reducer::Max &&
                            element_count(reduce->extents).at(graph.typical) <= kLargestPool;

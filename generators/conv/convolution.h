@@ -71,7 +71,9 @@ class Convolution {
 void define_sliding_window(Convolution& conv);
 void define_winograd(Convolution& conv);
 
-// Bias, residual, activation or requantization, and conversion to the stored type.
+// Only an 8-bit layer adds its bias within the epilogue.
+Halide::Expr with_float_bias(const Convolution& conv, const Halide::Expr& sum);
+// Residual, activation or requantization, and conversion to the stored type.
 Halide::Expr epilogue(const Convolution& conv, const Halide::Expr& sum,
                       const Halide::Expr& residual, const ReadBeside& read = {});
 

@@ -78,16 +78,20 @@ Expr rescale_fixed_point(const Problem& problem, Expr sum, const Expr& multiplie
 
 }  // namespace
 
+Expr with_float_bias(const Convolution& conv, const Expr& sum) {
+  if (is_quantized(conv.problem.dtype) || !conv.problem.bias) return sum;
+  const Expr bias = Halide::reinterpret<float>(conv.term(kBiasRow));
+  // In a model, a pixel's place in its tile depends on the bands. LLVM would fuse the bias with the
+  // product in some places only.
+  return conv.inputs.finish ? ieee(Call::strict_add, sum, bias) : sum + bias;
+}
+
 Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
               const ReadBeside& read) {
   const Problem& problem = conv.problem;
   const Inputs& inputs = conv.inputs;
   if (!is_quantized(problem.dtype)) {
-    const Expr bias = Halide::reinterpret<float>(conv.term(kBiasRow));
-    Expr value = problem.bias ? sum + bias : sum;
-    // In a model, a pixel's place in its tile depends on the bands. LLVM would fuse the bias with
-    // the product in some places only.
-    if (problem.bias && inputs.finish) value = ieee(Call::strict_add, sum, bias);
+    Expr value = sum;
     if (problem.residual) value += to_float(residual, inputs.half);
     value = activate(problem.activation, value);
     if (inputs.finish) value = inputs.finish(value, read);

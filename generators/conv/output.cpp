@@ -47,7 +47,7 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   };
   const Expr residual = problem.residual ? read(inputs.residual) : Expr();
   stages.finished = Halide::Func("finished");
-  stages.finished(lane, vector, x, y, n, panel) = sum;
+  stages.finished(lane, vector, x, y, n, panel) = with_float_bias(*this, sum);
   stages.result = Halide::Func("result");
   stages.result(lane, vector, x, y, n, panel) =
       epilogue(*this, stages.finished(lane, vector, x, y, n, panel), residual, read);

@@ -180,9 +180,15 @@ Expr pow(const Expr& x, const Expr& y) {
                 below(x, 0.0F) && below(-HUGE_VALF, x) && !is_whole, NAN, power);
 }
 
+// Here 2^f is (even + odd) / (even - odd), which shares the division and needs few multiplications.
 Expr sigmoid(const Expr& x) {
-  return over(1.0F,
-              power_of_two(clamped(times(x, static_cast<float>(-1 / kLn2)), -126, 128)) + 1.0F);
+  const Expr bits = clamped(times(x, static_cast<float>(-1 / kLn2)), -126, 128);
+  const Expr rounded = plus(bits, kRounder + 127);
+  const Expr f = minus(bits, minus(rounded, kRounder + 127));
+  const Expr even = f * f + 25.0391149F;
+  const Expr odd = times(f, 8.67784168F);
+  const Expr divisor = minus(even, odd);
+  return over(divisor, plus(even, odd) * exponent_from(rounded) + divisor);
 }
 
 Expr tanh(const Expr& x) {

@@ -242,6 +242,16 @@ void CpuEstimate::count_product_of_nonzeros() {
   const double held = run_bytes * (t_.prefetch_weights ? 0.9 : 0.7);
   add(price::nonzeros_beyond_level1, taken * format_.panel_width() / 16 * miss_rate(held, cpu_.level1_bytes));
   add(price::run_weights_from_level2, t_.blocks * weight_bytes_ / 64);
+  if (!t_.prefetch_weights) {
+    const double passing = weight_bytes_ + surroundings_.other_bytes / t_.blocks;
+    add(price::unfetched_run_weights,
+        t_.blocks * weight_bytes_ / 64 * miss_rate(passing, cpu_.level2_bytes));
+  }
+  if (g_.has_partial_sums) {
+    const double sum_bytes = 4.0 * format_.panel_width() * t_.block_width * t_.block_height;
+    add(price::waiting_sums, runs * format_.panel_width() / 16 *
+                                 miss_rate(sum_bytes + run_bytes, 2 * cpu_.level1_bytes));
+  }
   iterations_ = runs;
 }
 

@@ -27,6 +27,11 @@ Stmt with_words(const char* buffer, int count, const Stmt& body) {
   return Allocate::make(buffer, UInt(64), Halide::MemoryType::Stack, {count}, const_true(), body);
 }
 
+// Halide adds to the name of a loop that it moves to begin at zero.
+bool is_named(const For* loop, const std::string& suffix) {
+  return ends_with(loop->name, suffix) || ends_with(loop->name, suffix + ".rebased");
+}
+
 Expr index_of(const For* loop) {
   return Variable::make(Halide::Int(32), loop->name) - loop->min;
 }
@@ -94,7 +99,7 @@ class KeepMask : public IRMutator {
   using IRMutator::visit;
 
   Stmt visit(const For* loop) override {
-    return ends_with(loop->name, step_loop_) ? store_word(kMasks, pixel_, mask_of(loop))
+    return is_named(loop, step_loop_) ? store_word(kMasks, pixel_, mask_of(loop))
                                              : IRMutator::visit(loop);
   }
   Stmt visit(const Store* /*store*/) override { return Evaluate::make(0); }
@@ -133,9 +138,9 @@ class SkipZeros : public IRMutator {
   using IRMutator::visit;
 
   Stmt visit(const For* loop) override {
-    if (ends_with(loop->name, s_.step_loop)) return visit_steps(loop);
-    const ScopedValue<Expr> row(row_, ends_with(loop->name, s_.row_loop) ? index_of(loop) : row_);
-    if (!ends_with(loop->name, s_.pixel_loop)) return IRMutator::visit(loop);
+    if (is_named(loop, s_.step_loop)) return visit_steps(loop);
+    const ScopedValue<Expr> row(row_, is_named(loop, s_.row_loop) ? index_of(loop) : row_);
+    if (!is_named(loop, s_.pixel_loop)) return IRMutator::visit(loop);
     // A row's masks come first, so that no pixel waits for its own.
     const ScopedValue<Expr> pixel(pixel_, index_of(loop));
     const Stmt masks = KeepMask(s_.step_loop, pixel_).mutate(Stmt(loop));
