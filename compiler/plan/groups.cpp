@@ -21,9 +21,9 @@ constexpr double kMemoryByte = 0.06e-9;
 constexpr double kNearByte = 0.03e-9;
 // One call of a kernel, with its loops' first and last turns; and one fork and join of threads:
 constexpr double kCall = 2e-6;
-constexpr double kFork = 3e-6;
-// The threads that a plan is made for when nobody says.
-constexpr int kFewThreads = 2;
+constexpr double kFork = 6e-6;
+// When nobody says, a plan is as likely to run on one thread as on two.
+constexpr double kFewThreads = 1.5;
 
 struct Banding {
   double gain = 0;  // in seconds
@@ -219,7 +219,7 @@ class Grouper {
       const double each_band = (end - first) * kCall + (kept_bytes + weights) * kNearByte +
                                std::max(weights * each_byte - whole_weights_seconds, 0.0);
       const double gain = saved - inner_bytes * each_byte - repeated -
-                          (std::max<double>(bands, threads_) - 1) * each_band;
+                          (std::max(bands, threads_) - 1) * each_band;
       if (gain > best.gain) best = {gain, *exit, height};
     }
     return best;
@@ -258,7 +258,7 @@ class Grouper {
   }
 
   ModelPlan& plan_;
-  int threads_;
+  double threads_;
   std::array<double, 2> caches_;
   std::vector<std::pair<int, int>> uses_;  // the first and last step that touch each buffer
   std::vector<Facts> facts_;

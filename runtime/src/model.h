@@ -182,6 +182,7 @@ uint64_t convc_rt_checksum(const void* bytes, size_t size);
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);
+void convc_rt_prefer_large_pages(void* memory, size_t size);
 void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights, const void* bias,
                            void* packed);
 /* `inputs` is NULL for the typical sizes, and its entries are `pitch` bytes apart. */

@@ -10,6 +10,9 @@ namespace convc {
 using Halide::Expr;
 using Halide::TailStrategy;
 
+// Multiplications that take less time than handing some to another thread.
+constexpr double kTooFewToShare = 20e3;
+
 LoopNest::LoopNest(const Cpu& cpu, const Problem& problem, const Plan& plan, Lowering& lowering)
     : cpu_(cpu),
       problem_(problem),
@@ -48,7 +51,9 @@ void LoopNest::share_panels(const Expr& blocks) {
   const Expr threads = lowering_.threads;
   const bool one_source = t_.panels_per_source == g_.panels;
   const int units = one_source ? g_.panels : g_.panels / t_.panels_per_source;
-  const Expr shares = select(blocks % threads == 0 || blocks >= 6 * threads, 1,
+  const auto few_pixels = static_cast<int>(kTooFewToShare / g_.weight_count());
+  const Expr is_tiny = blocks == 1 && o_.x.extent() * o_.y.extent() * o_.n.extent() <= few_pixels;
+  const Expr shares = select(is_tiny || blocks % threads == 0 || blocks >= 6 * threads, 1,
                              min(threads, (4 * threads + blocks - 1) / blocks));
   const Expr per_share = units == 1 ? 1 : max((units + shares - 1) / shares, 1);
   if (one_source) {

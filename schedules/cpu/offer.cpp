@@ -161,8 +161,10 @@ Offer CpuSchedule::offer(const Problem& problem) const {
     if (cpu_.can_skip_zeros && problem.input_zeros > 0)
       add_formats_that_skip_zeros(problem, base, offer.formats);
     if (!offer.no_winograd.empty()) continue;
-    // A transform's inputs and outputs should fit the registers together.
-    const int max_points = cpu_.registers < 32 ? 10 : kMaxWinogradPoints;
+    // A transform's inputs and outputs should fit the registers together, which matters less where
+    // there is only one transform.
+    const bool is_line = problem.height.kernel == 1 || problem.width.kernel == 1;
+    const int max_points = cpu_.registers < 32 && !is_line ? 10 : kMaxWinogradPoints;
     for (const Format& format : winograd_formats(problem, base, max_points)) {
       add_panel_widths(problem, format, winograd);
     }

@@ -46,7 +46,7 @@ std::optional<GeneratedKernel> GeneratedKernel::from_entry(const std::string& en
 // The program holds every schedule, those from outside the tree too.
 KernelCache::KernelCache() : folder_(cache_folder()) {
   static const std::string tool = fmt::format("{:016x} ", stable_hash(read_file("/proc/self/exe")));
-  tool_ = getenv("K_TOOL") ? getenv("K_TOOL") : tool;
+  tool_ = tool;
 }
 
 fs::path KernelCache::file_of(const std::string& key) const {

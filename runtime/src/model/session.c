@@ -19,6 +19,7 @@ static convc_status reserve(const convc_session* session, void** memory, size_t*
   free(*memory);
   *memory = malloc(size);
   *capacity = *memory ? size : 0;
+  convc_rt_prefer_large_pages(*memory, *capacity);
   return *memory ? CONVC_OK
                  : convc_rt_fail_in(session->model->name, CONVC_ERROR_OUT_OF_MEMORY,
                                     "cannot allocate %zu bytes", size);
@@ -69,9 +70,14 @@ SESSION_FUNCTION convc_status convc_run_session(convc_session* session, const co
     status = reserve(session, &output->data, &capacities_of(session)[i], convc_array_bytes(output));
   }
   convc_context* context = &session->context;
-  if (status == CONVC_OK)
-    status = reserve(session, &context->workspace, &context->workspace_size,
-                     model->workspace_size(input_dims, context->threads));
+  if (status != CONVC_OK) return status;
+  /* A refused run writes nothing, and trying takes less time than asking for the size. */
+  if (context->workspace) {
+    status = model->run(context, session->prepared, inputs, session->outputs);
+    if (status != CONVC_ERROR_BUFFER_TOO_SMALL) return status;
+  }
+  status = reserve(session, &context->workspace, &context->workspace_size,
+                   model->workspace_size(input_dims, context->threads));
   return status == CONVC_OK ? model->run(context, session->prepared, inputs, session->outputs)
                             : status;
 }

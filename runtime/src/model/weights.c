@@ -1,5 +1,8 @@
 /* Checks a model's weights, and packs them for this CPU. */
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include "../model.h"
 
@@ -92,6 +95,19 @@ static convc_status check_weights(const convc_rt_model* model, const void* weigh
                           "the weights file is damaged: its bytes do not match its checksum");
 }
 
+/* Large pages are filled sooner, and a run then waits less often for an address. */
+CONVC_RT_SHARED void convc_rt_prefer_large_pages(void* memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+  const size_t page = (size_t)2 << 20;
+  const size_t before = -(uintptr_t)memory % page;
+  if (size >= before + page)
+    madvise((uint8_t*)memory + before, (size - before) / page * page, MADV_HUGEPAGE);
+#else
+  (void)memory;
+  (void)size;
+#endif
+}
+
 CONVC_RT_SHARED void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
                                            const void* bias, void* packed) {
   convc_rt_buffer buffers[5];
@@ -133,6 +149,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_model(const convc_rt_model* model,
   } else {
     header.offset = (uint32_t)(CONVC_RT_ALIGNMENT + -(uintptr_t)memory % CONVC_RT_ALIGNMENT);
     uint8_t* packed = (uint8_t*)memory + header.offset;
+    convc_rt_prefer_large_pages(packed, (size_t)variant->packed_size);
     memcpy(packed, file + CONVC_RT_ALIGNMENT, (size_t)model->constants_size);
     for (int i = 0; i < variant->packing_count; ++i) {
       const convc_rt_packing* packing = &variant->packings[i];
