@@ -25,7 +25,7 @@ function(_convc_default_target result)
   set(${result} ${target} PARENT_SCOPE)
 endfunction()
 
-# The project's C compiler as one command line, for --cc.
+# The project's C compiler and flags as one command line, for --cc.
 function(_convc_c_compiler result)
   string(STRIP "'${CMAKE_C_COMPILER}' ${CMAKE_C_COMPILER_ARG1}" command)
   if(CMAKE_C_COMPILER_TARGET AND CMAKE_C_COMPILE_OPTIONS_TARGET)
@@ -34,6 +34,7 @@ function(_convc_c_compiler result)
   if(CMAKE_SYSROOT)
     string(APPEND command " '--sysroot=${CMAKE_SYSROOT}'")
   endif()
+  string(STRIP "${command} ${CMAKE_C_FLAGS}" command)
   set(${result} "${command}" PARENT_SCOPE)
 endfunction()
 

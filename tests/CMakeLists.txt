@@ -27,12 +27,17 @@ convc_test(harness
   SOURCES harness/harness_test.cpp harness/reference_test.cpp
   LIBRARIES convc_harness)
 convc_test(kernels
-  SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp
+  SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp kernels/edges_test.cpp
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
   LIBRARIES convc_cli convc_conv ${CMAKE_DL_LIBS}
   TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
-convc_test(cli SOURCES cli/cli_test.cpp)
+add_executable(opencl_relay opencl/relay/host.c)
+target_compile_definitions(opencl_relay PRIVATE _GNU_SOURCE)
+target_link_libraries(opencl_relay PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(test_kernels PRIVATE "CONVC_OPENCL_RELAY=\"$<TARGET_FILE:opencl_relay>\"")
+add_dependencies(test_kernels opencl_relay)
+convc_test(cli SOURCES cli/cli_test.cpp cli/outputs_test.cpp)
 target_compile_definitions(test_cli PRIVATE "CONVC_BUILT_TOOL=\"$<TARGET_FILE:convc>\"")
 add_dependencies(test_cli convc)
 convc_test(workbench
@@ -63,7 +68,8 @@ set_tests_properties(arm_model PROPERTIES
   PASS_REGULAR_EXPRESSION "f32 . ${met}. f16 . ${met}. s8 . ${met}")
 
 # Tests compile these files themselves. The target gives clang-tidy their compile commands.
-add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c opencl/app.c)
+add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c
+            opencl/app.c opencl/relay/driver.c)
 target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 
 add_subdirectory(importer)

@@ -1,11 +1,11 @@
 set(lowering
   library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
-  cpp/cpp_backend.cpp cpu/cpu_backend.cpp
+  cpp/cpp_backend.cpp cpu/cpu_backend.cpp cpu/wide_offsets.cpp
   model/kernel_pipeline.cpp model/model_library.cpp
   opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp)
 convc_component(codegen
   SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
-          runtime_sources.cpp wrapper.cpp
+          runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp
           model/kernel_cache.cpp model/kernel_spec.cpp model/model_manifest.cpp model/slots.cpp
           model/tables.cpp model/weights_file.cpp
           ${lowering}

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "compiler/codegen/backend.h"
+#include "compiler/codegen/cpu/branch_protection.h"
 #include "compiler/codegen/manifest.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "compiler/codegen/wrapper.h"
@@ -62,14 +63,19 @@ void Build::compile(const std::string& file, const std::string& source) const {
   const fs::path path = work / file;
   replace_file(path, source);
   Command command = split_command(options.cc.empty() ? default_cc(library.target) : options.cc);
-  if (path.extension() == ".c") command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1"});
+  if (path.extension() == ".c") {
+    // The archive's index has only the symbols of machine code, whatever the project's flags say.
+    command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1", "-fno-lto"});
+    if (library.target.processor != Processor::Any)
+      command.push_back(branch_protection_flag(library.target.processor));
+  }
   if (path.extension() == ".cpp") {
     // Without exceptions the object needs no C++ library, so it links like any other archive.
     command.insert(command.end(),
-                   {"-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics", "-w"});
+                   {"-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics"});
   }
   command.insert(command.end(),
-                 {"-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(), "-c",
+                 {"-w", "-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(), "-c",
                   path.string(), "-o", fs::path(path).replace_extension(".o").string()});
   run_checked(command);
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <numeric>
 
 #include "compiler/codegen/packed_layout.h"
@@ -99,7 +98,6 @@ std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
                          const Constants& constants) {
   const PackedLayout layout(problem, plans);
   std::string packed(layout.header.size, '\0');
-  std::memcpy(packed.data(), &layout.header, sizeof layout.header);
 
   std::vector<halide_dimension_t> view;
   for (const WeightsDimension& dimension : weights_view(problem)) {
@@ -125,6 +123,7 @@ std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
           problem.name, overflowing()));
     }
   }
+  convc_rt_seal_packed(&layout.header, packed.data());
   return packed;
 }
 

@@ -20,6 +20,9 @@ void constrain_image(Halide::OutputImageParam image, const Problem& problem, int
 
 Halide::Target bare_target(const std::string& halide_target, bool assertions) {
   Halide::Target target(halide_target);
+  // Code for Fuchsia differs only in that it leaves x18 alone, which Android, Apple's systems and
+  // Windows reserve too.
+  if (target.arch == Halide::Target::ARM) target.os = Halide::Target::Fuchsia;
   target.set_features(
       {Halide::Target::NoRuntime, Halide::Target::NoBoundsQuery, Halide::Target::UserContext});
   target.set_feature(Halide::Target::NoAsserts, !assertions);

@@ -225,7 +225,10 @@ std::string operators_left(const Model& model) {
     if (step.kernel.empty()) ++counts[step.op];
   }
   std::vector<std::string> entries;
-  for (const auto& [op, count] : counts) entries.push_back(fmt::format("{} {}", count, op));
+  for (const auto& [op, count] : counts) {
+    const std::string quoted = fmt::format("{:?}", op);
+    entries.push_back(fmt::format("{} {}", count, quoted.substr(1, quoted.size() - 2)));
+  }
   return fmt::format("{}", fmt::join(entries, ", "));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace convc {
 namespace {
@@ -76,6 +77,19 @@ std::string KernelNames::add(const std::string& name) {
   }
   for (const char* suffix : kSuffixes) owners_[name + suffix] = name;
   return {};
+}
+
+std::string without_control_characters(const std::string& text) {
+  std::string shown;
+  unsigned char previous = 0;
+  for (const unsigned char c : text) {
+    // UTF-8 has a second range of them after 0xc2.
+    const bool is_second_range = std::exchange(previous, c) == 0xc2 && c >= 0x80 && c < 0xa0;
+    if (is_second_range) shown.pop_back();
+    const bool is_control = is_second_range || c == 0x7f || (c < ' ' && c != '\n' && c != '\t');
+    shown += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+  }
+  return shown;
 }
 
 }  // namespace convc

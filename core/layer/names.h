@@ -24,4 +24,7 @@ class KernelNames {
   std::map<std::string, std::string> owners_;  // of each symbol
 };
 
+// Escapes whatever a terminal would obey, apart from line ends.
+std::string without_control_characters(const std::string& text);
+
 }  // namespace convc

@@ -113,10 +113,12 @@ void check_extent(const Field& kernel, const Problem& problem, const Axis& axis,
     kernel.at("pads").fail(fmt::format("the output is empty: its {} is only {} before padding{}",
                                        name, output + pads, hint));
   }
-  if ((conv ? axis.size : output) + pads > kLargest) {
+  // The runtime has the same limit, which leaves room to round up to whole blocks.
+  constexpr std::int64_t kLongestAxis = (std::int64_t{1} << 31) - (1 << 24);
+  if ((conv ? axis.size : output) + pads > kLongestAxis) {
     kernel.find(conv ? "pads" : "strides")
         .value_or(kernel.at("input"))
-        .fail(fmt::format("the padded {} exceeds the limit of 2^31 - 1", name));
+        .fail(fmt::format("the padded {} exceeds the limit of 2^31 - 2^24", name));
   }
 }
 

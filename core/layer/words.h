@@ -50,7 +50,8 @@ inline const Words<Precision> kPrecisions = {{"accurate", Precision::Accurate},
                                              {"fast", Precision::Fast}};
 
 inline const Words<Rounding> kRoundings = {{"nearest_even", Rounding::NearestEven},
-                                           {"fixed_point", Rounding::FixedPoint}};
+                                           {"fixed_point", Rounding::FixedPoint},
+ {"tflite", Rounding::Tflite}};
 
 template <typename T>
 std::string_view word_for(const Words<T>& words, T meaning) {

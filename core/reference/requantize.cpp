@@ -35,7 +35,11 @@ std::int64_t scale_fixed_point(std::int64_t sum, double multiplier) {
 int requantize(const Problem& problem, int channel, std::int32_t sum) {
   const Quantization& q = problem.quantization;
   double steps = 0;
-  if (q.rounding == Rounding::FixedPoint) {
+  const bool as_tflite = q.rounding == Rounding::Tflite;
+  if (as_tflite && problem.dtype == DType::U8 && q.weight_scales.size() == 1) {
+    const float product = q.input_scale * q.weight_scale(channel);
+    steps = static_cast<double>(scale_fixed_point(sum, double{product} / q.output_scale));
+  } else if (q.rounding != Rounding::NearestEven) {
     const double multiplier = double{q.input_scale} * q.weight_scale(channel) / q.output_scale;
     steps = static_cast<double>(scale_fixed_point(sum, multiplier));
   } else {
@@ -43,8 +47,10 @@ int requantize(const Problem& problem, int channel, std::int32_t sum) {
     steps = std::rint(static_cast<float>(sum) * multiplier);
   }
   if (problem.activation.kind == Activation::Kind::Clamp) {
-    steps = std::clamp<double>(steps, std::rint(problem.activation.low / q.output_scale),
-                               std::rint(problem.activation.high / q.output_scale));
+    const auto limit = [&](float real) {
+      return as_tflite ? std::round(real / q.output_scale) : std::rint(real / q.output_scale);
+    };
+    steps = std::clamp<double>(steps, limit(problem.activation.low), limit(problem.activation.high));
   }
   return static_cast<int>(std::clamp<double>(q.output_zero_point + steps, lowest_of(problem.dtype),
                                              highest_of(problem.dtype)));

@@ -1,6 +1,9 @@
 #include "core/support/files.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -39,6 +42,11 @@ void write_in_place(const fs::path& path, std::string_view contents, const fs::p
   }
 }
 
+// Child processes can open it too.
+fs::path path_of_descriptor(int descriptor) {
+  return fmt::format("/proc/{}/fd/{}", getpid(), descriptor);
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path, std::size_t max_bytes) {
@@ -74,14 +82,31 @@ TemporaryFolder::TemporaryFolder(const fs::path& parent) {
   std::string name = (where / ".convc-XXXXXX").string();
   const DeferredInterruption deferred;
   if (mkdtemp(name.data()) == nullptr) fail("write in this folder", where, errno);
-  path_ = name;
+  real_path_ = path_ = name;
   track_folder(name);
+  // LLVM takes % for a pattern, and GCC copies a path into its assembly without escaping it.
+  if (name.find_first_of("%\"\\\n") == std::string::npos) return;
+  descriptor_ = open(name.c_str(), O_PATH | O_CLOEXEC);
+  if (descriptor_ >= 0) path_ = path_of_descriptor(descriptor_);
 }
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
-  fs::remove_all(path_, ignored);
-  forget_folder(path_.string());
+  fs::remove_all(real_path_, ignored);
+  forget_folder(real_path_.string());
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+MemoryFile::MemoryFile() : descriptor_(memfd_create("convc", MFD_CLOEXEC)) {
+  if (descriptor_ < 0) throw RunError(fmt::format("cannot make a file in memory: {}", std::strerror(errno)));
+}
+
+MemoryFile::~MemoryFile() {
+  close(descriptor_);
+}
+
+fs::path MemoryFile::path() const {
+  return path_of_descriptor(descriptor_);
 }
 
 void publish_files(const fs::path& from, const fs::path& to) {

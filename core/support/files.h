@@ -23,10 +23,27 @@ class TemporaryFolder {
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
+  // Compilers and LLVM can take this path, whatever characters the parent's has.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path real_path_, path_;
+  int descriptor_ = -1;
+};
+
+// A file in memory, for a library that writes only to paths and aborts on a full disk.
+class MemoryFile {
+ public:
+  MemoryFile();
+  ~MemoryFile();
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+
+  [[nodiscard]] std::filesystem::path path() const;
+  [[nodiscard]] std::string contents() const { return read_file(path()); }
+
+ private:
+  int descriptor_;
 };
 
 // Moves every file under `from` to the same place under `to`, on one file system. An

@@ -15,7 +15,8 @@ using Halide::Internal::Call;
 
 // An operation that the compilers must take as it stands, whatever they assume of other floats.
 Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
-  return Call::make(a.type(), operation, {a, b}, Call::PureIntrinsic);
+  return Call::make(operation == Call::strict_le ? Halide::Bool() : a.type(), operation, {a, b},
+                    Call::PureIntrinsic);
 }
 
 // Fast-math gives infinity no meaning, so arguments stay where exp is finite.
@@ -30,8 +31,9 @@ Expr vector_tanh(const Expr& x) {
   for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
     series = series * square + coefficient;
   }
-  // Near zero, the second form would cancel.
-  return select(abs(x) < 0.3F, x * series, 1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F));
+  // Near zero, the first form would cancel. The second also takes NaN, and keeps it.
+  return select(ieee(Call::strict_le, 0.3F, abs(x)), 1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F),
+                x * series);
 }
 
 Expr activate(const Activation& activation, Expr x) {
@@ -39,8 +41,9 @@ Expr activate(const Activation& activation, Expr x) {
     case Activation::Kind::None:
       break;
     case Activation::Kind::Clamp:
-      if (std::isfinite(activation.low)) x = max(x, activation.low);
-      if (std::isfinite(activation.high)) x = min(x, activation.high);
+      // These give their second side unless the first is beyond it, and so keep NaN.
+      if (std::isfinite(activation.low)) x = ieee(Call::strict_max, activation.low, x);
+      if (std::isfinite(activation.high)) x = ieee(Call::strict_min, activation.high, x);
       break;
     case Activation::Kind::LeakyRelu:
       return select(x < 0.0F, x * activation.slope, x);

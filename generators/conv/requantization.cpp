@@ -16,7 +16,10 @@ Rescale rescale_of(const Problem& problem, int channel) {
     std::memcpy(&rescale.multiplier, &multiplier, sizeof multiplier);
     return rescale;
   }
-  const double multiplier = double{q.input_scale} * q.weight_scale(channel) / q.output_scale;
+  double product = double{q.input_scale} * q.weight_scale(channel);
+  if (q.rounding == Rounding::Tflite && problem.dtype == DType::U8 && q.weight_scales.size() == 1)
+    product = static_cast<float>(product);
+  const double multiplier = product / q.output_scale;
   int exponent = 0;
   std::int64_t fraction = std::llround(std::ldexp(std::frexp(multiplier, &exponent), 31));
   if (fraction == std::int64_t{1} << 31) {
@@ -41,7 +44,8 @@ std::pair<int, int> output_range(const Problem& problem) {
   if (problem.activation.kind != Activation::Kind::Clamp) return {lowest, highest};
   const Quantization& q = problem.quantization;
   const auto quantize = [&](float real) {
-    const double value = double{std::nearbyint(real / q.output_scale)} + q.output_zero_point;
+    const float steps = real / q.output_scale;
+    const double value = q.output_zero_point + double{q.rounding == Rounding::Tflite ? std::round(steps) : std::nearbyint(steps)};
     return static_cast<int>(std::clamp<double>(value, lowest, highest));
   };
   return {quantize(problem.activation.low), quantize(problem.activation.high)};

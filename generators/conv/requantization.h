@@ -9,8 +9,8 @@
 namespace convc {
 
 struct Rescale {
-  std::int32_t multiplier = 0;  // the bits of a float for nearest_even, Q0.31 for fixed_point
-  std::int32_t shift = 0;       // fixed_point only; positive is to the left
+  std::int32_t multiplier = 0;  // the bits of a float for nearest_even, otherwise Q0.31
+  std::int32_t shift = 0;       // not for nearest_even; positive is to the left
 };
 
 Rescale rescale_of(const Problem& problem, int channel);

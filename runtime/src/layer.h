@@ -41,6 +41,9 @@ struct halide_buffer_t {
 
 enum { CONVC_RT_ALIGNMENT = 64, CONVC_RT_MAX_DIMENSIONS = 5 };
 
+/* 2^31 - 2^24, which leaves room to round an axis up to whole blocks within 32 bits. */
+enum { CONVC_RT_LONGEST_AXIS = 0x7f000000 };
+
 enum { CONVC_RT_INPUT, CONVC_RT_RESIDUAL, CONVC_RT_OUTPUT, CONVC_RT_IMAGES };
 
 typedef struct convc_rt_buffer {
@@ -127,6 +130,12 @@ convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status, con
 convc_status convc_rt_fail_in(const char* name, convc_status status, const char* format, ...)
     __attribute__((format(printf, 3, 4)));
 const char* convc_rt_dtype_name(convc_dtype dtype);
+/* Of a multiple of 32 bytes. */
+uint64_t convc_rt_checksum(const void* bytes, size_t size);
+/* Completes packed weights with their header and checksum. */
+void convc_rt_seal_packed(const convc_rt_packed_header* header, void* packed);
+/* Leaves out the checksum, which takes too long for every run. */
+convc_status convc_rt_check_header(const convc_rt_layer* layer, const void* packed, size_t size);
 int convc_rt_cpu_has(uint32_t features);
 convc_status convc_rt_check_tensor(const convc_rt_layer* layer, const char* role,
                                    const convc_tensor* tensor, convc_dtype dtype,

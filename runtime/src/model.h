@@ -178,7 +178,6 @@ convc_status convc_rt_run_model(const convc_rt_model* model, int64_t* computed,
                                 const convc_observer* observer);
 
 /* Shared between the runtime's files, and with the compiler. */
-uint64_t convc_rt_checksum(const void* bytes, size_t size);
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);

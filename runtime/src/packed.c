@@ -3,6 +3,21 @@
 
 #include "layer.h"
 
+/* Four chains that each multiply in a word and rotate, so any one changed word changes the sum. */
+CONVC_RT_SHARED uint64_t convc_rt_checksum(const void* bytes, size_t size) {
+  const uint64_t prime = UINT64_C(0x9e3779b97f4a7c15);
+  uint64_t chains[4] = {1, 2, 3, 4};
+  for (size_t done = 0; done + sizeof chains <= size; done += sizeof chains) {
+    uint64_t words[4];
+    memcpy(words, (const uint8_t*)bytes + done, sizeof words);
+    for (int i = 0; i < 4; ++i) {
+      const uint64_t mixed = (chains[i] ^ words[i]) * prime;
+      chains[i] = mixed << 31 | mixed >> 33;
+    }
+  }
+  return ((chains[0] * prime + chains[1]) * prime + chains[2]) * prime + chains[3];
+}
+
 static convc_status check_packed_memory(const convc_rt_layer* layer, const void* packed) {
   if (!packed) return convc_rt_fail(layer, CONVC_ERROR_NULL_POINTER, "packed is null");
   if ((uintptr_t)packed % 4 == 0) return CONVC_OK;
@@ -15,7 +30,7 @@ static convc_status packed_too_small(const convc_rt_layer* layer, size_t size) {
                        (size_t)layer->header.size);
 }
 
-CONVC_RT_SHARED convc_status convc_rt_check_packed(const convc_rt_layer* layer, const void* packed,
+CONVC_RT_SHARED convc_status convc_rt_check_header(const convc_rt_layer* layer, const void* packed,
                                                    size_t size) {
   const convc_status status = check_packed_memory(layer, packed);
   if (status != CONVC_OK) return status;
@@ -41,6 +56,37 @@ CONVC_RT_SHARED convc_status convc_rt_check_packed(const convc_rt_layer* layer, 
                          (unsigned long long)layer->header.layout_hash);
   }
   return size < header.size ? packed_too_small(layer, size) : CONVC_OK;
+}
+
+/* The rest of the header: the checksum of the body, and zeros. The checksum has two bits always
+ * set, so that no single flipped bit makes it look absent. */
+typedef struct packed_seal {
+  uint64_t words[(CONVC_RT_ALIGNMENT - sizeof(convc_rt_packed_header)) / 8];
+} packed_seal;
+
+static packed_seal seal_of(const void* packed, size_t size) {
+  const uint8_t* body = (const uint8_t*)packed + CONVC_RT_ALIGNMENT;
+  const packed_seal seal = {{convc_rt_checksum(body, size - CONVC_RT_ALIGNMENT) | 3}};
+  return seal;
+}
+
+CONVC_RT_SHARED void convc_rt_seal_packed(const convc_rt_packed_header* header, void* packed) {
+  const packed_seal seal = seal_of(packed, (size_t)header->size);
+  memcpy((uint8_t*)packed + sizeof *header, &seal, sizeof seal);
+  memcpy(packed, header, sizeof *header);
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_packed(const convc_rt_layer* layer, const void* packed,
+                                                   size_t size) {
+  const convc_status status = convc_rt_check_header(layer, packed, size);
+  if (status != CONVC_OK) return status;
+  const uint8_t* stored = (const uint8_t*)packed + sizeof layer->header;
+  const packed_seal absent = {{0}};
+  if (memcmp(stored, &absent, sizeof absent) == 0) return CONVC_OK;
+  const packed_seal seal = seal_of(packed, (size_t)layer->header.size);
+  if (memcmp(stored, &seal, sizeof seal) == 0) return CONVC_OK;
+  return convc_rt_fail(layer, CONVC_ERROR_PACKED_WEIGHTS,
+                       "the packed weights are damaged: their bytes do not match their checksum");
 }
 
 static convc_status check_constant(const convc_rt_layer* layer, const char* role,
@@ -100,6 +146,6 @@ CONVC_RT_SHARED convc_status convc_rt_pack(const convc_rt_layer* layer, const co
                            (int)channel);
     }
   }
-  memcpy(packed, &layer->header, sizeof layer->header);
+  convc_rt_seal_packed(&layer->header, packed);
   return CONVC_OK;
 }

@@ -78,7 +78,7 @@ CONVC_RT_SHARED convc_status convc_rt_check_run(const convc_rt_layer* layer,
                                                 const convc_tensor* residual,
                                                 const convc_tensor* output) {
   convc_status status = convc_rt_check_tensors(layer, input, residual, output);
-  if (status == CONVC_OK) status = convc_rt_check_packed(layer, packed, layer->header.size);
+  if (status == CONVC_OK) status = convc_rt_check_header(layer, packed, layer->header.size);
   return status == CONVC_OK ? check_context(layer, context) : status;
 }
 

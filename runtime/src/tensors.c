@@ -1,4 +1,5 @@
 /* Checks the caller's tensors, since the pipelines themselves check nothing. */
+#include <stdio.h>
 #include <string.h>
 
 #include "layer.h"
@@ -25,6 +26,21 @@ CONVC_RT_SHARED int64_t convc_rt_span(const convc_tensor* tensor, int except) {
   return span;
 }
 
+static convc_status refuse_fixed_axis(const convc_rt_layer* layer, const convc_shape* given,
+                                      int fixed_axis) {
+  char built[4][24] = {"?", "?", "?", "?"};
+  for (int axis = 0; axis < 4; ++axis) {
+    if (layer->axes[axis].is_dynamic) continue;
+    snprintf(built[axis], sizeof built[axis], "%lld",
+             (long long)layer->kernel->input_shape.sizes[axis]);
+  }
+  return convc_rt_fail(layer, CONVC_ERROR_SHAPE,
+                       "input has shape " CONVC_RT_SHAPE_FORMAT
+                       ", but the kernel was built for [%s, %s, %s, %s], where axis %d is fixed",
+                       CONVC_RT_SHAPE(given->sizes), built[0], built[1], built[2], built[3],
+                       fixed_axis);
+}
+
 CONVC_RT_SHARED convc_status convc_rt_output_shape(const convc_rt_layer* layer,
                                                    const convc_shape* input, convc_shape* output) {
   if (!output) return convc_rt_fail(layer, CONVC_ERROR_NULL_POINTER, "the output shape is null");
@@ -35,11 +51,7 @@ CONVC_RT_SHARED convc_status convc_rt_output_shape(const convc_rt_layer* layer,
     const convc_rt_axis* rule = &layer->axes[axis];
     const int64_t size = given.sizes[axis];
     if (!rule->is_dynamic && size != typical->sizes[axis]) {
-      return convc_rt_fail(layer, CONVC_ERROR_SHAPE,
-                           "input has shape " CONVC_RT_SHAPE_FORMAT
-                           ", but the kernel was built for " CONVC_RT_SHAPE_FORMAT
-                           ", where axis %d is fixed",
-                           CONVC_RT_SHAPE(given.sizes), CONVC_RT_SHAPE(typical->sizes), axis);
+      return refuse_fixed_axis(layer, &given, axis);
     }
     if (size < 1 || size > INT32_MAX || size * rule->multiplier + rule->offset < rule->divisor) {
       const int64_t least =
@@ -55,6 +67,15 @@ CONVC_RT_SHARED convc_status convc_rt_output_shape(const convc_rt_layer* layer,
     return convc_rt_fail(layer, CONVC_ERROR_SHAPE,
                          "input " CONVC_RT_SHAPE_FORMAT " or output " CONVC_RT_SHAPE_FORMAT
                          " is over the limit of 2^31 - 1 elements in one batch item",
+                         CONVC_RT_SHAPE(given.sizes), CONVC_RT_SHAPE(result.sizes));
+  }
+  for (int i = 1; i < 3; ++i) {
+    const int axis = layer->order[i];
+    if (given.sizes[axis] <= CONVC_RT_LONGEST_AXIS && result.sizes[axis] <= CONVC_RT_LONGEST_AXIS)
+      continue;
+    return convc_rt_fail(layer, CONVC_ERROR_SHAPE,
+                         "input " CONVC_RT_SHAPE_FORMAT " or output " CONVC_RT_SHAPE_FORMAT
+                         " is over the limit of 2^31 - 2^24 for a height or width",
                          CONVC_RT_SHAPE(given.sizes), CONVC_RT_SHAPE(result.sizes));
   }
   *output = result;

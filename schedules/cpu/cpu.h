@@ -27,6 +27,8 @@ struct Cpu {
   bool accumulates_int16 = true;       // and adds to the running sum
   std::optional<Arithmetic> byte_dot;  // the signedness of its four-byte dot product
   bool only_for_8_bit = false;
+  // A C++ compiler takes seconds over each large transform or transposition, so these stay small.
+  bool is_source = false;
 
   // For the cost model, from a typical core.
   double Price::* prices = &Price::usual;

@@ -67,7 +67,10 @@ void LoopNest::share_panels(const Expr& blocks) {
 
 // The last vector overlaps the one before it, so nothing is masked or read out of bounds.
 void LoopNest::vectorize_channels(Halide::Func& stage, int channels, int lanes) const {
-  stage.split(dim::c, dim::c, channel_lane_, std::min(lanes, channels), TailStrategy::ShiftInwards)
+  lanes = std::min(lanes, channels);
+  // C++ has vectors only in powers of two, and is slow to compile arrays in their place.
+  while (cpu_.is_source && (lanes & (lanes - 1)) != 0) --lanes;
+  stage.split(dim::c, dim::c, channel_lane_, lanes, TailStrategy::ShiftInwards)
       .vectorize(channel_lane_);
 }
 

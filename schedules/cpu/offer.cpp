@@ -164,7 +164,8 @@ Offer CpuSchedule::offer(const Problem& problem) const {
     // A transform's inputs and outputs should fit the registers together, which matters less where
     // there is only one transform.
     const bool is_line = problem.height.kernel == 1 || problem.width.kernel == 1;
-    const int max_points = cpu_.registers < 32 && !is_line ? 10 : kMaxWinogradPoints;
+    int max_points = cpu_.registers < 32 && !is_line ? 10 : kMaxWinogradPoints;
+    if (cpu_.is_source) max_points = 8;
     for (const Format& format : winograd_formats(problem, base, max_points)) {
       add_panel_widths(problem, format, winograd);
     }

@@ -123,8 +123,9 @@ void Tiling::tile_densely(const Cpu& cpu, const Problem& problem, const Format& 
     const bool dense_outputs = g.width.window.phases == 1 && across.interleave == 1 &&
                                (winograd ? across.tile : register_width) > 1;
     const int source_channels = g.depth() * (format.across_groups ? format.panel_width() : 1);
-    reads_planes = pixel_lanes > 1 || (source_channels > 1 && dense_samples);
-    writes_planes = pixel_lanes > 1 || (format.lanes > 1 && dense_outputs);
+    const bool transposes = !cpu.is_source;
+    reads_planes = pixel_lanes > 1 || (transposes && source_channels > 1 && dense_samples);
+    writes_planes = pixel_lanes > 1 || (transposes && format.lanes > 1 && dense_outputs);
   }
 
   const auto can_be_inside = [&](const Axis& axis, const AxisGeometry& a, int rows) {

@@ -1,6 +1,9 @@
 // The properties of the generated C API, called from inside this process.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <thread>
 
 #include "runtime/include/convc/convc.h"
@@ -124,6 +127,77 @@ TEST_CASE("each bad argument gets its status and a message that names the cause"
 
   CHECK(call.result.bytes == std::vector<std::byte>(call.result.bytes.size()));
   CHECK(call.run() == CONVC_OK);
+}
+
+TEST_CASE("damaged packed weights are refused, and those without a checksum still open") {
+  const Library planned = library_of(
+      find_target("host"), {problem_from(R"("input": [1, 4, 4, 3], "out_channels": 5, "kernel": 1)")});
+  const LoadedLibrary library(planned);
+  const Operands operands = ordinary_operands(planned.kernels[0].kernel.problem);
+  Call call(library, planned.kernels[0].kernel.problem, operands);
+  std::vector<char>& packed = call.packed;
+  const auto opens = [&] { return call.kernel->check_packed(packed.data(), packed.size()) == CONVC_OK; };
+  REQUIRE(opens());
+  int accepted = 0;
+  for (std::size_t bit = 0; bit < 8 * packed.size(); ++bit) {
+    const char intact = packed[bit / 8];
+    packed[bit / 8] = static_cast<char>(intact ^ (1 << bit % 8));
+    accepted += opens() ? 1 : 0;
+    packed[bit / 8] = intact;
+  }
+  CHECK(accepted == 0);
+  std::fill_n(&packed[32], 8, 0);
+  CHECK(opens());
+}
+
+TEST_CASE("a refused shape shows the kernel's run-time sizes, and their limit") {
+  const Problem layer = problem_from(R"("input": [1, 1, "?", 1], "out_channels": 1, "kernel": 1)");
+  const Library planned = library_of(find_target("host"), {with_dtype(layer, DType::U8)});
+  const LoadedLibrary library(planned);
+  const auto last_error = reinterpret_cast<const char* (*)()>(library.symbol("convc_last_error"));
+  const Operands operands = ordinary_operands(planned.kernels[0].kernel.problem);
+  Call call(library, planned.kernels[0].kernel.problem, operands);
+  call.input.shape = convc_make_shape(1, 1, 9, 2);
+  CHECK(call.run() == CONVC_ERROR_SHAPE);
+  check_mentions(last_error(), {"[1, 1, 9, 2]", "[1, 1, ?, 1]"});
+  call.input.shape = call.output.shape = convc_make_shape(1, 1, 2147483600, 1);
+  CHECK(call.run() == CONVC_ERROR_SHAPE);
+  check_mentions(last_error(), {"2^31 - 2^24"});
+}
+
+TEST_CASE("pixels or rows may lie as far apart as the limit on a tensor's span allows") {
+  constexpr std::int64_t kFar = 306000000, kPixel = 32, kRow = 8 * kPixel;
+  constexpr std::size_t kBytes = 8 * kFar * sizeof(float);
+  const std::string layer = R"("input": [1, 8, 8, 32], "out_channels": 32, "kernel": 3, "pads": 1, )";
+  for_each_target(Which::Native, [&](const Target& target, int) {
+    const Library planned = library_of(target, {problem_from(layer + R"("algorithm": "direct")"),
+                                                problem_from(layer + R"("algorithm": "winograd")")});
+    const LoadedLibrary library(planned);
+    for (const PlannedKernel& each : planned.kernels) {
+      const Operands operands = ordinary_operands(each.kernel.problem);
+      Call dense(library, each.kernel.problem, operands);
+      REQUIRE(dense.run() == CONVC_OK);
+      for (const auto& [down, across] : {std::pair{kPixel, kFar}, {kFar, kPixel}, {kPixel, -kFar}}) {
+        void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        REQUIRE(memory != MAP_FAILED);
+        Call far(library, each.kernel.problem, operands);
+        float* input = static_cast<float*>(memory) + (across < 0 ? 7 * kFar : 0);
+        float* output = input + kRow;
+        const auto at = [down = down, across = across](int pixel) { return pixel / 8 * down + pixel % 8 * across; };
+        for (int pixel = 0; pixel < 64; ++pixel)
+          std::memcpy(input + at(pixel), &operands.input.bytes[pixel * kPixel * 4], kPixel * 4);
+        far.input = {input, CONVC_F32, far.input.shape, {0, down, across, 1}};
+        far.output = {output, CONVC_F32, far.output.shape, {0, down, across, 1}};
+        REQUIRE(far.run() == CONVC_OK);
+        double largest = 0;
+        for (int i = 0; i < 64 * kPixel; ++i)
+          largest = std::max(largest, std::abs(output[at(i / 32) + i % 32] - dense.result.get(i)));
+        CHECK(largest < 1e-4);
+        munmap(memory, kBytes);
+      }
+    }
+  });
 }
 
 TEST_CASE("results depend on neither threads, other calls nor other batch items", "[threads]") {

@@ -1,6 +1,7 @@
 // Known layers: those that other libraries have got wrong, and those of real networks.
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "compiler/codegen/backend.h"
 #include "generators/conv/geometry.h"
@@ -51,10 +52,11 @@ TEST_CASE("awkward layers verify, with the types shared out among the targets", 
 }
 
 TEST_CASE("awkward layers verify in every type", "[full]") {
-  for_each_target(Which::Distinct, [](const Target& target, int) {
+  for_each_target(Which::Distinct, [](const Target& target, int number) {
     std::vector<Problem> problems;
     for (const Problem& problem : problems_in(source_path("tests/cases/awkward.json"))) {
       for (int variant = 0; variant < kVariants; ++variant) {
+        if (!is_in_slice(number++)) continue;
         problems.push_back(
             variant_of(is_foreign(target) ? cut_down(problem, 5e7) : problem, variant));
       }
@@ -64,11 +66,15 @@ TEST_CASE("awkward layers verify in every type", "[full]") {
 }
 
 TEST_CASE("every layer of every network verifies", "[full]") {
-  for_each_target(Which::Native, [](const Target& target, int) {
-    for (const auto& file :
-         std::filesystem::directory_iterator(source_path("benchmarks/networks"))) {
-      check_library(library_of(target, problems_in(file.path())));
+  for_each_target(Which::Native, [](const Target& target, int number) {
+    const std::filesystem::directory_iterator folder(source_path("benchmarks/networks"));
+    std::vector<Problem> problems;
+    for (const auto& file : std::set<std::filesystem::path>(begin(folder), end(folder))) {
+      for (const Problem& problem : problems_in(file)) {
+        if (is_in_slice(number++)) problems.push_back(problem);
+      }
     }
+    check_library(library_of(target, problems));
   });
 }
 
@@ -178,6 +184,64 @@ TEST_CASE("NCHW verifies with vectors across pixels and across channels", "[size
     }
     check_library(library);
   });
+}
+
+TEST_CASE("layers that skip zeros verify", "[sizes]") {
+  const std::vector<std::string> layers = {
+      R"("input": [2, 5, 7, 64], "out_channels": 64, "kernel": 1, "residual": true)",
+      R"("input": [1, "?", "?", 144], "typical": [1, 9, 9, 144], "out_channels": 123, "kernel": 1)",
+      R"("input": [1, 9, 11, 40], "out_channels": 128, "kernel": 3, "strides": 2, "pads": 1)",
+      R"("input": [2, 1, 1, 256], "out_channels": 192, "kernel": 1, "groups": 2)",
+      R"("input": [1, 7, 9, 128], "out_channels": 80, "kernel": [2, 1], "dilations": 3)"};
+  for_each_target(Which::Native, [&](const Target& target, int index) {
+    if (target.processor != Processor::X86) return;
+    for (const bool assertions : {false, true}) {
+      Library library{"sparse", target, {}};
+      for (const std::string& layer : layers) {
+        Problem problem = problem_from(R"("input_zeros": 0.6, )" + layer);
+        problem.name += std::to_string(library.kernels.size());
+        const Settings settings = {{"skips_zeros", "1"},
+                                   {"block_width", std::to_string(1 + index++ % 7)},
+                                   {"prefetch_weights", assertions ? "0" : "1"}};
+        library.kernels.push_back({{problem, {}}, choose_plans(problem, target, settings)});
+      }
+      check_library(library, assertions);
+    }
+  });
+}
+
+TEST_CASE("Winograd layers that transform their taps in each run verify", "[sizes]") {
+  const std::vector<std::string> layers = {
+      R"("input": [2, 7, 9, 136], "out_channels": 130, "kernel": 3, "pads": 1)",
+      R"("input": [1, 1, "?", 256], "out_channels": 128, "kernel": [1, 7], "strides": 2)"};
+  for_each_target(Which::Native, [&](const Target& target, int) {
+    Library library{"taps", target, {}};
+    for (const std::string& layer : layers) {
+      Problem problem = problem_from(layer);
+      problem.name += std::to_string(library.kernels.size());
+      library.kernels.push_back({{problem, {}}, choose_plans(problem, target, {{"packs_taps", "1"}})});
+    }
+    check_library(library);
+  });
+}
+
+TEST_CASE("arm-opencl's host code drives a device from under the emulator", "[opencl]") {
+  const TemporaryFolder folder;
+  run_checked({"aarch64-linux-gnu-gcc", "-shared", "-fPIC", "-o", folder.path() / "libOpenCL.so.1",
+               source_path("tests/opencl/relay/driver.c")});
+  const std::string layer =
+      R"("input": ["?", 9, "?", 8], "typical": [1, 9, 12, 8], "out_channels": 12, "kernel": 3, )";
+  const Library library = library_of(
+      find_target("arm-opencl"), {problem_from(layer + R"("algorithm": "winograd", "residual": true)"),
+                                  with_dtype(problem_from(layer + R"("strides": 2)"), DType::U8)});
+  ExecutionOptions execution;
+  execution.runner = "'" CONVC_OPENCL_RELAY "' qemu-aarch64 -L /usr/aarch64-linux-gnu -E 'LD_LIBRARY_PATH=" +
+                     folder.path().string() + "'";
+  const BuiltLibrary built(library, execution);
+  for (const PlannedKernel& planned : library.kernels) {
+    const std::vector<Trial> trials = verification_trials(planned.kernel);
+    for (const Trial& trial : {trials[2], trials.back()}) check_trial(built.runner(), planned, trial);
+  }
 }
 
 TEST_CASE("a combined target runs the best plan that the processor has") {

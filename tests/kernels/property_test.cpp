@@ -44,7 +44,7 @@ void draw_geometry(Random& random, Problem& problem) {
       if (padding != Padding::Explicit) apply_same_padding(problem.op, padding, *axis);
     } while (problem.output_size(*axis) < 1);
   }
-  const std::vector<int> channels = {1, 2, 3, 4, 7, 8, 16, 19, 33};
+  const std::vector<int> channels = {1, 2, 3, 4, 7, 8, 16, 19, 33, 72};
   const bool depthwise = !suits_winograd && one_in(random, 4);
   problem.groups = depthwise ? pick(random, channels) : pick<int>(random, {1, 1, 1, 2, 3});
   problem.in_channels = problem.groups * (depthwise ? 1 : pick(random, channels));
@@ -65,7 +65,7 @@ Quantization random_quantization(Random& random, const Problem& problem) {
   for (float& scale : q.weight_scales) scale = std::exp2(random.real(-14, -5));
   q.weight_zero_points.resize(one_in(random, 3) ? problem.out_channels : 1);
   for (int& point : q.weight_zero_points) point = zero_point(problem.weights_dtype);
-  q.rounding = one_in(random, 2) ? Rounding::FixedPoint : Rounding::NearestEven;
+  q.rounding = static_cast<Rounding>(random.integer(0, 2));
   return q;
 }
 
@@ -86,6 +86,7 @@ Problem random_problem(Random& random) {
     problem.quantization = random_quantization(random, problem);
   } else {
     problem.residual = one_in(random, 3);
+    if (one_in(random, 3)) problem.input_zeros = 0.5;
     if (problem.dtype == DType::F16 && one_in(random, 2)) problem.precision = Precision::Fast;
     activations.insert(
         activations.end(),
@@ -131,11 +132,12 @@ void check_random_layers(std::uint64_t seed, int count) {
 }
 
 TEST_CASE("random layers verify", "[property]") {
-  check_random_layers(1, 12);
+  check_random_layers(1, 24);
 }
 
 TEST_CASE("many more random layers verify", "[full]") {
-  check_random_layers(2, 100);
+  const char* slice = std::getenv("CONVC_TEST_SLICE");
+  check_random_layers(slice != nullptr ? std::stoul(slice) + 2 : 2, slice != nullptr ? 8 : 100);
 }
 
 }  // namespace

@@ -13,9 +13,10 @@ void check_quantized_cases(bool share) {
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
     std::vector<Problem> problems;
     for (const Kernel& kernel : spec.kernels) {
-      for (int rule = 0; rule < (share ? 1 : 2); ++rule) {
+      for (int rule = 0; rule < (share ? 1 : 3); ++rule, ++index) {
+        if (!share && !is_in_slice(index)) continue;
         problems.push_back(kernel.problem);
-        problems.back().quantization.rounding = static_cast<Rounding>(index++ % 2);
+        problems.back().quantization.rounding = static_cast<Rounding>(index % 3);
       }
     }
     check_library(library_of(target, problems));
@@ -26,7 +27,7 @@ TEST_CASE("the 8-bit cases are exact", "[quantized]") {
   check_quantized_cases(true);
 }
 
-TEST_CASE("the 8-bit cases are exact under both rounding rules on each target", "[full]") {
+TEST_CASE("the 8-bit cases are exact under every rounding rule on each target", "[full]") {
   check_quantized_cases(false);
 }
 
@@ -82,6 +83,30 @@ TEST_CASE("ties are exact for multipliers from 2^-24 to 24", "[quantized]") {
       INFO(problem.name);
       CHECK(comparison.fault({0, 0}) == "");
     }
+  });
+}
+
+TEST_CASE("tflite differs from fixed_point in a multiplier and in a limit", "[quantized]") {
+  // The product of these scales is 2^-20 (1 + 2^-11 + 2^-24), and a float drops the last part.
+  Problem scaled = with_dtype(
+      problem_from(R"("input": [1, 1, 1, 1], "out_channels": 1, "kernel": 1)"), DType::U8);
+  scaled.quantization = {0x1.001p-10F, 0, {0x1.001p-10F}, {0}, 1, 0};
+  Operands operands = operands_of(scaled, {0}, {0});
+  operands.constants.bias->set(0, 210136876);
+  Problem clamped = scaled;
+  clamped.activation = {Activation::Kind::Clamp, 0, 2.5};
+  std::vector<Problem> problems = {scaled, scaled, clamped, clamped};
+  for (std::size_t i = 0; i < problems.size(); ++i)
+    problems[i].quantization.rounding = i % 2 == 0 ? Rounding::FixedPoint : Rounding::Tflite;
+  for_each_target(Which::Distinct, [&](const Target& target, int) {
+    const Library library = library_of(target, problems);
+    const BuiltLibrary built = build(library);
+    std::vector<double> outputs;
+    for (const PlannedKernel& planned : library.kernels) {
+      outputs.push_back(built.runner().run(planned.kernel.problem, operands).output.get(0));
+      CHECK(Reference(planned.kernel.problem, operands).output().get(0) == outputs.back());
+    }
+    CHECK(outputs == std::vector<double>{201, 200, 2, 3});
   });
 }
 

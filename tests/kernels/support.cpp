@@ -1,9 +1,12 @@
 #include "tests/kernels/support.h"
-#include "compiler/codegen/backend.h"
 
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdlib>
+
+#include "compiler/codegen/backend.h"
+#include "schedules/cpu/cpu_schedule.h"
 
 namespace convc {
 namespace {
@@ -33,6 +36,21 @@ bool is_combined(const Target& target) {
   });
 }
 
+// No emulator at hand has AVX-512.
+Target avx512_stand_in() {
+  static const Target target = [] {
+    Target made{"x86-avx512-in-avx2", "", Processor::X86, {}};
+    for (Cpu cpu : {x86_avx512_vnni(), x86_avx512()}) {
+      cpu.name += "-in-avx2";
+      cpu.platform = x86_avx2().platform;
+      made.schedules.push_back(cpu.name);
+      add_schedule(std::make_unique<CpuSchedule>(cpu));
+    }
+    return made;
+  }();
+  return target;
+}
+
 }  // namespace
 
 void for_each_target(Which which, const std::function<void(const Target&, int)>& test) {
@@ -40,17 +58,27 @@ void for_each_target(Which which, const std::function<void(const Target&, int)>&
   for (const Target& target : all_targets()) {
     if (is_combined(target) != (which == Which::Combined)) continue;
     if (which == Which::Native && (is_foreign(target) || backend_of(target).has_device())) continue;
+    // Its device code is that of `opencl`, and its host code has a test of its own.
+    if (is_foreign(target) && backend_of(target).has_device()) continue;
     DYNAMIC_SECTION(target.name) {
-      if (is_foreign(target) && backend_of(target).has_device()) {
-        WARN("not run: the emulator has no OpenCL driver");
-      } else if (!is_foreign(target) && !runs_natively(target)) {
-        WARN("not run: this machine cannot run the target");
-      } else {
+      if (is_foreign(target) || runs_natively(target)) {
         test(target, index);
+      } else {
+        REQUIRE(target.name == "x86-avx512");
+        WARN("this processor lacks AVX-512, so that target's plans run in AVX2's instructions");
+        test(avx512_stand_in(), index);
       }
     }
     ++index;
   }
+}
+
+bool is_in_slice(int number) {
+  const char* slice = std::getenv("CONVC_TEST_SLICE");
+  if (slice == nullptr) return true;
+  const Command parts = split_command(slice);
+  const unsigned long count = std::stoul(parts.at(1));
+  return number % count == std::stoul(parts.at(0)) % count;
 }
 
 Library library_of(const Target& target, const std::vector<Problem>& problems) {

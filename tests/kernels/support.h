@@ -18,8 +18,12 @@ namespace convc {
 enum class Which : std::uint8_t { Distinct, Combined, Native };
 
 // Each in a section named after the target, which `-c NAME` selects. `index` differs between
-// targets, so that they can share out cases. Warns of a target that cannot run here.
+// targets, so that they can share out cases. A target that cannot run here fails, except that
+// AVX-512 has a stand-in.
 void for_each_target(Which which, const std::function<void(const Target&, int index)>& test);
+
+// CONVC_TEST_SLICE="K N" keeps every Nth case of the slow tests, from the Kth on.
+bool is_in_slice(int number);
 
 // With the default plans. Kernels are renamed NAME_INDEX.
 Library library_of(const Target& target, const std::vector<Problem>& problems);

@@ -29,8 +29,9 @@ TEST_CASE("9x9 is right with each top and each left padding", "[opencl]") {
 
 TEST_CASE("9x9 is right with every pair of paddings at every stride", "[full]") {
   std::vector<Problem> problems;
-  for (int i = 0; i < 9 * 9 * 3; ++i)
-    problems.push_back(nine_by_nine(i % 9, i / 9 % 9, 1 + i / 81));
+  for (int i = 0; i < 9 * 9 * 3; ++i) {
+    if (is_in_slice(i)) problems.push_back(nine_by_nine(i % 9, i / 9 % 9, 1 + i / 81));
+  }
   check_library(library_of(opencl(), problems));
 }
 
@@ -98,13 +99,13 @@ void check_random_plans(int rounds) {
       plan.knobs[knob.name] =
           knob.lowest + static_cast<int>(random() % (knob.highest - knob.lowest + 1));
     }
-    library.kernels.push_back({{problem, {}}, {plan}});
+    if (rounds < 10 || is_in_slice(i)) library.kernels.push_back({{problem, {}}, {plan}});
   }
   check_library(library);
 }
 
 TEST_CASE("any Format with any legal knobs verifies", "[opencl]") {
-  check_random_plans(1);
+  check_random_plans(4);
 }
 
 TEST_CASE("many more Formats and knobs verify", "[full]") {

@@ -25,7 +25,7 @@ expect_equal() {
 # build_project SOURCE BUILD [CMAKE ARGUMENT]...
 build_project() {
   cmake -S "$1" -B "$2" -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
- -DCMAKE_C_FLAGS="-Wall -Wextra" "${@:3}"
+    -DCMAKE_C_FLAGS="-Wall -Wextra" "${@:3}"
   cmake --build "$2"
 }
 

@@ -13,3 +13,5 @@ if out/my_convc explain "$example/layer.json" --target rows --set columns=99 2>e
   fail "an illegal knob was accepted"
 fi
 grep "1 to 16" error
+sed 's/"kernel"/"algorithm": "winograd", "kernel"/' "$example/layer.json" >declined.json
+out/my_convc verify declined.json --target rows | grep "The schedule x86-avx2 ran"

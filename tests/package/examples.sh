@@ -27,3 +27,7 @@ expect_equal "$(opencl_chain/opencl_chain programs)" "\
 if upscaler/upscale "$checkout/LICENSE" out.png 2>error; then fail "text was read as a PNG"; fi
 grep "LICENSE: Not a PNG file" error
 [[ ! -e out.png ]] || fail "a failure left an output"
+
+# The project's flags reach the archive's C parts.
+build_project "$checkout/examples/minimal" flagged -DCMAKE_C_FLAGS=-fstack-protector-all
+nm flagged/blur.convc/libblur.a | grep -c __stack_chk_fail

@@ -86,6 +86,17 @@ TEST_CASE("explain covers a foreign target, and does without llvm-mca") {
                "No throughput", "no-such-program"});
 }
 
+TEST_CASE("each plan of a combined target has the hot loop that it has alone") {
+  const Workspace here;
+  here.write("net.json", spec_text(R"("input": [1, 28, 28, 8], "out_channels": 8, "kernel": 3)"));
+  const auto hot_loop = [&](const std::string& target) {
+    const std::string text = here.expect(0, "convc explain net.json --target " + target);
+    return text.substr(text.rfind("Hot loop"));
+  };
+  check_mentions(hot_loop("x86"), {hot_loop("x86-avx2"), "Hot loop: products.s1"});
+  check_mentions(hot_loop("arm"), {hot_loop("arm-neon")});
+}
+
 TEST_CASE("bench compares with a baseline, and profiles stages") {
   const Workspace here;
   here.write("net.json", spec_text(R"("input": [1, 16, 16, 32], "out_channels": 32, "kernel": 3,
@@ -98,8 +109,10 @@ TEST_CASE("bench compares with a baseline, and profiles stages") {
   const Field kernel = Field::parse(json, "output").at("kernels").item(0);
   const float seconds = kernel.at("seconds").real();
   CHECK(std::abs(kernel.at("speedup").real() * seconds / 9 - 1) < 1e-3);
-  CHECK(kernel.at("stage_seconds").at("transformed_input").real() < seconds);
-  CHECK(kernel.at("stage_seconds").at("products").real() < seconds);
+  for (const char* stage : {"transformed_input", "products"}) {
+    const float part = kernel.at("stage_seconds").at(stage).real();
+    CHECK((part > 0 && part < seconds));
+  }
   const std::string page = read_file(here.path("r.html"));
   check_mentions(page, {"<circle class=winograd", "GB/s", "transformed_input", "class=bar"});
   CHECK(page.find("http") == std::string::npos);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <regex>
+
 #include "compiler/codegen/pipelines.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
@@ -10,6 +12,12 @@ namespace convc {
 namespace {
 
 using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+// Halide numbers the stages of every pipeline after a process's first: products$1 and so on.
+std::string without_serials(const std::string& text) {
+  static const std::regex serial(R"(([a-z])\$\d+\b)");
+  return std::regex_replace(text, serial, "$1");
+}
 
 // Unrolled and vectorized loops are gone by now, and show as the count and width of the stores.
 class Outline : public IRVisitor {
@@ -28,7 +36,7 @@ class Outline : public IRVisitor {
 
   void visit(const For* loop) override {
     const auto extent = as_const_int(loop->extent);
-    if (extent) plan_.trips[loop->name] = static_cast<int>(*extent);
+    if (extent) plan_.trips[without_serials(loop->name)] = static_cast<int>(*extent);
     const char* kind = loop->is_parallel() ? "parallel" : "for";
     add_block(fmt::format("{} {}{}", kind, short_name(loop->name),
                           extent ? fmt::format(" < {}", *extent) : ""),
@@ -64,7 +72,7 @@ class Outline : public IRVisitor {
   }
 
   void add_line(const std::string& text) {
-    plan_.loop_nest.push_back(std::string(2 * depth_, ' ') + text);
+    plan_.loop_nest.push_back(std::string(2 * depth_, ' ') + without_serials(text));
   }
 
   LoweredPlan& plan_;
@@ -96,9 +104,9 @@ LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assem
   run.module.get_conceptual_stmt().accept(&outline);
   outline.flush_stores();
   if (with_assembly) {
-    const TemporaryFolder folder;
-    run.module.compile({{Halide::OutputFileType::assembly, folder.path() / "run.s"}});
-    lowered.assembly = read_file(folder.path() / "run.s");
+    const MemoryFile assembly;
+    run.module.compile({{Halide::OutputFileType::assembly, assembly.path()}});
+    lowered.assembly = without_serials(assembly.contents());
   }
   return lowered;
 } catch (const Halide::Error& error) {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <new>
 
+#include "core/layer/names.h"
 #include "core/support/error.h"
 #include "tools/cli/subcommand.h"
 
@@ -68,7 +69,7 @@ void add_subcommand(CLI::App& parent, Subcommand& subcommand) {
 
 int report(const std::string& message, int status) {
   std::fflush(stdout);
-  fmt::print(stderr, "convc: {}\n", message);
+  fmt::print(stderr, "convc: {}\n", without_control_characters(message));
   return status;
 }
 

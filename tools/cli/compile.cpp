@@ -66,6 +66,7 @@ class Compile : public Subcommand {
     if (const std::string fault = identifier_fault(name_); !name_.empty() && !fault.empty()) {
       throw InputError(fmt::format("--name {}: {}", name_, fault));
     }
+    check_depfile();
     if (spec_.whole.enabled) return compile_whole();
     if (threads_ > 0)
       throw InputError("--threads needs --whole; `convc tune --threads` plans kernels for threads");
@@ -85,6 +86,18 @@ class Compile : public Subcommand {
   }
 
  private:
+  // It is written last, so a fault must show before any output is replaced.
+  void check_depfile() const {
+    if (depfile_.empty()) return;
+    const fs::path file = fs::weakly_canonical(fs::absolute(depfile_));
+    if (fs::is_directory(file)) throw InputError(fmt::format("--depfile {}: it is a folder", depfile_));
+    // Compiling makes the output's folder and those above it.
+    const fs::path down = fs::weakly_canonical(fs::absolute(folder_)).lexically_relative(file.parent_path());
+    const bool will_exist = !fs::exists(file.parent_path()) && *down.begin() != "..";
+    if (will_exist || (fs::exists(file) && !fs::is_regular_file(file))) return;
+    const TemporaryFolder probe(file.parent_path());
+  }
+
   void compile_whole() {
     ModelBuildOptions options = whole_build_options(spec_);
     options.build.cc = build_.cc;

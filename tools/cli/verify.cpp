@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -23,9 +24,20 @@ struct Verdict {
   std::string faults;
 };
 
+// Even a sample has one channel of every pixel.
+bool is_slow(const Trial& trial) {
+  const Problem& problem = trial.problem;
+  return problem.operations() / (trial.full ? 1 : problem.out_channels) > 1e8;
+}
+
 Verdict verify(const Runner& runner, const PlannedKernel& planned, const VerifyOptions& options) {
   Verdict verdict;
-  for (const Trial& trial : verification_trials(planned.kernel, options)) {
+  const std::vector<Trial> trials = verification_trials(planned.kernel, options);
+  for (const Trial& trial : trials) {
+    if (is_slow(trial)) {
+      fmt::print(stderr, "checking {}: trial {} of {}\n", planned.kernel.problem.name,
+                 verdict.trials + 1, trials.size());
+    }
     const TrialResult result = run_trial(runner, planned.plans, trial);
     if (!result.fault.empty()) {
       verdict.faults += fmt::format("  {}: {}\n", result.description, result.fault);
@@ -74,6 +86,7 @@ class Verify : public Subcommand {
               "result");
     std::size_t failures = 0;
     bool sampled = false;
+    std::map<std::string, std::vector<std::string>> others;  // kernels, by schedule
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
       const Verdict verdict = verify(built.runner(), planned, options);
@@ -88,11 +101,15 @@ class Verify : public Subcommand {
                 error(verdict.error.largest), measured(bound(verdict.bound.largest)),
                 verdict.trials, measured(fmt::format("{:.3g}%", 100 * verdict.least_share)),
                 verdict.faults.empty() ? "ok" : "FAILED");
+      const std::string& schedule = planned.plans.at(verdict.plan_index).schedule;
+      if (schedule != library.target.name) others[schedule].push_back(problem.name);
       fmt::print("{}", verdict.faults);
       std::fflush(stdout);
       if (!verdict.faults.empty()) ++failures;
       sampled = sampled || verdict.least_share < 1;
     }
+    for (const auto& [schedule, names] : others)
+      fmt::print("The schedule {} ran {}.\n", schedule, fmt::join(names, ", "));
     if (sampled) {
       fmt::print(
           "Large layers were sampled: some channels of every pixel, and every channel at the "

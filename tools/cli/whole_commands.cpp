@@ -131,7 +131,7 @@ void bench_whole(const SpecOptions& spec, const Execution& execution, double sec
   const std::vector<Array> inputs = random_inputs(graph, graph.typical, 1);
   const ModelOutcome outcome =
       built.run(inputs, {Placement::Heap, execution.threads, false, seconds});
-  if (operations_of(graph) > kMostOperationsCheckedByBench || getenv("K_TOOL")) {
+  if (operations_of(graph) > kMostOperationsCheckedByBench) {
     fmt::print(
         stderr,
         "The outputs were not checked, since that would take long. `convc verify --whole` does.\n");

@@ -48,8 +48,10 @@ class Printer : public IRVisitor {
     std::string offsets;
     for (std::size_t i = 0; i < std::size(kParameters); ++i) {
       const Buffer buffer = i < kernel_.buffers.size() ? buffers_[kernel_.buffers[i]] : Buffer{};
-      parameters.push_back(fmt::format("__global {}{}* restrict {}", buffer.written ? "" : "const ",
-                                       buffer.type.empty() ? "char" : buffer.type, kParameters[i]));
+      const bool may_alias = i == CONVC_RT_RESIDUAL || i == CONVC_RT_OUTPUT;
+      parameters.push_back(fmt::format("__global {}{}* {}{}", buffer.written ? "" : "const ",
+                                       buffer.type.empty() ? "char" : buffer.type,
+                                       may_alias ? "" : "restrict ", kParameters[i]));
       if (buffer.is_image && !buffer.type.empty())
         offsets += fmt::format("  {0} += {0}_offset;\n", buffer.name);
     }

@@ -14,21 +14,6 @@ typedef struct prepared_header {
   int32_t variant;
 } prepared_header;
 
-/* Four chains that each multiply in a word and rotate, so any one changed word changes the sum. */
-CONVC_RT_SHARED uint64_t convc_rt_checksum(const void* bytes, size_t size) {
-  const uint64_t prime = UINT64_C(0x9e3779b97f4a7c15);
-  uint64_t chains[4] = {1, 2, 3, 4};
-  for (size_t done = 0; done + sizeof chains <= size; done += sizeof chains) {
-    uint64_t words[4];
-    memcpy(words, (const uint8_t*)bytes + done, sizeof words);
-    for (int i = 0; i < 4; ++i) {
-      const uint64_t mixed = (chains[i] ^ words[i]) * prime;
-      chains[i] = mixed << 31 | mixed >> 33;
-    }
-  }
-  return ((chains[0] * prime + chains[1]) * prime + chains[2]) * prime + chains[3];
-}
-
 CONVC_RT_SHARED int convc_rt_variant_index(const convc_rt_model* model) {
   for (int i = 0; i < model->variant_count; ++i) {
     if (convc_rt_cpu_has(model->variants[i].cpu_features)) return i;

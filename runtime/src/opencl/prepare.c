@@ -70,7 +70,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare(const convc_rt_layer* layer,
   if (!prepared) return convc_rt_fail(layer, CONVC_ERROR_NULL_POINTER, "prepared is null");
   *prepared = NULL;
   convc_rt_queue queue;
-  convc_status status = convc_rt_check_packed(layer, packed, layer->header.size);
+  convc_status status = convc_rt_check_header(layer, packed, layer->header.size);
   if (status == CONVC_OK) {
     status = convc_rt_resolve_queue(layer, options ? options->queue : NULL, &queue);
   }
