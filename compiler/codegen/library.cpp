@@ -66,8 +66,8 @@ void Build::compile(const std::string& file, const std::string& source) const {
   if (path.extension() == ".c") {
     // The archive's index has only the symbols of machine code, whatever the project's flags say.
     command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1", "-fno-lto"});
-    if (library.target.processor != Processor::Any)
-      command.push_back(branch_protection_flag(library.target.processor));
+    for (const std::string& flag : branch_protection_flags(library.target.processor))
+      command.push_back(flag);
   }
   if (path.extension() == ".cpp") {
     // Without exceptions the object needs no C++ library, so it links like any other archive.

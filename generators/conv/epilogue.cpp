@@ -15,8 +15,7 @@ using Halide::Internal::Call;
 
 // An operation that the compilers must take as it stands, whatever they assume of other floats.
 Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
-  return Call::make(operation == Call::strict_le ? Halide::Bool() : a.type(), operation, {a, b},
-                    Call::PureIntrinsic);
+  return Call::make(a.type(), operation, {a, b}, Call::PureIntrinsic);
 }
 
 // Fast-math gives infinity no meaning, so arguments stay where exp is finite.
@@ -31,9 +30,12 @@ Expr vector_tanh(const Expr& x) {
   for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
     series = series * square + coefficient;
   }
-  // Near zero, the first form would cancel. The second also takes NaN, and keeps it.
-  return select(ieee(Call::strict_le, 0.3F, abs(x)), 1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F),
-                x * series);
+  // The series is for what lies below 0.3, where the other form would cancel, and for NaN, which it
+  // keeps. Only a comparison of bits is sure to see NaN.
+  constexpr int kPointThree = 0x3e99999a, kInfinity = 0x7f800000;
+  const Expr bits = Halide::reinterpret<int>(x) & 0x7fffffff;
+  return select(bits < kPointThree || bits > kInfinity, x * series,
+                1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F));
 }
 
 Expr activate(const Activation& activation, Expr x) {

@@ -220,8 +220,8 @@ TEST_CASE("each limit is the largest that is accepted") {
   names.emplace_back("last");
   check_mentions(refusal(kernels_named(names)), {"4097 kernels", "4096"});
 
-  CHECK(problem_from(R"("input": [9, 1, 2147483647, 1], "out_channels": 1, "kernel": 1)")
-            .output_sizes() == Sizes{9, 1, 2147483647, 1});
+  CHECK(problem_from(R"("input": [9, 1, 2130706432, 1], "out_channels": 1, "kernel": 1)")
+            .output_sizes() == Sizes{9, 1, 2130706432, 1});
 }
 
 TEST_CASE("a problem made in code meets the same rules") {

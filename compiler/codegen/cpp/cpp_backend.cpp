@@ -61,7 +61,13 @@ std::string cpp_source(const std::string& name, const std::vector<Halide::Module
   const MemoryFile pipelines;
   Halide::link_modules(name, modules)
       .compile({{Halide::OutputFileType::c_source, pipelines.path()}});
-  return kHeading + pipelines.contents();
+  std::string text = pipelines.contents();
+  // Halide also gives this built-in the arrays that stand for vectors of odd lengths.
+  const std::string shuffle = "return __builtin_shufflevector(a, a, Indices...);";
+  if (const std::size_t at = text.find(shuffle); at != std::string::npos) {
+    text.insert(at, "if constexpr (std::is_class_v<InputVec>) return Vec{a[Indices]...}; else ");
+  }
+  return kHeading + text;
 }
 
 std::string portable_source(const Library& library) {

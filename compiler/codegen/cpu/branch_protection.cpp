@@ -51,8 +51,11 @@ std::string with_branch_protection(const std::string& assembly, Processor proces
                             is_arm ? kBranchTargets : kIndirectBranchesAndShadowStack);
 }
 
-std::string branch_protection_flag(Processor processor) {
-  return processor == Processor::Arm ? "-mbranch-protection=standard" : "-fcf-protection=full";
+std::vector<std::string> branch_protection_flags(Processor processor) {
+  // Some distributions' helpers for atomics are not marked.
+  if (processor == Processor::Arm) return {"-mbranch-protection=standard", "-mno-outline-atomics"};
+  if (processor == Processor::X86) return {"-fcf-protection=full"};
+  return {};
 }
 
 }  // namespace convc

@@ -12,6 +12,6 @@ namespace convc {
 std::string with_branch_protection(const std::string& assembly, Processor processor);
 
 // Has the C compiler do the same.
-std::string branch_protection_flag(Processor processor);
+std::vector<std::string> branch_protection_flags(Processor processor);
 
 }  // namespace convc

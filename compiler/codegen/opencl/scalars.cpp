@@ -56,7 +56,6 @@ const char* pattern_of(const Expr& e) {
       {"strict_add", "({} + {})"},
       {"strict_max", "({0} > {1} ? {0} : {1})"},
       {"strict_min", "({0} < {1} ? {0} : {1})"},
-      {"strict_le", "({} <= {})"},
       {kOpaqueCall, "{}"},
       {"widen_half", "widen_half({})"},
       {"narrow_half", "narrow_half({})"},
