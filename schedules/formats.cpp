@@ -92,7 +92,8 @@ std::string zero_skipping_fault(const Problem& problem, const Format& format) {
   }
   const Geometry g(problem, format);
   const bool fits = g.run_steps % 8 == 0 && g.run_steps <= 64 && g.run_width * g.run_height == 1;
-  return fits ? "" : "skips_zeros needs partial sums over 8, 16 and so on to 64 channels of one tap";
+  return fits ? ""
+              : "skips_zeros needs partial sums over 8, 16 and so on to 64 channels of one tap";
 }
 
 std::string arithmetic_fault(const Problem& problem, const Format& format) {

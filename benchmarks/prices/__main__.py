@@ -38,7 +38,9 @@ def main(options: argparse.Namespace) -> None:
     for model in selection.chosen_models(options) if options.time else []:
         print(f"timing {model.name}", file=sys.stderr)
         new = timings.gather(probe, model, range(options.seed, options.seed + options.time))
-        timings.save(timings.load(path) + new if path.exists() else new, describe_cpu(None)[0], path)
+        timings.save(
+            timings.load(path) + new if path.exists() else new, describe_cpu(None)[0], path
+        )
     if not path.exists():
         raise BenchError(f"{options.schedule} has no timings yet; gather some with --time")
 

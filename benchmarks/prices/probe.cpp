@@ -1,7 +1,9 @@
 // The part of scripts/fit-prices that needs the compiler. Both commands print a JSON list.
 //
-//   convc_price_probe time SCHEDULE MODEL SEED [SIZE...]   times each layer of the model, in its place,
-//                                                          with a random plan; seed 0 keeps the defaults
+//   convc_price_probe time SCHEDULE MODEL SEED [SIZE...]   times each layer of the model, in its
+//   place,
+//                                                          with a random plan; seed 0 keeps the
+//                                                          defaults
 //   convc_price_probe count SCHEDULE < LIST                counts the work of each such entry
 #include <fmt/format.h>
 
@@ -17,8 +19,8 @@
 
 namespace convc {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Surroundings, other_bytes, side_tensors, finish_operations, bands,
-                                   input_is_near, output_is_near)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Surroundings, other_bytes, side_tensors, finish_operations,
+                                   bands, input_is_near, output_is_near)
 
 namespace {
 
@@ -65,7 +67,8 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
   if (!shape.empty()) options.shapes[""] = shape;
   ModelPlanOptions planning;
   planning.threads = 1;
-  ModelPlan plan = plan_model(import_whole_model(path, options).graph, "sample", find_target(schedule), planning);
+  ModelPlan plan = plan_model(import_whole_model(path, options).graph, "sample",
+                              find_target(schedule), planning);
   Random random(seed);
   Json entries = Json::array();
   for (const StepGroup& group : plan.groups) {

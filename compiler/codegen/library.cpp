@@ -75,8 +75,8 @@ void Build::compile(const std::string& file, const std::string& source) const {
                    {"-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics"});
   }
   command.insert(command.end(),
-                 {"-w", "-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(), "-c",
-                  path.string(), "-o", fs::path(path).replace_extension(".o").string()});
+                 {"-w", "-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(),
+                  "-c", path.string(), "-o", fs::path(path).replace_extension(".o").string()});
   run_checked(command);
 }
 

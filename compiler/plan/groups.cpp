@@ -162,7 +162,9 @@ class Grouper {
 
   // Of a byte that is used again after `passing` others.
   [[nodiscard]] double byte_seconds(double passing) const {
-    const auto miss_rate = [&](double cache) { return std::clamp(passing / cache - 0.5, 0.0, 1.0); };
+    const auto miss_rate = [&](double cache) {
+      return std::clamp(passing / cache - 0.5, 0.0, 1.0);
+    };
     return miss_rate(caches_[0]) * kFarByte + miss_rate(caches_[1]) * kMemoryByte;
   }
 
@@ -218,8 +220,8 @@ class Grouper {
       // Weights that are too many for the cache were read again and again without bands too.
       const double each_band = (end - first) * kCall + (kept_bytes + weights) * kNearByte +
                                std::max(weights * each_byte - whole_weights_seconds, 0.0);
-      const double gain = saved - inner_bytes * each_byte - repeated -
-                          (std::max(bands, threads_) - 1) * each_band;
+      const double gain =
+          saved - inner_bytes * each_byte - repeated - (std::max(bands, threads_) - 1) * each_band;
       if (gain > best.gain) best = {gain, *exit, height};
     }
     return best;
@@ -239,7 +241,8 @@ class Grouper {
       if (is_inner(step.write.place.buffer, group.first, group.end))
         plan_.buffers[step.write.place.buffer].kind = Buffer::Kind::Band;
       if (step.layer() == nullptr) continue;
-      step.surroundings.bands = static_cast<int>(std::ceil(facts_[group.end - 1].rows / banding.rows));
+      step.surroundings.bands =
+          static_cast<int>(std::ceil(facts_[group.end - 1].rows / banding.rows));
       step.surroundings.input_is_near = uses_[step.reads[0].place.buffer].first >= group.first &&
                                         uses_[step.reads[0].place.buffer].first < i;
       step.surroundings.output_is_near = is_inner(step.write.place.buffer, group.first, group.end);

@@ -185,9 +185,9 @@ void choose_knobs(const ModelPlanOptions& options, ModelPlan& plan) {
                              : std::nullopt) {
         chosen.knobs = restore_knobs(step.problem, *stored);
       } else if (in_band || options.threads > 0) {
-        const auto [entry, is_new] = known.try_emplace(
-            fmt::format("{} {} {} {}", key_of(step), chosen.schedule,
-                        to_text(to_settings(chosen.format)), in_band));
+        const auto [entry, is_new] =
+            known.try_emplace(fmt::format("{} {} {} {}", key_of(step), chosen.schedule,
+                                          to_text(to_settings(chosen.format)), in_band));
         if (is_new)
           entry->second =
               best_knobs(step.problem, chosen.schedule, chosen.format, pinned, surroundings).plan;

@@ -19,8 +19,8 @@ float zeros_of(Formula formula, float of_total, const std::vector<float>& known)
   const Formulas& sides = formula->arguments;
   if (formula.is(Operation::Max) && (sides[0].is_constant(0) || sides[1].is_constant(0)))
     return kAfterRelu;
-  const bool is_capped = formula.is(Operation::Min) && sides[1].is(Operation::Constant) &&
-                         sides[1]->number > 0;
+  const bool is_capped =
+      formula.is(Operation::Min) && sides[1].is(Operation::Constant) && sides[1]->number > 0;
   if (!is_capped && !formula.is(Operation::Mul)) return 0;
   // A gate keeps the zeros of its first side.
   return zeros_of(sides[0], of_total, known);

@@ -59,9 +59,9 @@ struct Plan {
 
 // What a layer's speed depends on besides the layer.
 struct Surroundings {
-  double other_bytes = 0;  // that pass through the caches between two of its runs
-  int threads = 0;         // 0 means a few
-  int side_tensors = 0;    // of the output's size, which the epilogue reads
+  double other_bytes = 0;     // that pass through the caches between two of its runs
+  int threads = 0;            // 0 means a few
+  int side_tensors = 0;       // of the output's size, which the epilogue reads
   int finish_operations = 0;  // that the epilogue applies to each vector
   // Where it runs on bands of rows: how many there are, and whether its input and its output stay
   // in the cache between it and its neighbours.

@@ -51,7 +51,7 @@ inline const Words<Precision> kPrecisions = {{"accurate", Precision::Accurate},
 
 inline const Words<Rounding> kRoundings = {{"nearest_even", Rounding::NearestEven},
                                            {"fixed_point", Rounding::FixedPoint},
- {"tflite", Rounding::Tflite}};
+                                           {"tflite", Rounding::Tflite}};
 
 template <typename T>
 std::string_view word_for(const Words<T>& words, T meaning) {

@@ -97,7 +97,9 @@ std::string quantization_text(const Quantization& q) {
                      tensor({q.input_scale}, {q.input_zero_point}),
                      tensor(q.weight_scales, q.weight_zero_points),
                      tensor({q.output_scale}, {q.output_zero_point}),
-                     q.rounding == Rounding::NearestEven ? "" : fmt::format(R"(, "rounding": "{}")", word_for(kRoundings, q.rounding)));
+                     q.rounding == Rounding::NearestEven
+                         ? ""
+                         : fmt::format(R"(, "rounding": "{}")", word_for(kRoundings, q.rounding)));
 }
 
 }  // namespace

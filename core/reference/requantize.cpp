@@ -50,7 +50,8 @@ int requantize(const Problem& problem, int channel, std::int32_t sum) {
     const auto limit = [&](float real) {
       return as_tflite ? std::round(real / q.output_scale) : std::rint(real / q.output_scale);
     };
-    steps = std::clamp<double>(steps, limit(problem.activation.low), limit(problem.activation.high));
+    steps =
+        std::clamp<double>(steps, limit(problem.activation.low), limit(problem.activation.high));
   }
   return static_cast<int>(std::clamp<double>(q.output_zero_point + steps, lowest_of(problem.dtype),
                                              highest_of(problem.dtype)));

@@ -98,7 +98,8 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 MemoryFile::MemoryFile() : descriptor_(memfd_create("convc", MFD_CLOEXEC)) {
-  if (descriptor_ < 0) throw RunError(fmt::format("cannot make a file in memory: {}", std::strerror(errno)));
+  if (descriptor_ < 0)
+    throw RunError(fmt::format("cannot make a file in memory: {}", std::strerror(errno)));
 }
 
 MemoryFile::~MemoryFile() {

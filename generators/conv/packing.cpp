@@ -97,8 +97,9 @@ class Packer {
     if (format_.packs_taps) {
       const Expr tap = vector / format_.vectors;
       Func side_by_side("taps_side_by_side");
-      side_by_side(dims_) = weights(dot, part, lane, vector % format_.vectors, step, piece_x, piece_y,
-                                    tap % format_.taps_width, tap / format_.taps_width, panel);
+      side_by_side(dims_) =
+          weights(dot, part, lane, vector % format_.vectors, step, piece_x, piece_y,
+                  tap % format_.taps_width, tap / format_.taps_width, panel);
       return side_by_side;
     }
     for (const auto& [axis, point] : {std::pair{&g_.width, u}, std::pair{&g_.height, v}}) {

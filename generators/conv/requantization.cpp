@@ -45,7 +45,9 @@ std::pair<int, int> output_range(const Problem& problem) {
   const Quantization& q = problem.quantization;
   const auto quantize = [&](float real) {
     const float steps = real / q.output_scale;
-    const double value = q.output_zero_point + double{q.rounding == Rounding::Tflite ? std::round(steps) : std::nearbyint(steps)};
+    const double value =
+        q.output_zero_point +
+        double{q.rounding == Rounding::Tflite ? std::round(steps) : std::nearbyint(steps)};
     return static_cast<int>(std::clamp<double>(value, lowest, highest));
   };
   return {quantize(problem.activation.low), quantize(problem.activation.high)};

@@ -214,7 +214,8 @@ void define_winograd(Convolution& conv) {
       [&](int point) { return output_rows(lane, vector, x, point, n, panel); }, 1);
   if (integer) sum = Halide::cast<int>(sum) / (across.matrices.scale * down.matrices.scale);
 
-  stages.winograd = WinogradStages{samples, input_columns, transformed_input, output_rows, tap_rows};
+  stages.winograd =
+      WinogradStages{samples, input_columns, transformed_input, output_rows, tap_rows};
   conv.write_output(sum, {across.step(tile_x(n), x), down.step(tile_y(n), y), item(n)},
                     {{0, conv.format.tile_width}, {0, conv.format.tile_height}, {0, runs * run}});
 }

@@ -98,7 +98,8 @@ Expr any_log(const Expr& x, Halide::Type type) {
 Expr positive_erfc(const Expr& a) {
   const Expr near = minimum(a, 7.637F);
   return power_of_two(
-      times(near, polynomial(near, {-2.0920041e-05, 0.00022823293, -0.000719882867, -0.00216473993, 0.0296123473, -0.149181105, -0.918248216, -1.62792206})));
+      times(near, polynomial(near, {-2.0920041e-05, 0.00022823293, -0.000719882867, -0.00216473993,
+                                    0.0296123473, -0.149181105, -0.918248216, -1.62792206})));
 }
 
 // sin(x + turns * pi), reduced in double precision.

@@ -240,7 +240,8 @@ void CpuEstimate::count_product_of_nonzeros() {
   add(price::masked_run_vectors, runs * format_.vectors);
   const double run_bytes = 4.0 * g_.run_steps * format_.panel_width();
   const double held = run_bytes * (t_.prefetch_weights ? 0.9 : 0.7);
-  add(price::nonzeros_beyond_level1, taken * format_.panel_width() / 16 * miss_rate(held, cpu_.level1_bytes));
+  add(price::nonzeros_beyond_level1,
+      taken * format_.panel_width() / 16 * miss_rate(held, cpu_.level1_bytes));
   add(price::run_weights_from_level2, t_.blocks * weight_bytes_ / 64);
   if (!t_.prefetch_weights) {
     const double passing = weight_bytes_ + surroundings_.other_bytes / t_.blocks;
@@ -353,8 +354,8 @@ void CpuEstimate::count_transforms() {
                           format_.tile_width * transform_operations(down, format_.tile_height)));
   const double inputs = input_tiles * g_.points();
   const double outputs = output_tiles * g_.points();
-  staging_cycles_ =
-      inputs * (price::transformed_inputs.*cpu_.prices + price::transform_operations.*cpu_.prices * (across + down) / 2);
+  staging_cycles_ = inputs * (price::transformed_inputs.*cpu_.prices +
+                              price::transform_operations.*cpu_.prices * (across + down) / 2);
   add(price::transformed_inputs, inputs);
   add(price::transformed_outputs, outputs);
   add(price::transform_tiles, input_tiles + output_tiles);
@@ -398,9 +399,8 @@ void CpuEstimate::count_tap_transforms() {
                       64.0 * divide_up(g_.run_steps, 16) * t_.block_width * across;
   const double lines = rows * cpu_.vector_bytes / 64;
   add(price::taps_beyond_level1, lines * (taps + across) * miss_rate(held, cpu_.level1_bytes));
-  add(price::waiting_sums,
-      lines * across * t_.block_width / g_.run_steps *
-          miss_rate(held + sum_bytes * g_.height.points(), cpu_.level1_bytes));
+  add(price::waiting_sums, lines * across * t_.block_width / g_.run_steps *
+                               miss_rate(held + sum_bytes * g_.height.points(), cpu_.level1_bytes));
 }
 
 WorkCounts CpuSchedule::count_work(const Problem& problem, const Plan& plan,

@@ -22,7 +22,7 @@ struct Cpu {
   bool masks_float_loads = false;  // at least that much of it
   bool has_half_arithmetic = false;
   bool has_prefetch = true;
-  bool can_skip_zeros = false;  // turns a comparison of vectors into bits quickly
+  bool can_skip_zeros = false;         // turns a comparison of vectors into bits quickly
   int int16_dot = 1;                   // 16-bit products that one instruction sums into a lane
   bool accumulates_int16 = true;       // and adds to the running sum
   std::optional<Arithmetic> byte_dot;  // the signedness of its four-byte dot product
@@ -31,7 +31,7 @@ struct Cpu {
   bool is_source = false;
 
   // For the cost model, from a typical core.
-  double Price::* prices = &Price::usual;
+  double Price::*prices = &Price::usual;
   double gigahertz = 3.0;
   double loads_per_cycle = 2;
   double level1_bytes = 32 << 10;

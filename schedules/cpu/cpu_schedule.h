@@ -26,7 +26,9 @@ class CpuSchedule : public Schedule {
                                         const Surroundings& surroundings) const override;
   [[nodiscard]] std::array<int, 2> steps_together(const Problem& problem,
                                                   const Plan& plan) const override;
-  [[nodiscard]] std::array<double, 2> cache_bytes() const override { return {cpu_.level2_bytes, cpu_.level3_bytes}; }
+  [[nodiscard]] std::array<double, 2> cache_bytes() const override {
+    return {cpu_.level2_bytes, cpu_.level3_bytes};
+  }
   [[nodiscard]] bool schedules_operations() const override { return !cpu_.only_for_8_bit; }
   void choose_format(const OpProblem& problem, OpFormat& format) const override;
   void apply_to_operation(const OpProblem& problem, OpLowering& lowering) const override;

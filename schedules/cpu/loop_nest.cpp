@@ -79,7 +79,8 @@ void LoopNest::prefetch(const std::vector<std::string>& tile_loops, int tiles) {
   if (format_.packs_taps) plan.weights = s_.weights.name();
   if (t_.prefetch_weights && format_.packs_taps) {
     plan.run_loop = s_.outer_reduction().step.name();
-    plan.run_bytes = 4 * format_.panel_width() * format_.taps_width * format_.taps_height * g_.run_steps;
+    plan.run_bytes =
+        4 * format_.panel_width() * format_.taps_width * format_.taps_height * g_.run_steps;
     plan.run_products = 1.0 * tiles * g_.points() * g_.run_steps;
   } else if (t_.prefetch_weights && !t_.panels_inside) {
     plan.tile_loops = tile_loops;
@@ -98,7 +99,8 @@ void LoopNest::prefetch(const std::vector<std::string>& tile_loops, int tiles) {
           {buffer, bytes * channels * pixels, problem_.layout == Layout::NCHW ? channels : 1});
     };
     if (t_.prefetch_input)
-      add_slice(kInputBuffer, problem_.in_channels, 1.0 * problem_.height.size * problem_.width.size);
+      add_slice(kInputBuffer, problem_.in_channels,
+                1.0 * problem_.height.size * problem_.width.size);
     std::vector<std::string> outputs = lowering_.side_buffers;
     outputs.push_back(s_.output.name());
     for (const std::string& buffer : t_.prefetch_outputs ? outputs : std::vector<std::string>())

@@ -110,8 +110,9 @@ class AddPrefetches : public IRMutator {
     const ScopedValue<Expr> in_run(in_run_, counts_runs ? 0 : in_run_ * loop->extent + index);
     if (counts_runs) {
       const Expr first = wide(BufferLoads(kWeightsBuffer, loop->body, true).first_index);
-      return with_body(loop, LetStmt::make(kNextRun, address_of(kWeightsBuffer) + first * 4 + p_.run_bytes,
-                                           mutate(loop->body)));
+      return with_body(
+          loop, LetStmt::make(kNextRun, address_of(kWeightsBuffer) + first * 4 + p_.run_bytes,
+                              mutate(loop->body)));
     }
     const BufferLoads loads(p_.weights, loop->body);
     if (loads.has_loop || loads.elements == 0) return IRMutator::visit(loop);

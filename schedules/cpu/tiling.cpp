@@ -195,14 +195,19 @@ std::vector<Knob> CpuSchedule::knobs(const Problem& problem, const Format& forma
              std::min(fitting, divide_up(rows_x, pixel_lanes)))},
       {"block_width", winograd ? "most tiles in one task" : "most columns in one task", 1,
        kMaxBlock,
-       up_to(winograd && pixel_lanes == 1 ? std::vector{24, 4, 6, 8, 12, 16, 32, 48, 64, 96, 128, 200}
-                                          : std::vector{128, 16, 32, 64, 256, 512, 1024},
+       up_to(winograd && pixel_lanes == 1
+                 ? std::vector{24, 4, 6, 8, 12, 16, 32, 48, 64, 96, 128, 200}
+                 : std::vector{128, 16, 32, 64, 256, 512, 1024},
              rows_x)},
       {"unroll_steps", "most steps of the reduction in one loop iteration", 1, 16,
        cpu_.multiplies_by_lane ? up_to({std::max(lane_steps, 1)}, 16)
                                : up_to({4, 1, 2}, std::min(most_steps, g.run_steps))},
       prefetch_weights,
-      {"prefetch_images", "fetches the next blocks meanwhile: 2 of the input, 3 of the output, 1 of both", 0, 3, {0, 1, 2, 3}}};
+      {"prefetch_images",
+       "fetches the next blocks meanwhile: 2 of the input, 3 of the output, 1 of both",
+       0,
+       3,
+       {0, 1, 2, 3}}};
   if (winograd) return knobs;
   knobs.push_back(
       {"register_height", "rows summed at once in registers", 1, kMaxRegisterRows,

@@ -77,7 +77,8 @@ void CpuEstimate::count_images() {
   const double passing = image_bytes_ + weight_bytes_ + far * (s.bands - 1);
   const double beyond_level2 =
       (far * miss_rate(passing, cpu_.level2_bytes) +
-       (image_bytes_ - far) * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes)) / 64;
+       (image_bytes_ - far) * miss_rate(image_bytes_ + weight_bytes_, cpu_.level2_bytes)) /
+      64;
   const double beyond_level3 = far / 64 * miss_rate(passing, cpu_.level3_bytes);
   const double streamed = beyond_level2 + 2 * beyond_level3;
   const double busy = std::min(multiply_cycles_ / (10 * lines), 1.0);
@@ -91,7 +92,8 @@ void CpuEstimate::count_images() {
   const double fetched = (t_.prefetch_input ? input_bytes_ : 0) +
                          (t_.prefetch_outputs ? image_bytes_ - input_bytes_ : 0);
   if (fetched > 0) {
-    add(price::prefetches, std::max(fetched / 64, iterations_ * (t_.prefetch_input && t_.prefetch_outputs ? 2 : 1)));
+    add(price::prefetches,
+        std::max(fetched / 64, iterations_ * (t_.prefetch_input && t_.prefetch_outputs ? 2 : 1)));
     // Depthwise layers stream whole vectors already, and prefetches only compete with those loads.
     if (format_.across_groups) add(price::competing_prefetches, fetched / 64);
   }

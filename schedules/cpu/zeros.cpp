@@ -79,10 +79,9 @@ Expr mask_of(const For* steps) {
   Expr mask = make_zero(UInt(64));
   for (int first = 0, lanes = 32; first < count; first += lanes) {
     while (first + lanes > count) lanes /= 2;
-    const Expr inputs =
-        Load::make(input->type.with_lanes(lanes), input->name,
-                   Ramp::make(input->index + first, 1, lanes), input->image, input->param,
-                   const_true(lanes), {});
+    const Expr inputs = Load::make(input->type.with_lanes(lanes), input->name,
+                                   Ramp::make(input->index + first, 1, lanes), input->image,
+                                   input->param, const_true(lanes), {});
     const Expr bits = Reinterpret::make(UInt(lanes), reinterpret(UInt(32, lanes), inputs) != 0);
     mask = mask | cast<std::uint64_t>(bits) << first;
   }
@@ -100,7 +99,7 @@ class KeepMask : public IRMutator {
 
   Stmt visit(const For* loop) override {
     return is_named(loop, step_loop_) ? store_word(kMasks, pixel_, mask_of(loop))
-                                             : IRMutator::visit(loop);
+                                      : IRMutator::visit(loop);
   }
   Stmt visit(const Store* /*store*/) override { return Evaluate::make(0); }
   Stmt visit(const Free* /*free*/) override { return Evaluate::make(0); }
@@ -156,7 +155,8 @@ class SkipZeros : public IRMutator {
 
     // LLVM would fold the sum into every load, where Intel's cores take longer over it. It cannot
     // know that the second part is zero.
-    const Expr pointer = (weights + cast<std::int64_t>(index_of(loop)) * step_bytes) ^ (weights >> 63);
+    const Expr pointer =
+        (weights + cast<std::int64_t>(index_of(loop)) * step_bytes) ^ (weights >> 63);
     Stmt body = FromStepWeights(first_weight + index_of(loop) * s_.step_elements)
                     .mutate(without_lets(loop->body));
     body = LetStmt::make(kStepWeights, reinterpret(Halide::Handle(), pointer), body);

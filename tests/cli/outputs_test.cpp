@@ -38,7 +38,8 @@ TEST_CASE("a failure to write names the file, and leaves the earlier outputs") {
   here.write("w.npy", Array::zeros(DType::F32, {256, 1, 1, 1024}));
   const std::string layer = R"("input": [1, 1, 1, 1024], "out_channels": 256, "kernel": 1,
                                "bias": false, "weights_file": "w.npy"})";
-  here.write("net.json", R"({"kernels": [{"name": "a", )" + layer + R"(, {"name": "b", )" + layer + "]}");
+  here.write("net.json",
+             R"({"kernels": [{"name": "a", )" + layer + R"(, {"name": "b", )" + layer + "]}");
   here.write("limited.sh", "trap '' XFSZ; ulimit -f 1536; exec \"$@\"");
   here.expect(1, std::string("bash limited.sh '") + tool() + "' compile net.json -o out",
               {"libnet.a", "too large"});
@@ -70,8 +71,9 @@ TEST_CASE("objects keep an app's branch protection, and Arm code leaves x18 alon
       return k_run(&context, &in, k_packed(), &out);
     })");
   here.write("main.c", "int run(void); int main(void) { return run(); }");
-  here.expect(0, "aarch64-linux-gnu-gcc -mbranch-protection=standard -shared -fPIC -nostartfiles "
-                 "-Iout app.c out/libnet.a -o libapp.so");
+  here.expect(0,
+              "aarch64-linux-gnu-gcc -mbranch-protection=standard -shared -fPIC -nostartfiles "
+              "-Iout app.c out/libnet.a -o libapp.so");
   here.expect(0, "readelf --notes libapp.so", {"BTI"});
   here.expect(0, "aarch64-linux-gnu-gcc main.c ./libapp.so -o app");
   here.expect(0, "qemu-aarch64 -L /usr/aarch64-linux-gnu ./app");

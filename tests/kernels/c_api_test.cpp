@@ -130,13 +130,16 @@ TEST_CASE("each bad argument gets its status and a message that names the cause"
 }
 
 TEST_CASE("damaged packed weights are refused, and those without a checksum still open") {
-  const Library planned = library_of(
-      find_target("host"), {problem_from(R"("input": [1, 4, 4, 3], "out_channels": 5, "kernel": 1)")});
+  const Library planned =
+      library_of(find_target("host"),
+                 {problem_from(R"("input": [1, 4, 4, 3], "out_channels": 5, "kernel": 1)")});
   const LoadedLibrary library(planned);
   const Operands operands = ordinary_operands(planned.kernels[0].kernel.problem);
   Call call(library, planned.kernels[0].kernel.problem, operands);
   std::vector<char>& packed = call.packed;
-  const auto opens = [&] { return call.kernel->check_packed(packed.data(), packed.size()) == CONVC_OK; };
+  const auto opens = [&] {
+    return call.kernel->check_packed(packed.data(), packed.size()) == CONVC_OK;
+  };
   REQUIRE(opens());
   int accepted = 0;
   for (std::size_t bit = 0; bit < 8 * packed.size(); ++bit) {
@@ -168,23 +171,28 @@ TEST_CASE("a refused shape shows the kernel's run-time sizes, and their limit") 
 TEST_CASE("pixels or rows may lie as far apart as the limit on a tensor's span allows") {
   constexpr std::int64_t kFar = 306000000, kPixel = 32, kRow = 8 * kPixel;
   constexpr std::size_t kBytes = 8 * kFar * sizeof(float);
-  const std::string layer = R"("input": [1, 8, 8, 32], "out_channels": 32, "kernel": 3, "pads": 1, )";
+  const std::string layer =
+      R"("input": [1, 8, 8, 32], "out_channels": 32, "kernel": 3, "pads": 1, )";
   for_each_target(Which::Native, [&](const Target& target, int) {
-    const Library planned = library_of(target, {problem_from(layer + R"("algorithm": "direct")"),
-                                                problem_from(layer + R"("algorithm": "winograd")")});
+    const Library planned =
+        library_of(target, {problem_from(layer + R"("algorithm": "direct")"),
+                            problem_from(layer + R"("algorithm": "winograd")")});
     const LoadedLibrary library(planned);
     for (const PlannedKernel& each : planned.kernels) {
       const Operands operands = ordinary_operands(each.kernel.problem);
       Call dense(library, each.kernel.problem, operands);
       REQUIRE(dense.run() == CONVC_OK);
-      for (const auto& [down, across] : {std::pair{kPixel, kFar}, {kFar, kPixel}, {kPixel, -kFar}}) {
+      for (const auto& [down, across] :
+           {std::pair{kPixel, kFar}, {kFar, kPixel}, {kPixel, -kFar}}) {
         void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         REQUIRE(memory != MAP_FAILED);
         Call far(library, each.kernel.problem, operands);
         float* input = static_cast<float*>(memory) + (across < 0 ? 7 * kFar : 0);
         float* output = input + kRow;
-        const auto at = [down = down, across = across](int pixel) { return pixel / 8 * down + pixel % 8 * across; };
+        const auto at = [down = down, across = across](int pixel) {
+          return pixel / 8 * down + pixel % 8 * across;
+        };
         for (int pixel = 0; pixel < 64; ++pixel)
           std::memcpy(input + at(pixel), &operands.input.bytes[pixel * kPixel * 4], kPixel * 4);
         far.input = {input, CONVC_F32, far.input.shape, {0, down, across, 1}};

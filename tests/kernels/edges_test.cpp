@@ -21,9 +21,11 @@ TEST_CASE("NaN passes through every activation") {
     const BuiltLibrary built = build(library);
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
-      const Array output = built.runner().run(problem, operands_of(problem, {1, NAN, -1}, {1})).output;
+      const Array output =
+          built.runner().run(problem, operands_of(problem, {1, NAN, -1}, {1})).output;
       int wrong = 0;
-      for (int i = 0; i < output.count(); ++i) wrong += std::isnan(output.get(i)) == (i / 19 == 1) ? 0 : 1;
+      for (int i = 0; i < output.count(); ++i)
+        wrong += std::isnan(output.get(i)) == (i / 19 == 1) ? 0 : 1;
       INFO(to_json_text(problem));
       CHECK(wrong == 0);
     }
@@ -39,10 +41,12 @@ TEST_CASE("an infinity before Winograd and a ReLU leaves no finite, wrong output
   const Array exact = Reference(layer, operands).output();
   for_each_target(Which::Distinct, [&](const Target& target, int) {
     const Library library = library_of(target, {layer});
-    const Array output = build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
+    const Array output =
+        build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
     int wrong = 0;
     for (int i = 0; i < output.count(); ++i)
-      wrong += std::isfinite(output.get(i)) && std::abs(output.get(i) - exact.get(i)) > 1e-3 ? 1 : 0;
+      wrong +=
+          std::isfinite(output.get(i)) && std::abs(output.get(i) - exact.get(i)) > 1e-3 ? 1 : 0;
     CHECK(wrong == 0);
   });
 }
@@ -56,9 +60,10 @@ TEST_CASE("a width that leaves no room for whole blocks is refused with the limi
   const std::string longest = R"("input": [1, 1, 2130706430, 1], "out_channels": 1,
                                  "kernel": [1, 3], "pads": [0, 1], "algorithm": )";
   const TemporaryFolder folder;
-  CHECK_NOTHROW(write_library(library_of(find_target("host"), {problem_from(longest + R"("direct")"),
-                                          problem_from(longest + R"("winograd")")}),
-                              folder.path()));
+  CHECK_NOTHROW(write_library(
+      library_of(find_target("host"),
+                 {problem_from(longest + R"("direct")"), problem_from(longest + R"("winograd")")}),
+      folder.path()));
 }
 
 }  // namespace

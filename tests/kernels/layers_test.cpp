@@ -219,7 +219,8 @@ TEST_CASE("Winograd layers that transform their taps in each run verify", "[size
     for (const std::string& layer : layers) {
       Problem problem = problem_from(layer);
       problem.name += std::to_string(library.kernels.size());
-      library.kernels.push_back({{problem, {}}, choose_plans(problem, target, {{"packs_taps", "1"}})});
+      library.kernels.push_back(
+          {{problem, {}}, choose_plans(problem, target, {{"packs_taps", "1"}})});
     }
     check_library(library);
   });
@@ -231,16 +232,19 @@ TEST_CASE("arm-opencl's host code drives a device from under the emulator", "[op
                source_path("tests/opencl/relay/driver.c")});
   const std::string layer =
       R"("input": ["?", 9, "?", 8], "typical": [1, 9, 12, 8], "out_channels": 12, "kernel": 3, )";
-  const Library library = library_of(
-      find_target("arm-opencl"), {problem_from(layer + R"("algorithm": "winograd", "residual": true)"),
-                                  with_dtype(problem_from(layer + R"("strides": 2)"), DType::U8)});
+  const Library library =
+      library_of(find_target("arm-opencl"),
+                 {problem_from(layer + R"("algorithm": "winograd", "residual": true)"),
+                  with_dtype(problem_from(layer + R"("strides": 2)"), DType::U8)});
   ExecutionOptions execution;
-  execution.runner = "'" CONVC_OPENCL_RELAY "' qemu-aarch64 -L /usr/aarch64-linux-gnu -E 'LD_LIBRARY_PATH=" +
+  execution.runner = "'" CONVC_OPENCL_RELAY
+                     "' qemu-aarch64 -L /usr/aarch64-linux-gnu -E 'LD_LIBRARY_PATH=" +
                      folder.path().string() + "'";
   const BuiltLibrary built(library, execution);
   for (const PlannedKernel& planned : library.kernels) {
     const std::vector<Trial> trials = verification_trials(planned.kernel);
-    for (const Trial& trial : {trials[2], trials.back()}) check_trial(built.runner(), planned, trial);
+    for (const Trial& trial : {trials[2], trials.back()})
+      check_trial(built.runner(), planned, trial);
   }
 }
 

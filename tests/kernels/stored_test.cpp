@@ -18,7 +18,8 @@ TEST_CASE("version 1 manifests rebuild kernels that read version 1 packed weight
       Constants constants = operands_of(problem, {0}, {3, -7, 1, 0, 12, -2, 5}).constants;
       constants.bias = array_of(problem.bias_dtype(), {problem.out_channels}, {4, -9, 2});
       // That release wrote no checksum.
-      packed += pack_on_host(problem, library.kernels.back().plans, constants).replace(32, 8, 8, '\0');
+      packed +=
+          pack_on_host(problem, library.kernels.back().plans, constants).replace(32, 8, 8, '\0');
     }
     INFO(name);
     const bool same_bytes = packed == read_file(source_path("tests/stored/" + name + ".packed"));

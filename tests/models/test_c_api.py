@@ -99,11 +99,13 @@ float {function}(void) {{
 """
 MODEL_CALL = """convc_session session;
   const convc_array input = {&x, CONVC_F32, {3, {1, 1, 1}}};
-  if (!net_create(&session) && !convc_run_session(&session, &input)) y = *(float*)session.outputs[0].data;
+  if (!net_create(&session) && !convc_run_session(&session, &input))
+    y = *(float*)session.outputs[0].data;
   net_destroy(&session);"""
 KERNEL_CALL = """static char workspace[1 << 16];
   const convc_context context = {workspace, sizeof workspace, 1, 0, 0};
-  convc_tensor input = convc_dense_tensor(&x, CONVC_F32, convc_make_shape(1, 1, 1, 1)), output = input;
+  convc_tensor input = convc_dense_tensor(&x, CONVC_F32, convc_make_shape(1, 1, 1, 1));
+  convc_tensor output = input;
   output.data = &y;
   conv_run(&context, &input, conv_packed(), &output);"""
 MAIN = """#include <stdio.h>

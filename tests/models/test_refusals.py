@@ -37,7 +37,8 @@ class Refusals(unittest.TestCase):
 
     def test_a_constant_too_large_to_fold(self):
         model = model_of(
-            f"{VECTOR} {{ k = ConstantOfShape(s) e = Exp(k) t = ReduceSum <keepdims = 0> (e) y = Add(x, t) }}",
+            f"""{VECTOR} {{ k = ConstantOfShape(s) e = Exp(k)
+            t = ReduceSum <keepdims = 0> (e) y = Add(x, t) }}""",
             s=np.array([1 << 20, 1 << 20]),
         )
         self.assert_refused(model, ['"k"', "at most 2147483647"])

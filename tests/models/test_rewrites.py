@@ -60,7 +60,8 @@ class Rewrites(unittest.TestCase):
     def test_split_and_concat_move_nothing(self):
         steps = explained(
             f"""{IMAGE} {{ a = Conv(x, point) l, r = Split <axis = 1, num_outputs = 2> (a)
-            c = Conv(l, narrow) d = Conv(r, narrow) b = Concat <axis = 1> (d, c) y = Conv(b, point) }}""",
+            c = Conv(l, narrow) d = Conv(r, narrow) b = Concat <axis = 1> (d, c)
+            y = Conv(b, point) }}""",
             "--layout",
             "nhwc",
             narrow=floats(8, 8, 1, 1),

@@ -90,9 +90,11 @@ class Compile : public Subcommand {
   void check_depfile() const {
     if (depfile_.empty()) return;
     const fs::path file = fs::weakly_canonical(fs::absolute(depfile_));
-    if (fs::is_directory(file)) throw InputError(fmt::format("--depfile {}: it is a folder", depfile_));
+    if (fs::is_directory(file))
+      throw InputError(fmt::format("--depfile {}: it is a folder", depfile_));
     // Compiling makes the output's folder and those above it.
-    const fs::path down = fs::weakly_canonical(fs::absolute(folder_)).lexically_relative(file.parent_path());
+    const fs::path down =
+        fs::weakly_canonical(fs::absolute(folder_)).lexically_relative(file.parent_path());
     const bool will_exist = !fs::exists(file.parent_path()) && *down.begin() != "..";
     if (will_exist || (fs::exists(file) && !fs::is_regular_file(file))) return;
     const TemporaryFolder probe(file.parent_path());

@@ -79,9 +79,11 @@ Flags WholeOptions::flags() {
 }
 
 void WholeOptions::check_unused() const {
-  if (shapes.empty() && from.empty() && to.empty() && pack.empty() && max_packed == 0 && !no_bands && !dense)
+  if (shapes.empty() && from.empty() && to.empty() && pack.empty() && max_packed == 0 &&
+      !no_bands && !dense)
     return;
-  throw InputError("--shape, --from, --to, --pack, --max-packed, --no-bands and --dense need --whole");
+  throw InputError(
+      "--shape, --from, --to, --pack, --max-packed, --no-bands and --dense need --whole");
 }
 
 std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& flag,

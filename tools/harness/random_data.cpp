@@ -48,7 +48,8 @@ Operands float_operands(const Problem& problem, const DataKind& kind, Random& ra
   Operands operands;
   operands.input = uniform_array(problem.dtype, as_vector(problem.input_sizes()), kind.input_low,
                                  kind.input_high, random);
-  for (std::int64_t i = 0, count = operands.input.count(); problem.input_zeros > 0 && i < count; ++i) {
+  for (std::int64_t i = 0, count = operands.input.count(); problem.input_zeros > 0 && i < count;
+       ++i) {
     if (random.real(0, 1) < problem.input_zeros) operands.input.set(i, 0);
   }
   operands.constants.weights = draw(as_vector(problem.weights_sizes()), weight);

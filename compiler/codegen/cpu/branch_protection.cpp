@@ -22,8 +22,7 @@ constexpr unsigned kArmFeatures = 0xc0000000, kBranchTargets = 1;
 
 // Functions, and the entries of jump tables.
 std::set<std::string> indirect_targets(const std::string& assembly) {
-  static const std::regex target(
-      R"(\t\.type\t([^,]+),[@%]function|\t\.\w+\t\(?(\.LBB\w+)[^#/]*)");
+  static const std::regex target(R"(\t\.type\t([^,]+),[@%]function|\t\.\w+\t\(?(\.LBB\w+)[^#/]*)");
   std::set<std::string> labels;
   std::istringstream lines(assembly);
   std::smatch match;

@@ -19,7 +19,8 @@ class WidenOffsets : public IRMutator {
       return variable->name.find(".stride.") != std::string::npos ? as_64_bits(e) : Expr();
     }
     if (const auto* sum = e.as<Add>()) return joined(sum->a, sum->b, Add::make);
-    if (const auto* difference = e.as<Sub>()) return joined(difference->a, difference->b, Sub::make);
+    if (const auto* difference = e.as<Sub>())
+      return joined(difference->a, difference->b, Sub::make);
     if (const auto* product = e.as<Mul>()) return joined(product->a, product->b, Mul::make);
     if (const auto* ramp = e.as<Ramp>()) {
       return joined(ramp->base, ramp->stride, [&](const Expr& base, const Expr& stride) {
@@ -40,7 +41,8 @@ class WidenOffsets : public IRMutator {
     const Expr wide_a = widened(a);
     const Expr wide_b = widened(b);
     if (!wide_a.defined() && !wide_b.defined()) return {};
-    return make(wide_a.defined() ? wide_a : as_64_bits(a), wide_b.defined() ? wide_b : as_64_bits(b));
+    return make(wide_a.defined() ? wide_a : as_64_bits(a),
+                wide_b.defined() ? wide_b : as_64_bits(b));
   }
 
   // Halide's C++ takes only 32-bit offsets where each lane has its own. The results fit in those.
@@ -51,7 +53,8 @@ class WidenOffsets : public IRMutator {
     if (index.type().is_scalar()) return wide;
     if (ramp == nullptr) return Halide::cast(index.type(), wide);
     if (is_const_one(ramp->stride) && is_const_one(predicate)) return wide;
-    return Ramp::make(Halide::cast(ramp->base.type(), wide.as<Ramp>()->base), ramp->stride, ramp->lanes);
+    return Ramp::make(Halide::cast(ramp->base.type(), wide.as<Ramp>()->base), ramp->stride,
+                      ramp->lanes);
   }
 
   template <typename Node, typename LetType>
@@ -66,12 +69,12 @@ class WidenOffsets : public IRMutator {
   Stmt visit(const LetStmt* let) override { return visit_let<Stmt>(let); }
 
   Expr visit(const Load* load) override {
-    return Load::make(load->type, load->name, offset(load->index, load->predicate), load->image, load->param,
-                      mutate(load->predicate), load->alignment);
+    return Load::make(load->type, load->name, offset(load->index, load->predicate), load->image,
+                      load->param, mutate(load->predicate), load->alignment);
   }
   Stmt visit(const Store* store) override {
-    return Store::make(store->name, mutate(store->value), offset(store->index, store->predicate), store->param,
-                       mutate(store->predicate), store->alignment);
+    return Store::make(store->name, mutate(store->value), offset(store->index, store->predicate),
+                       store->param, mutate(store->predicate), store->alignment);
   }
 
   Scope<> twins_;

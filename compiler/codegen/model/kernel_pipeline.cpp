@@ -130,7 +130,8 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule,
     if (spec.reads[i].strides[ir::kColumns].typical != 0)
       lowering.side_buffers.push_back(reads[i].name());
   }
-  lowering.has_long_finish = reads.size() == 1 && ir::operation_count(spec.finish) >= ir::kFunctionOperations;
+  lowering.has_long_finish =
+      reads.size() == 1 && ir::operation_count(spec.finish) >= ir::kFunctionOperations;
   constrain_image(lowering.stages.output.output_buffer(), spec.output);
   schedule.apply(problem, spec.plan, lowering);
   RunResources resources;

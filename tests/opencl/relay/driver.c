@@ -45,8 +45,10 @@ static word relay(const char* function, const word* arguments) {
 }
 
 #define RELAY(...) relay(__func__, (const word[RELAY_ARGUMENTS]){__VA_ARGS__})
-#define ON_HANDLE(name) \
-  word name(word handle) { return RELAY(handle); }
+#define ON_HANDLE(name)    \
+  word name(word handle) { \
+    return RELAY(handle);  \
+  }
 #define QUERY(name)                                                           \
   word name(word handle, word key, word size, void* value, size_t* written) { \
     return RELAY(handle, key, size, out(value, size), out(written, 8));       \
@@ -86,7 +88,8 @@ word clEnqueueWriteBuffer(word queue, word buffer, word blocks, word offset, wor
                           const void* bytes) {
   return RELAY(queue, buffer, blocks | 1, offset, size, in(bytes, size));
 }
-word clEnqueueReadBuffer(word queue, word buffer, word blocks, word offset, word size, void* bytes) {
+word clEnqueueReadBuffer(word queue, word buffer, word blocks, word offset, word size,
+                         void* bytes) {
   return RELAY(queue, buffer, blocks | 1, offset, size, out(bytes, size));
 }
 /* A mapping is a copy, which follows its offset and size. */

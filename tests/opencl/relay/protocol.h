@@ -16,7 +16,8 @@ typedef struct relay_call {
 
 static inline relay_call* relay_map(void) {
   void* const wanted = (void*)0x200000000000;
-  void* mapped = mmap(wanted, RELAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, RELAY_MEMORY_FILE, 0);
+  void* mapped =
+      mmap(wanted, RELAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, RELAY_MEMORY_FILE, 0);
   return mapped == wanted ? mapped : 0;
 }
 
