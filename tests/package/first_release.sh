@@ -14,6 +14,7 @@ expect_equal "$(app/minimal)" "$box_sums"
 headers="$prefix/include/convc-tool"
 while read -r header; do
   sed -n 's/^#include "\(.*\/.*\)"$/\1/p' "$headers/$header" | while read -r included; do
-    [[ -e "$headers/$included" || -e "$prefix/include/$included" ]] || fail "$header needs $included"
+    [[ -e "$headers/$included" || -e "$prefix/include/$included" ||
+      -e "$headers/$(dirname "$header")/$included" ]] || fail "$header needs $included"
   done
 done <"$fixture/headers.txt"

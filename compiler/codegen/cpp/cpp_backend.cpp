@@ -1,3 +1,5 @@
+#include <Halide.h>  // first, since the runtime declares its buffers only where Halide has not
+
 #include "compiler/codegen/cpp/cpp_backend.h"
 
 #include "compiler/codegen/c_text.h"
