@@ -1,6 +1,7 @@
-// Buffers are placed largest first at the typical sizes. That decides which lies above which, and
-// the offsets for any other sizes follow from that order.
+// Buffers are placed at the typical sizes, mostly largest first. That decides which lies above
+// which, and the offsets for any other sizes follow from that order.
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "compiler/plan/model_stages.h"
@@ -9,6 +10,8 @@ namespace convc {
 namespace {
 
 constexpr int kAlignment = 64;
+// In pairs of buffers that are compared.
+constexpr double kMostSearchWork = 1e7;
 
 struct Tenant {
   int buffer = 0;
@@ -117,13 +120,22 @@ void lay_out_arena(ModelPlan& plan) {
   std::stable_sort(tenants.begin(), tenants.end(),
                    [](const Tenant& a, const Tenant& b) { return a.size > b.size; });
   auto best = place_in_turn(tenants);
-  // Placing the fullest moments first sometimes leaves fewer gaps.
-  const auto crowding = [&](const Tenant& t) {
-    return *std::max_element(&live[t.first], &live[t.last + 1]);
-  };
-  std::stable_sort(tenants.begin(), tenants.end(),
-                   [&](const Tenant& a, const Tenant& b) { return crowding(a) > crowding(b); });
-  if (auto other = place_in_turn(tenants); other.second < best.second) best = std::move(other);
+  // That can leave gaps. Placing the topmost buffer earlier, at a seeded place, often closes them.
+  std::minstd_rand random;
+  const auto count = static_cast<double>(tenants.size());
+  for (double work = 0; work < kMostSearchWork && best.second > plan.live_bytes * 21 / 20;
+       work += count * count + 1000) {
+    const int topmost =
+        std::max_element(best.first.begin(), best.first.end(), [](auto& a, auto& b) {
+          return a.offset + a.size < b.offset + b.size;
+        })->buffer;
+    std::vector<Tenant> order = tenants;
+    const auto moved = std::find_if(order.begin(), order.end(),
+                                    [&](const Tenant& t) { return t.buffer == topmost; });
+    std::rotate(order.begin() + random() % (moved - order.begin() + 1), moved, moved + 1);
+    auto trial = place_in_turn(order);
+    if (trial.second <= best.second) std::tie(tenants, best) = std::pair(order, std::move(trial));
+  }
 
   plan.offsets.resize(plan.buffers.size());
   const std::vector<Tenant>& placed = best.first;

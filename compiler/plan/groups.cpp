@@ -22,6 +22,8 @@ constexpr double kNearByte = 0.03e-9;
 // One call of a kernel, with its loops' first and last turns; and one fork and join of threads:
 constexpr double kCall = 2e-6;
 constexpr double kFork = 6e-6;
+// A plan for run-time sizes should also suit inputs this many times as large as the typical one.
+constexpr double kGrowth = 10;
 // When nobody says, a plan is as likely to run on one thread as on two.
 constexpr double kFewThreads = 1.5;
 
@@ -36,6 +38,7 @@ class Grouper {
   Grouper(const ModelPlanOptions& options, ModelPlan& plan)
       : plan_(plan),
         threads_(options.threads > 0 ? options.threads : kFewThreads),
+        growth_(plan.graph.typical.empty() ? 1 : kGrowth),
         caches_(find_schedule(plan.variants[0]).cache_bytes()),
         uses_(plan.buffers.size(), {INT32_MAX, 0}) {
     for (int i = 0; i < static_cast<int>(plan.steps.size()); ++i) {
@@ -193,7 +196,7 @@ class Grouper {
         // What a step of this group has just written is at hand, even if it is also kept.
         if (inner || (k < step.reads.size() && uses_[buffer].first >= first)) {
           inner_bytes += facts.bytes[k];
-          saved += facts.bytes[k] * byte_seconds(touched);
+          saved += facts.bytes[k] * (byte_seconds(touched) + byte_seconds(growth_ * touched)) / 2;
         }
         if (!inner || k == step.reads.size()) continue;
         const RowRule& rule = access.rule;
@@ -261,7 +264,7 @@ class Grouper {
   }
 
   ModelPlan& plan_;
-  double threads_;
+  double threads_, growth_;
   std::array<double, 2> caches_;
   std::vector<std::pair<int, int>> uses_;  // the first and last step that touch each buffer
   std::vector<Facts> facts_;

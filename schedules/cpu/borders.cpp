@@ -113,6 +113,52 @@ class ChooseVersion : public IRMutator {
   Expr condition_;
 };
 
+// Removes the guards around a tile's stores, as far as they can be decided before the tile. LLVM
+// would move each pixel's products behind its guard, where they wait for each other.
+class LiftGuards : public IRMutator {
+ public:
+  explicit LiftGuards(std::string output) : output_(std::move(output)) {}
+
+  Expr all = const_true();
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const For* loop) override {
+    const ScopedBinding<> inner(inner_, loop->name);
+    return IRMutator::visit(loop);
+  }
+  Stmt visit(const LetStmt* let) override {
+    lets_.emplace_back(let->name, let->value);
+    Stmt mutated = IRMutator::visit(let);
+    lets_.pop_back();
+    return mutated;
+  }
+  Stmt visit(const Store* store) override {
+    stores_ += store->name == output_ ? 1 : 0;
+    return store;
+  }
+  Stmt visit(const IfThenElse* guard) override {
+    if (guard->else_case.defined()) return guard;
+    const int before = stores_;
+    Stmt body = mutate(guard->then_case);
+    Expr condition = guard->condition;
+    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) {
+      if (expr_uses_var(condition, let->first))
+        condition = Let::make(let->first, let->second, condition);
+    }
+    if (stores_ == before || expr_uses_vars(condition, inner_))
+      return IfThenElse::make(guard->condition, body);
+    all = all && condition;
+    return body;
+  }
+
+  std::string output_;
+  std::vector<std::pair<std::string, Expr>> lets_;
+  Scope<> inner_;
+  int stores_ = 0;
+};
+
 // The coordinates of `source` that a tile of `reader` reads.
 Box source_box(const Stages& stages, const Halide::Func& reader, const TileRanges& tile) {
   Scope<Interval> scope;
@@ -125,6 +171,7 @@ Box source_box(const Stages& stages, const Halide::Func& reader, const TileRange
 void add_version(const Problem& problem, const Halide::Func& reader, Expr condition,
                  const Halide::Func& fast, Lowering& lowering) {
   const Stages& stages = lowering.stages;
+  const bool is_interior = fast.name() == stages.unpadded.name();
   Expr value = fast.value();
   if (lowering.pixel_stride.defined() && problem.layout == Layout::NHWC) {
     condition = condition && lowering.pixel_stride == problem.in_channels;
@@ -148,8 +195,12 @@ void add_version(const Problem& problem, const Halide::Func& reader, Expr condit
   });
   reader.function().mutate(&offer_both);
   lowering.passes.push_back(ChooseVersion::pass(
-      kEither, [](const Expr& is_fast, const Stmt& body, const std::string& /*loop*/) {
-        return IfThenElse::make(is_fast, with_argument(body, kEither, 1),
+      kEither, [=, output = stages.output.name()](const Expr& is_fast, const Stmt& body,
+                                                  const std::string& /*loop*/) {
+        Stmt fast_body = with_argument(body, kEither, 1);
+        LiftGuards guards(output);
+        if (is_interior) fast_body = guards.mutate(fast_body);
+        return IfThenElse::make(is_fast && simplify(guards.all), fast_body,
                                 with_argument(body, kEither, 2));
       }));
 }
