@@ -10,6 +10,9 @@ namespace convc {
 namespace {
 
 constexpr int kAlignment = 64;
+// A load waits for an earlier store whose address has the same low 12 bits, so large buffers must
+// not lie a whole number of pages apart.
+constexpr int kStagger = 11 * kAlignment;
 // In pairs of buffers that are compared.
 constexpr double kMostSearchWork = 1e7;
 
@@ -30,7 +33,8 @@ std::vector<Tenant> tenants_of(const ModelPlan& plan) {
     const auto touch = [&](int number) {
       const Buffer& buffer = plan.buffers[number];
       if (buffer.kind != Buffer::Kind::Arena) return;
-      const ir::Dim bytes = divide_up(buffer.count * size_of(buffer.type), kAlignment) * kAlignment;
+      ir::Dim bytes = divide_up(buffer.count * size_of(buffer.type), kAlignment) * kAlignment;
+      if (bytes.at(plan.graph.typical) > 100 * kStagger) bytes = bytes + kStagger;
       tenants.try_emplace(number, Tenant{number, time, time, bytes, bytes.at(plan.graph.typical)})
           .first->second.last = time;
     };
