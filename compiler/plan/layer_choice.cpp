@@ -124,7 +124,7 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
       problem.max_error = options.max_error;
       if (options.skips_zeros) problem.input_zeros = zeros[step.layer()->input];
       const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
-      if (step.raw_weights) problem.algorithm = Algorithm::Direct;
+      if (step.raw_weights || takes_planes(problem)) problem.algorithm = Algorithm::Direct;
       const std::string schedule = schedule_for(problem, plan.target, variant);
       const std::optional<Plan> stored =
           options.stored ? options.stored(number, problem, schedule, nullptr) : std::nullopt;

@@ -220,10 +220,14 @@ class Placer {
     return placed_.at(concat.inputs[0]);
   }
 
+  static bool can_read(const ir::Convolution& layer, const Location& input) {
+    return takes_planes(layer.problem) ||
+           has_dense_channels(input, layer.input_axes[ir::kChannels], layer.problem.in_channels);
+  }
+
   void ask_of_inputs(Position node) {
     if (const auto* layer = node->as<ir::Convolution>()) {
-      if (!has_dense_channels(expected(layer->input), layer->input_axes[ir::kChannels],
-                              layer->problem.in_channels)) {
+      if (!can_read(*layer, expected(layer->input))) {
         ask_for_order(layer->input, {layer->input_axes.begin(), layer->input_axes.end()});
       }
     } else if (auto* concat = std::get_if<ir::Concat>(&node->primitive)) {
@@ -260,8 +264,7 @@ class Placer {
   }
 
   void settle_layer(ir::Convolution& layer, Position node) {
-    if (!has_dense_channels(placement(layer.input), layer.input_axes[ir::kChannels],
-                            layer.problem.in_channels)) {
+    if (!can_read(layer, placement(layer.input))) {
       layer.input = in_order(layer.input, {layer.input_axes.begin(), layer.input_axes.end()}, node);
     }
     if (!graph_.values[layer.weights].constant &&
@@ -338,6 +341,11 @@ class Placer {
 };
 
 }  // namespace
+
+bool takes_planes(const Problem& p) {
+  return p.op == Op::Conv && p.groups == 1 && p.in_channels <= 4 && p.out_channels >= 16 &&
+         p.width.stride > 1 && p.height.stride > 1 && p.width.kernel * p.height.kernel <= 16;
+}
 
 MemoryLayout place_tensors(ir::Graph& graph) {
   return Placer(graph).run();

@@ -34,4 +34,8 @@ struct MemoryLayout {
 // dense. Adds a Map to the graph wherever that takes a copy.
 MemoryLayout place_tensors(ir::Graph& graph);
 
+// Whether a layer takes its input in any order of axes. A small, strided stem does: its direct
+// algorithm loads one input at a time, and Winograd would not pay for reordering a picture.
+bool takes_planes(const Problem& problem);
+
 }  // namespace convc
