@@ -82,6 +82,9 @@ class BenchmarkTest(unittest.TestCase):
         self.assertIsNone(results.total("<net>", "xnnpack"))
         self.assertRegex(tables.losses(results), r"second .* XNNPACK \| +0\.50 \|$")
         self.assertNotIn("first", tables.losses(results))
+        self.assertRegex(
+            tables.layers_csv(results), r"^layer,.*\n<net>/first,.*\n.*second,.*,0\.50,"
+        )
         words = list(ElementTree.fromstring(chart.svg([results])).itertext())
         self.assertIn("<net>", words)
         self.assertIn("2.60", words)

@@ -138,9 +138,12 @@ def report(arguments: list[str]) -> int:
     parser.add_argument(
         "--per-layer", action="store_true", help="each layer's times and errors too"
     )
+    parser.add_argument("--csv", type=Path, help="write the first file's layers")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     options = parser.parse_args(arguments)
     runs = [Results.load(path) for path in options.results]
+    if options.csv:
+        options.csv.write_text(tables.layers_csv(runs[0]))
     if options.chart:
         options.chart.write_text(chart.svg(runs))
     print("\n\n".join(tables.markdown(results, options.per_layer) for results in runs))

@@ -1,5 +1,7 @@
 """Results as Markdown. A speed-up is the other's time over convc's, so above 1 convc is faster."""
 
+import csv
+import io
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -192,6 +194,23 @@ def layer_errors(results: Results) -> str:
     ]
     unit = "in steps" if results.dtype in ("u8", "s8") else "over the largest output"
     return table(f"Each layer's largest error, {unit}", ["Layer", *map(title, libraries)], rows)
+
+
+def layers_csv(results: Results) -> str:
+    libraries = ["convc", *results.peers]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    errors = (f"error of {title(name)}" for name in libraries)
+    writer.writerow(["layer", "algorithm", "microseconds", "speed-up", *errors])
+    for network, layer in results.layers():
+        own = layer.timings.get("convc")
+        row = [f"{network}/{layer.name}", own.variant if own else "n/a"]
+        row += [
+            number(results.seconds(layer, "convc"), 1e6),
+            times(speedup(results, layer, "best")),
+        ]
+        writer.writerow([*row, *(error_text(layer.timings.get(name)) for name in libraries)])
+    return text.getvalue()
 
 
 def markdown(results: Results, per_layer: bool) -> str:

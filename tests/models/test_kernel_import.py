@@ -44,3 +44,13 @@ class KernelImport(unittest.TestCase):
         for name in ("weight_norm", "computed_bias"):
             with self.subTest(name):
                 self.check(name, lambda x: x, [])
+
+    def test_an_operator_that_is_left_to_the_app_is_printed_escaped(self):
+        model = onnx.load(CASES / "max_pool_last_window.onnx")
+        for node in model.graph.node:
+            if node.op_type != "Conv":
+                node.op_type = "Clear\x1b[2J"
+        with Workspace() as work:
+            onnx.save(model, work.path / "odd.onnx")
+            said = work.call(TOOL, "import", "odd.onnx", "-o", "out")
+        self.assertIn("Clear\\x1b[2J", said)

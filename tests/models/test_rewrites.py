@@ -76,3 +76,23 @@ class Rewrites(unittest.TestCase):
         )
         self.assertEqual((len(banded["groups"]), banded["arena_bytes"]), (1, 0))
         self.assertEqual((len(whole["groups"]), whole["arena_bytes"]), (3, 2 * 4 * 16 * 512 * 512))
+
+    def test_only_layers_after_a_relu_skip_zeros_and_dense_turns_that_off(self):
+        def methods(activation, *flags):
+            text = f"""(float[1, 128, 14, 14] x) => (float[1, 128, 14, 14] y) {{
+                a = Conv(x, wide) b = {activation}(a) y = Conv(b, wide) }}"""
+            plan = explained(text, "--layout", "nhwc", *flags, wide=floats(128, 128, 1, 1))
+            return [step["method"] for step in plan["steps"]]
+
+        self.assertEqual(methods("Relu"), ["1x1 direct", "1x1 skipping zeros"])
+        self.assertEqual(methods("Relu", "--dense"), ["1x1 direct"] * 2)
+        self.assertEqual(methods("Tanh"), ["1x1 direct"] * 2)
+
+    def test_a_strided_stem_reads_the_planes_of_its_input_in_place(self):
+        text = """(float[n, 3, h, w] x) => (float[n, 16, 1, 1] y) {
+            a = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (x, stem) y = GlobalMaxPool(a) }"""
+        stem = floats(16, 3, 3, 3)
+        self.assertEqual(explained(text, stem=stem)["steps"][0]["method"], "3x3/2 direct")
+        with Workspace() as work:
+            report = work.verify(model_of(text, stem=stem), {"x": floats(2, 3, 21, 38)})
+        self.assertIn("1 of 1 outputs passed", report)
