@@ -4,7 +4,7 @@ set(lowering
   opencl/loop_nest.cpp opencl/private_sums.cpp opencl/staging.cpp)
 convc_component(schedules
   SOURCES formats.cpp registry.cpp ${lowering}
-          cpu/cost.cpp cpu/offer.cpp cpu/tiling.cpp cpu/traffic.cpp
+          cpu/cost.cpp cpu/offer.cpp cpu/tiling.cpp cpu/traffic.cpp cpu/transform_cost.cpp
           arm/arm.cpp cpp/cpp.cpp x86/x86.cpp
           opencl/cost.cpp opencl/offer.cpp opencl/tiling.cpp
   PUBLIC convc_conv convc_ops

@@ -69,6 +69,8 @@ void Build::compile(const std::string& file, const std::string& source) const {
     for (const std::string& flag : branch_protection_flags(library.target.processor))
       command.push_back(flag);
   }
+  // Kernels are cached for any compiler and flags, so those must leave no trace in them.
+  if (path.extension() == ".s") command.emplace_back("-g0");
   if (path.extension() == ".cpp") {
     // Without exceptions the object needs no C++ library, so it links like any other archive.
     command.insert(command.end(),

@@ -36,6 +36,8 @@ class CpuEstimate {
   void count_stores(double vectors, int row);
   void count_transposed_reads(double rows, int pixels, int channels);
   void count_direct();
+
+  // transform_cost.cpp
   void count_transforms();
   void count_tap_transforms();
 

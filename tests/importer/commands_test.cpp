@@ -110,7 +110,8 @@ TEST_CASE("onnx: run takes a 1D model's arrays in its own rank, also after conve
 
   const ProcessResult imported = convc({"import", model, "-o", file("out")});
   CHECK(imported.status == 0);
-  check_mentions(imported.output, {"My_Model.json: 1 kernel\n", "Left to the app: 1 Softmax\n"});
+  check_mentions(imported.output,
+                 {"My_Model.json: 1 kernel\n", "Left to the app: 1 Softmax (--whole"});
   CHECK(values_of(read_npy(file("out/My_Model.c.bias.npy"))) == std::vector<double>{100, 200});
 
   const std::pair<Command, const char*> refusals[] = {
