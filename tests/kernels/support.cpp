@@ -104,6 +104,7 @@ bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial
 }
 
 void check_library(const Library& library, bool assertions) {
+  if (library.kernels.empty()) return;  // a slice may have none
   BuildOptions options;
   options.assertions = assertions;
   std::optional<BuiltLibrary> built;
