@@ -14,6 +14,7 @@ using ir::Reducer;
 
 // A longer sum of F32 loses more than 1e-5 of its terms where they all round the same way.
 constexpr std::int64_t kLongestSingleSum = 512;
+constexpr std::int64_t kLongestProduct = 2048;
 
 Expr identity(Reducer reducer, Halide::Type type) {
   if (reducer == Reducer::Sum || reducer == Reducer::Product) {
@@ -90,7 +91,9 @@ class Definition {
         inside = inside && index >= 0 && index < end;
         index = clamp(index, 0, end - 1);
       } else if (!ir::as_affine(part->arguments[axis])) {
-        index = unsafe_promise_clamped(index, 0, INT32_MAX - 1);
+        // Only bounds inference reads the limit, and it would overflow on a constant one.
+        const Expr limit = parameters_.empty() ? INT32_MAX - 1 : parameters_[0];
+        index = unsafe_promise_clamped(index, 0, limit);
       }
     }
     Expr element = inputs_[part->subject](position);
@@ -135,12 +138,15 @@ class Definition {
     return term.type().is_bool() ? cast<std::uint8_t>(term) : term;
   }
 
-  // Matrix products keep the bound of a convolution, and its speed.
+  // Matrix products seldom have such terms, and keep F32's speed for longer.
   [[nodiscard]] Halide::Type sum_type(const OpFormat& format) const {
     const auto count = ir::element_count(problem_.extents).constant();
     const bool is_long = !count || *count > kLongestSingleSum * format.parts;
+    const bool is_usual_product =
+        is_matrix_product(problem_) &&
+        ir::element_count(problem_.extents).at(problem_.typical) <= kLongestProduct * format.parts;
     const bool is_wide = is_long && problem_.reducer == Reducer::Sum &&
-                         problem_.term->type == DType::F32 && !is_matrix_product(problem_);
+                         problem_.term->type == DType::F32 && !is_usual_product;
     return is_wide ? Halide::Float(64) : element_type(problem_.term->type);
   }
 
@@ -152,7 +158,8 @@ class Definition {
   [[nodiscard]] Expr with_term(const Expr& held, const std::vector<Expr>& reduced) const {
     const ir::Formulas& factors = problem_.term->arguments;
     const auto count = ir::element_count(problem_.extents).constant();
-    if (!is_matrix_product(problem_) || (count && *count <= kLongestUnrolledSum))
+    if (!is_matrix_product(problem_) || held.type().bits() > 32 ||
+        (count && *count <= kLongestUnrolledSum))
       return combine(*problem_.reducer, held, term_at(reduced, held.type()));
     return held + value(factors[0], reduced) * value(factors[1], reduced);
   }

@@ -16,7 +16,7 @@ class RandomGraphs(unittest.TestCase):
             self.assertIn(f"{len(graph.outputs)} of {len(graph.outputs)} outputs passed", report)
 
     def test_on_this_cpu(self):
-        for seed in range(12):
+        for seed in (*range(12), 44, 49):  # a very long product, and a pad that wraps
             self.check(seed, "host")
 
     def test_on_arm_and_as_portable_code(self):
