@@ -96,7 +96,30 @@ std::string zero_skipping_fault(const Problem& problem, const Format& format) {
               : "skips_zeros needs partial sums over 8, 16 and so on to 64 channels of one tap";
 }
 
+std::string matrix_fault(const Problem& problem, const Format& format) {
+  const Arithmetic arithmetic = format.arithmetic;
+  if (format.across_groups || format.packs_taps || format.parts > 1 || format.sum_interval > 0 ||
+      format.lanes % 2 != 0 || format.vectors % 4 != 0 ||
+      format.dot * Geometry(problem, format).weight_bytes != 16) {
+    return "a matrix tile needs pairs of lanes, vectors in fours, and steps of 16 bytes";
+  }
+  if (arithmetic == Arithmetic::F16F32) {
+    const bool fits = problem.dtype == DType::F16 && format.algorithm == Algorithm::Direct;
+    return fits ? "" : "f16f32 arithmetic needs dtype f16 and the direct algorithm";
+  }
+  if (arithmetic == Arithmetic::TF32 || arithmetic == Arithmetic::BF16x3) {
+    const bool fits = problem.dtype == DType::F32 &&
+                      (arithmetic == Arithmetic::BF16x3 || problem.precision == Precision::Tf32);
+    return fits ? "" : "its arithmetic needs dtype f32, and tf32 needs that precision";
+  }
+  const bool fits =
+      multiplies_bytes(arithmetic) && is_quantized(problem.dtype) && weights_fit_bytes(problem);
+  return fits ? "" : "tensor cores do not have its arithmetic";
+}
+
 std::string arithmetic_fault(const Problem& problem, const Format& format) {
+  if (format.matrix_tile) return matrix_fault(problem, format);
+  if (format.arithmetic >= Arithmetic::F16F32) return "its arithmetic needs a matrix tile";
   if (format.arithmetic == Arithmetic::F16) {
     if (problem.dtype != DType::F16 || problem.precision != Precision::Fast) {
       return "f16 arithmetic needs dtype f16 and precision fast";
@@ -155,7 +178,7 @@ std::vector<Format> winograd_formats(const Problem& problem, Format base, int ma
   base.fold_phases = problem.op == Op::ConvTranspose;
   std::vector<int> intervals = {0, 256, 128, 64};
   if (base.arithmetic == Arithmetic::F16) intervals = {64, 32};
-  if (base.packs_taps) intervals = {base.sum_interval};
+  if (base.packs_taps || base.matrix_tile) intervals = {base.sum_interval};
   if (is_quantized(problem.dtype)) max_points = std::min(max_points, kMaxIntegerPoints);
 
   std::vector<Format> formats;

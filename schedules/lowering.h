@@ -6,6 +6,24 @@
 
 namespace convc {
 
+// OpenCL C that a schedule gives for a kernel, around pieces of the lowered statement. `$(NAME)` in
+// the text stands for a piece, or for what compiler/codegen/opencl/printer.h lists.
+struct KernelFrame {
+  std::string text;
+  // Their variable "frame.NAME" is the text's NAME.
+  std::map<std::string, Halide::Internal::Stmt> pieces;
+  struct Array {
+    std::string name;  // in the text, where `$(NAME)` is its type
+    Halide::Type type;
+  };
+  std::map<std::string, Array> arrays;  // that pieces use, by Halide's name
+  int work_items = 1;
+  int local_bytes = 0;
+  // With wgmma: further work-items, and how many work-groups to launch for each compute unit.
+  int copying_items = 0;
+  int resident_groups = 1;
+};
+
 struct Lowering {
   Stages stages;
   Halide::Expr threads;  // how many will share the parallel loops; known at run time
@@ -18,12 +36,18 @@ struct Lowering {
   Halide::Expr pixel_stride{};  // of the input, in elements; undefined where it is no buffer
   std::vector<std::string> side_buffers{};  // of the output's size, which the epilogue reads
   bool has_long_finish = false;  // the epilogue has a function such as exp, and reads no tensor
+
+  // OpenCL: for a device that cannot run the plan as it is. Work-items must then be independent,
+  // without local memory, and intermediates small.
+  bool is_fallback = false;
+  std::shared_ptr<KernelFrame> frame{};  // for the place of kFrameCall
 };
 
 // What Schedule::apply_to_operation works on.
 struct OpLowering {
   OpStages stages;
   std::vector<Lowering::Pass> passes;
+  bool is_fallback = false;
 };
 
 inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeline pipeline) {
@@ -47,5 +71,10 @@ inline const std::string kTermsBuffer = "terms_section";
 inline const std::string kUnrolledByDevice = "unrolled";
 // And a pure extern call of this name is its argument, which Halide then cannot reason about.
 inline const std::string kOpaqueCall = "opaque";
+// This call launches the frame. Its arguments are the frame's `rows`, and the count of work-groups.
+inline const std::string kFrameCall = "frame";
+// In a piece, this call on a vector load and its guard sets the text's `*from` and `*exists`, if
+// the load is aligned to its size. `$(copies)` is 1 if it is.
+inline const std::string kLocateCall = "locate";
 
 }  // namespace convc

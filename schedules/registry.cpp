@@ -5,7 +5,7 @@
 #include "core/support/error.h"
 #include "generators/conv/geometry.h"
 #include "schedules/cpu/cpu_schedule.h"
-#include "schedules/opencl/opencl_schedule.h"
+#include "schedules/opencl/matrix/matrix_schedule.h"
 #include "schedules/schedule.h"
 
 namespace convc {
@@ -18,8 +18,9 @@ std::vector<std::unique_ptr<Schedule>>& schedules() {
                            portable_cpu()}) {
       built_in.push_back(std::make_unique<CpuSchedule>(cpu));
     }
+    built_in.push_back(std::make_unique<MatrixSchedule>("opencl-matrix", "x86-64-linux"));
     built_in.push_back(std::make_unique<OpenclSchedule>("opencl", "x86-64-linux"));
-    built_in.push_back(std::make_unique<OpenclSchedule>("arm-opencl", "arm-64-linux"));
+    built_in.push_back(std::make_unique<OpenclSchedule>("arm-opencl", "arm-64-linux", Gpu::Phone));
     return built_in;
   }();
   return list;

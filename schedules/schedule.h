@@ -43,6 +43,8 @@ struct Platform {
   bool converts_half = false;      // has instructions for F16 conversion that Halide can use
   bool merges_pixels = false;      // a pointwise layer gets all its pixels as one row
   bool uses_opencl = false;        // its GPU loops become an OpenCL program
+  // Only some devices run it, so a library has its plan only where that seems the fastest.
+  bool needs_tensor_cores = false;
 };
 
 class Schedule {

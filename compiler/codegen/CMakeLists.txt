@@ -7,7 +7,7 @@ convc_component(codegen
   SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
           runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp
           model/kernel_cache.cpp model/kernel_spec.cpp model/model_manifest.cpp model/slots.cpp
-          model/tables.cpp model/weights_file.cpp
+          model/interface.cpp model/tables.cpp model/weights_file.cpp opencl/program.cpp
           ${lowering}
   PUBLIC convc_plan convc_runtime
   PRIVATE convc_schedules nlohmann_json::nlohmann_json)
@@ -21,4 +21,7 @@ convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   src/model/run.c src/model/session.c src/model/sizes.c src/model/steps.c src/model/weights.c
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
   src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
-  src/opencl/program.c src/opencl/program.h)
+  src/opencl/program.c src/opencl/program.h src/opencl/launch.c src/opencl/launch.h
+  src/opencl/limits.c src/opencl/queues.c
+  include/convc/opencl_model.h src/opencl/loaded_model.h src/opencl/model.h
+  src/opencl/model_enqueue.c src/opencl/model_host.c src/opencl/model_prepare.c)

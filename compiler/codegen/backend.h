@@ -18,6 +18,7 @@ namespace convc {
 
 struct HalfCodec;
 struct Lowering;
+struct OpLowering;
 struct Platform;
 struct RunResources;
 
@@ -54,6 +55,8 @@ class Backend {
   [[nodiscard]] virtual HalfCodec half_codec(const Platform& platform) const = 0;
   // Adds the last pass, which gives the kernel's intermediates their memory.
   virtual void finish(const std::string& kernel, Lowering& lowering,
+                      RunResources& resources) const = 0;
+  virtual void finish(const std::string& kernel, OpLowering& lowering,
                       RunResources& resources) const = 0;
 
   // What its C wrappers need declared.

@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/packed_layout.h"
 #include "compiler/plan/planner.h"
+#include "core/layer/words.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 
@@ -19,7 +20,7 @@ constexpr int kManifestVersion = 1;
 
 void summarize(const Plan& plan, Json& entry) {
   entry["algorithm"] = algorithm_name(plan.format);
-  entry["precision"] = precision_of(plan.format) == Precision::Fast ? "fast" : "accurate";
+  entry["precision"] = word_for(kPrecisions, precision_of(plan.format));
 }
 
 std::vector<Plan> read_plans(const Json& manifest, const Problem& problem, const Target& target) {

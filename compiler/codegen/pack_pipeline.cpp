@@ -8,6 +8,7 @@
 #include "compiler/codegen/pipelines.h"
 #include "core/support/error.h"
 #include "generators/conv/convolution.h"
+#include "generators/conv/matrix_tile.h"
 #include "generators/conv/packing.h"
 #include "schedules/schedule.h"
 
@@ -42,7 +43,7 @@ PackPipeline::PackPipeline(const Problem& problem, const Format& format)
   for (int axis = 0; axis < r.dimensions(); ++axis) place.emplace_back(r[axis]);
   Func flat("flat_weights");
   flat(dim::i) = Halide::undef(packing.weights.type());
-  flat(dense_index(place, g.weight_extents)) = packing.weights(place);
+  flat(dense_index(stored_place(format, place), g.weight_extents)) = packing.weights(place);
   declare_distinct_writes(flat);
   constrain_dense(flat.output_buffer(), {static_cast<int>(g.weight_count())});
   constrain_dense(packing.terms.output_buffer(), g.term_extents);
@@ -59,6 +60,7 @@ PackPipeline::PackPipeline(const Problem& problem, const Format& format)
     }
     if (packing.transforms.size() > 1) packing.transforms.back().vectorize(dim::lane);
   }
+  if (format.matrix_tile && packing.transforms.empty()) flat.update().vectorize(r[0]);
   flat.update().never_partition_all();
   packing.terms.never_partition_all();
   pipeline = Halide::Pipeline({flat, packing.terms, packing.overflowing_channel});

@@ -19,7 +19,7 @@ std::uint32_t halide_weight_type(Arithmetic arithmetic) {
   constexpr std::uint32_t kInt16 = 16U << 8 | 1U << 16;
   if (arithmetic == Arithmetic::S16) return kInt16;
   if (multiplies_bytes(arithmetic)) return convc_rt_halide_type(CONVC_S8);
-  return convc_rt_halide_type(arithmetic == Arithmetic::F16 ? CONVC_F16 : CONVC_F32);
+  return convc_rt_halide_type(packs_halves(arithmetic) ? CONVC_F16 : CONVC_F32);
 }
 
 // Everything that the packed bytes depend on, other than the weights and bias themselves.
@@ -62,7 +62,7 @@ PackedLayout::PackedLayout(const Problem& problem, const std::vector<Plan>& buil
   for (const Plan& plan : built) {
     const Geometry g(problem, plan.format);
     const Arithmetic arithmetic = plan.format.arithmetic;
-    Sections sections{{reserve(g.weight_count() * operand_bytes(arithmetic)),
+    Sections sections{{reserve(g.weight_count() * g.weight_bytes),
                        halide_weight_type(arithmetic),
                        {static_cast<std::int32_t>(g.weight_count())}},
                       {reserve(g.term_count() * 4), convc_rt_halide_type(CONVC_S32), {}}};

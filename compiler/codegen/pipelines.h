@@ -17,8 +17,9 @@ struct Platform;
 
 // What lowering finds that a pipeline needs.
 struct RunResources {
-  ScratchSizes scratch;
-  OpenclProgram program;  // without stages on a CPU
+  std::vector<KernelImage> images;  // given: what the kernel reads, and then its output
+  ScratchSizes scratch{};
+  OpenclProgram program{};  // without stages on a CPU
 };
 
 struct RunPipeline {
@@ -29,7 +30,7 @@ struct RunPipeline {
 
 // These give one function named `symbol`, with the signature that convc_rt_plan declares.
 RunPipeline lower_run(const Problem& problem, const Plan& plan, const std::string& symbol,
-                      bool assertions);
+                      bool assertions, bool is_fallback = false);
 Halide::Module lower_pack(const Problem& problem, const Plan& plan, const std::string& symbol);
 // For dense weights, and only for a CPU that runs the plan. It also gives `symbol`_argv.
 Halide::Module lower_model_pack(const Problem& problem, const Format& format,

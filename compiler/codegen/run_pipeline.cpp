@@ -38,7 +38,7 @@ void constrain_dense(Halide::OutputImageParam buffer, const std::vector<int>& ex
 }
 
 RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string& symbol,
-                      bool assertions) {
+                      bool assertions, bool is_fallback) {
   const Schedule& schedule = find_schedule(plan.schedule);
   const Platform platform = schedule.platform();
   const Backend& backend = backend_of(platform);
@@ -71,9 +71,11 @@ RunPipeline lower_run(const Problem& given, const Plan& plan, const std::string&
   Lowering lowering{define_convolution(problem, plan.format, inputs), threads, {}};
   constrain_image(lowering.stages.output.output_buffer(), problem, problem.out_channels);
   lowering.pixel_stride = input.dim(1).stride();
+  lowering.is_fallback = is_fallback;
   schedule.apply(problem, plan, lowering);
 
-  RunResources resources;
+  RunResources resources{
+      {{kInputBuffer}, {kResidualBuffer, 0, true}, {lowering.stages.output.name(), 0, true}}};
   backend.finish(problem.name, lowering, resources);
   Halide::Pipeline pipeline(lowering.stages.output);
   add_passes(lowering.passes, pipeline);

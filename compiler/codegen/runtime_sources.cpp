@@ -31,9 +31,16 @@ std::string runtime_declarations(bool with_opencl) {
 }
 
 std::string opencl_runtime_definitions() {
-  return amalgamate({"src/opencl/driver.h", "src/opencl/kernel.h", "src/opencl/driver.c",
-                     "src/opencl/devices.c", "src/opencl/program.c", "src/opencl/memory.c",
-                     "src/opencl/enqueue.c", "src/opencl/prepare.c"});
+  return amalgamate({"src/opencl/driver.h", "src/opencl/launch.h", "src/opencl/kernel.h",
+                     "src/opencl/driver.c", "src/opencl/devices.c", "src/opencl/queues.c",
+                     "src/opencl/limits.c", "src/opencl/program.c", "src/opencl/memory.c",
+                     "src/opencl/launch.c", "src/opencl/enqueue.c", "src/opencl/prepare.c"});
+}
+
+std::string opencl_model_definitions() {
+  return amalgamate({"src/opencl/driver.h", "src/opencl/launch.h", "src/opencl/loaded_model.h",
+                     "src/opencl/model_prepare.c", "src/opencl/model_enqueue.c",
+                     "src/opencl/model_host.c"});
 }
 
 std::string cpu_runtime_definitions() {
@@ -41,9 +48,10 @@ std::string cpu_runtime_definitions() {
                      "src/packed.c", "src/tasks.c", "src/run.c"});
 }
 
-std::string model_runtime_declarations() {
-  return runtime_declarations() +
-         amalgamate({"include/convc/model.h", "include/convc/session.h", "src/model.h"});
+std::string model_runtime_declarations(bool with_opencl) {
+  return runtime_declarations(with_opencl) +
+         amalgamate({"include/convc/model.h", "include/convc/session.h", "src/model.h"}) +
+         (with_opencl ? amalgamate({"include/convc/opencl_model.h", "src/opencl/model.h"}) : "");
 }
 
 std::string model_runtime_definitions() {

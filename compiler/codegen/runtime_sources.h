@@ -23,7 +23,8 @@ std::string cpu_runtime_definitions();
 std::string opencl_runtime_definitions();
 
 // The same for a whole model, which also needs cpu_runtime_definitions().
-std::string model_runtime_declarations();
+std::string model_runtime_declarations(bool with_opencl = false);
+std::string opencl_model_definitions();
 std::string model_runtime_definitions();
 std::string session_definitions();
 

@@ -7,7 +7,6 @@
 #include "compiler/codegen/c_text.h"
 #include "compiler/codegen/packed_layout.h"
 #include "compiler/codegen/runtime_sources.h"
-#include "generators/conv/geometry.h"
 #include "schedules/schedule.h"
 
 namespace convc {
@@ -15,10 +14,11 @@ namespace {
 
 using fmt::arg;
 
-constexpr const char* kPipelineDeclarations = R"(
-int {pack}(const void*, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
-    struct halide_buffer_t*, struct halide_buffer_t*);
-int {run}(const void*, int32_t, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+constexpr const char* kPackDeclaration = R"(
+int {}(const void*, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
+    struct halide_buffer_t*, struct halide_buffer_t*);)";
+constexpr const char* kRunDeclaration = R"(
+int {}(const void*, int32_t, struct halide_buffer_t*, struct halide_buffer_t*, struct halide_buffer_t*,
     struct halide_buffer_t*, struct halide_buffer_t*);
 )";
 
@@ -54,7 +54,7 @@ CONVC_RT_EXPORT convc_status {k}_run(const convc_context* context, const convc_t
     {residual_parameter}convc_tensor* output) {{
   return convc_any_run_of_{k}(context, input, packed, {residual}, output);
 }}
-static int convc_plan_index_of_{k}(void) {{ return convc_rt_plan_index(convc_layer_of_{k}()); }}
+static int convc_plan_index_of_{k}(void) {{ return {plan_index}; }}
 
 static const convc_kernel convc_description_of_{k} = {{
   "{k}", (convc_dtype){dtype}, (convc_dtype){weights_dtype}, (convc_dtype){bias_dtype}, {has_bias:d}, {has_residual:d},
@@ -76,35 +76,28 @@ static const convc_rt_layer* convc_layer_of_{k}(void) {{
 )";
 
 constexpr const char* kOpenclPart = R"(
-static convc_rt_program convc_program_of_{k} = {{{source},
-  {weights_bytes}, {terms_bytes}, {{{intermediate_bytes}}}, {stage_count}, {{{stages}}}, NULL}};
+static const convc_rt_option convc_options_of_{k}[] = {{{options}}};
+static convc_rt_device_code convc_code_of_{k} = {{convc_options_of_{k}, {count}, NULL}};
 CONVC_RT_EXPORT convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
     convc_opencl_kernel** prepared) {{
-  return convc_rt_prepare(convc_layer_of_{k}(), &convc_program_of_{k}, options, packed, prepared);
+  return convc_rt_prepare(convc_layer_of_{k}(), &convc_code_of_{k}, options, packed, prepared);
 }}
 )";
 
-std::string opencl_part(const Problem& problem, const Format& format,
-                        const OpenclProgram& program) {
-  const Geometry g(problem, format);
-  std::string stages;
-  for (const OpenclProgram::Stage& stage : program.stages) {
-    stages +=
-        fmt::format("{{{:?}, {}, {}, {}}},", stage.entry,
-                    stage.aligned_entry.empty() ? "NULL" : fmt::format("{:?}", stage.aligned_entry),
-                    stage.work_group_size, stage.int_count);
+std::string opencl_part(const Problem& problem, const std::vector<BuiltPlan>& built,
+                        const std::string& tag) {
+  std::vector<std::string> options;
+  for (std::size_t i = 0; i < built.size(); ++i) {
+    for (const auto& [program, suffix] :
+         {std::pair(&built[i].program, ""), std::pair(&built[i].fallback, "_fallback")}) {
+      if (program->stages.empty()) continue;
+      options.push_back(fmt::format("{{{}, {}, {}}}", program->initializer(), i,
+                                    run_symbol(problem, i, tag + suffix)));
+    }
   }
-  return fmt::format(
-      fmt::runtime(runtime_symbol(kOpenclPart)), arg("k", problem.name),
-      arg("source", fmt::format("{:?}", program.source)),
-      arg("weights_bytes",
-          static_cast<std::size_t>(g.weight_count()) * operand_bytes(format.arithmetic)),
-      arg("terms_bytes", static_cast<std::size_t>(g.term_count()) * sizeof(std::int32_t)),
-      arg("intermediate_bytes",
-          program.intermediate_bytes.empty()
-              ? "0"
-              : fmt::format("{}", fmt::join(program.intermediate_bytes, ", "))),
-      arg("stage_count", program.stages.size()), arg("stages", stages));
+  return fmt::format(fmt::runtime(runtime_symbol(kOpenclPart)), arg("k", problem.name),
+                     arg("options", fmt::format("{}", fmt::join(options, ",\n  "))),
+                     arg("count", options.size()));
 }
 
 // The initializer of a convc_rt_axis.
@@ -188,8 +181,10 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   std::string plans;
   for (std::size_t i = 0; i < built.size(); ++i) {
     const Schedule& schedule = find_schedule(kernel.plans[i].schedule);
-    declarations += fmt::format(kPipelineDeclarations, arg("pack", pack_symbol(problem, i, own)),
-                                arg("run", run_symbol(problem, i, own)));
+    declarations += fmt::format(kPackDeclaration, pack_symbol(problem, i, own)) +
+                    fmt::format(kRunDeclaration, run_symbol(problem, i, own));
+    if (!built[i].fallback.stages.empty())
+      declarations += fmt::format(kRunDeclaration, run_symbol(problem, i, own + "_fallback"));
     plans += fmt::format("\n    {{{:?}, {:#x}, {:d}, {}, {}, {}, {}, {}, {}}},", schedule.name(),
                          built[i].cpu_features, merges_pixels(problem, schedule),
                          section_text(layout.plans[i].weights), section_text(layout.plans[i].terms),
@@ -199,8 +194,7 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   std::vector<std::string> view;
   for (const WeightsDimension& d : weights_view(problem))
     view.push_back(fmt::format("{{{}, {}, {}}}", d.axis, d.extent, d.step));
-  const OpenclProgram& program = built.front().program;
-  const bool opencl = !program.stages.empty();
+  const bool opencl = !built.front().program.stages.empty();
   const bool embeds = kernel.kernel.constants.has_value();
   const std::string embedded_declaration = fmt::format(
       "extern const char {0}[];\nCONVC_RT_EXPORT const void* {1}_packed(void) {{ return {0}; }}",
@@ -215,9 +209,13 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
       fmt::runtime(runtime_symbol(kWrapper)), arg("renames", renames(functions, tag)),
       arg("forwarders", plain_forwarders(functions, tag)), arg("k", problem.name),
       arg("declarations", declarations),
-      arg("opencl", opencl ? opencl_part(problem, kernel.plans.front().format, program) : ""),
+      arg("opencl", opencl ? opencl_part(problem, built, own) : ""),
+      arg("plan_index", fmt::format(fmt::runtime(runtime_symbol(
+                                        opencl ? "convc_rt_device_plan_index(&convc_code_of_{})"
+                                               : "convc_rt_plan_index(convc_layer_of_{}())")),
+                                    problem.name)),
       arg("run", runtime_symbol(opencl ? "convc_rt_run_on_device" : "convc_rt_run")),
-      arg("program", opencl ? fmt::format("&convc_program_of_{}, ", problem.name) : ""),
+      arg("program", opencl ? fmt::format("&convc_code_of_{}, ", problem.name) : ""),
       arg("prepare", opencl ? problem.name + "_prepare" : "NULL"),
       arg("embedded_declaration", embeds ? embedded_declaration : ""),
       arg("embedded", embeds ? embedded_symbol(problem, own) : "NULL"),

@@ -16,7 +16,7 @@ struct BuiltPlan {
   std::size_t shared_scratch = 0;
   std::size_t task_scratch = 0;
   std::uint32_t cpu_features = 0;
-  OpenclProgram program{};
+  OpenclProgram program{}, fallback{};
 };
 
 // The kernel's functions, other than those of the target's Backend, and the tag that they end in.

@@ -16,8 +16,9 @@ struct ImportOptions {
   // Values for the graph's inputs, by name: .npy files, or .pb files that hold a TensorProto.
   std::map<std::string, std::filesystem::path> constants;
   Layout layout = Layout::NCHW;
-  std::optional<DType> dtype;  // F32 or F16, for the layers that are not 8-bit
-  std::string prefix;          // begins every kernel's name
+  std::optional<Precision> precision;  // of every layer
+  std::optional<DType> dtype;          // F32 or F16, for the layers that are not 8-bit
+  std::string prefix;                  // begins every kernel's name
   // If any are named, convolutions that cannot be imported are an error only among these.
   std::vector<std::string> wanted;
   // The sizes to plan for, by input; an empty name stands for the only one.

@@ -273,7 +273,7 @@ class Grouper {
 }  // namespace
 
 void form_groups(const ModelPlanOptions& options, ModelPlan& plan) {
-  Grouper(options, plan).run(options.use_bands);
+  Grouper(options, plan).run(options.use_bands && !plan.target.uses_opencl);
 }
 
 }  // namespace convc

@@ -17,12 +17,15 @@ namespace {
 constexpr double kDefaultPackedRatio = 3;
 constexpr double kLeastPackedLimit = 32e6;
 
-// A schedule from outside the tree stands in for the variant whose instructions it uses.
-std::string schedule_for(const Problem& problem, const Target& target, const std::string& variant) {
+// The best schedule that runs wherever the variant does. So one from outside the tree stands in for
+// the variant whose instructions it uses, and tensor cores are used only where they seem faster.
+std::string schedule_for(const Problem& problem, const Target& target, const std::string& variant,
+                         const Settings& fixed) {
+  const Platform given = find_schedule(variant).platform();
+  if (given.needs_tensor_cores) return choose_plans(problem, target, fixed).front().schedule;
   for (const std::string& name : schedules_for(problem, target)) {
-    if (find_schedule(name).platform().cpu_features ==
-        find_schedule(variant).platform().cpu_features)
-      return name;
+    const Platform needed = find_schedule(name).platform();
+    if ((needed.cpu_features & ~given.cpu_features) == 0 && !needed.needs_tensor_cores) return name;
   }
   return variant;
 }
@@ -110,6 +113,14 @@ std::vector<std::size_t> choose_within(const std::vector<const Options*>& layers
 
 }  // namespace
 
+std::vector<std::string> variants_for(const ModelPlan& plan) {
+  std::vector<std::string> variants;
+  for (const std::string& schedule : plan.target.schedules) {
+    if (find_schedule(schedule).schedules_operations()) variants.push_back(schedule);
+  }
+  return variants;
+}
+
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
   const double weights = weight_bytes(plan);
   const double limit = options.max_packed > 0
@@ -118,14 +129,17 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
   const std::vector<float> zeros = ir::expected_zeros(plan.graph);
   for (const std::string& variant : plan.variants) {
     std::map<std::string, Options> ranked;
+    std::map<std::string, std::string> schedules;
     std::vector<const Options*> layers;
     for_each_layer(plan, [&](int number, ModelStep& step) {
       Problem& problem = step.problem;
       problem.max_error = options.max_error;
       if (options.skips_zeros) problem.input_zeros = zeros[step.layer()->input];
       const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
-      if (step.raw_weights || takes_planes(problem)) problem.algorithm = Algorithm::Direct;
-      const std::string schedule = schedule_for(problem, plan.target, variant);
+      if (step.raw_weights || (takes_planes(problem) && !plan.target.uses_opencl))
+        problem.algorithm = Algorithm::Direct;
+      std::string& schedule = schedules[key_of(step)];
+      if (schedule.empty()) schedule = schedule_for(problem, plan.target, variant, options.fixed);
       const std::optional<Plan> stored =
           options.stored ? options.stored(number, problem, schedule, nullptr) : std::nullopt;
       Options& choices =

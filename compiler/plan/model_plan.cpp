@@ -22,13 +22,10 @@ bool runs_along_columns(const ModelStep& step) {
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
   ModelPlan plan{name, target, std::move(graph), {}, {}, {}, {}, {}, {}};
-  for (const std::string& schedule : target.schedules) {
-    if (find_schedule(schedule).schedules_operations()) plan.variants.push_back(schedule);
-  }
-  if (plan.variants.empty()) {
-    throw InputError(fmt::format("--whole needs a CPU target or cpp, not {}", target.name));
-  }
   ir::simplify(plan.graph);
+  plan.variants = variants_for(plan);
+  if (plan.variants.empty())
+    throw InputError(fmt::format("--whole: no schedule of {} has operations", target.name));
   list_steps(place_tensors(plan.graph), plan);
   choose_formats(options, plan);
   form_groups(options, plan);
@@ -67,8 +64,7 @@ std::int64_t packed_bytes(const Problem& problem, const Plan& plan) {
   const auto aligned = [](double bytes) {
     return (static_cast<std::int64_t>(bytes) + 63) / 64 * 64;
   };
-  return aligned(g.weight_count() * operand_bytes(plan.format.arithmetic)) +
-         aligned(g.term_count() * 4);
+  return aligned(g.weight_count() * g.weight_bytes) + aligned(g.term_count() * 4);
 }
 
 }  // namespace convc

@@ -9,6 +9,7 @@ namespace convc {
 void list_steps(const MemoryLayout& layout, ModelPlan& plan);
 
 // Chooses each convolution's Format, within the limit on packed weights.
+std::vector<std::string> variants_for(const ModelPlan& plan);
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan);
 
 void form_groups(const ModelPlanOptions& options, ModelPlan& plan);

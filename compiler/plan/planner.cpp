@@ -123,6 +123,14 @@ void search(const Problem& problem, const Knobs& pinned, const Surroundings& sur
   throw InputError(fmt::format("the stored plan for {} does not fit: {}", stored.schedule, fault));
 }
 
+bool is_optional(const std::string& schedule) {
+  return find_schedule(schedule).platform().needs_tensor_cores;
+}
+
+bool asks_for_matrix_tile(const Settings& fixed) {
+  return fixed.count("matrix_tile") > 0 && fixed.at("matrix_tile") == "1";
+}
+
 void sort_by_cost(std::vector<Candidate>& candidates) {
   std::stable_sort(candidates.begin(), candidates.end(),
                    [](const Candidate& a, const Candidate& b) { return a.seconds < b.seconds; });
@@ -177,14 +185,23 @@ std::vector<std::string> schedules_for(const Problem& problem, const Target& tar
 std::vector<Plan> choose_plans(const Problem& problem, const Target& target,
                                const Settings& fixed) {
   std::vector<Plan> plans;
+  double first_seconds = 0;
   for (const std::string& name : schedules_for(problem, target)) {
+    Candidate best;
     try {
-      plans.push_back(rank_plans(problem, name, fixed).front().plan);
+      best = rank_plans(problem, name, fixed).front();
     } catch (const InputError&) {
       // Settings address the target's best schedule; its fallbacks follow where they can.
+      if (is_optional(name) && !asks_for_matrix_tile(fixed)) continue;
       if (plans.empty()) throw;
-      plans.push_back(rank_plans(problem, name).front().plan);
+      best = rank_plans(problem, name).front();
     }
+    if (plans.empty()) first_seconds = best.seconds;
+    if (plans.size() == 1 && is_optional(plans[0].schedule) && fixed.empty() &&
+        best.seconds < first_seconds) {
+      plans.clear();
+    }
+    plans.push_back(best.plan);
   }
   return plans;
 }

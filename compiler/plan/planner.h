@@ -28,7 +28,8 @@ Candidate best_knobs(const Problem& problem, const std::string& schedule, const 
 // The schedules of the target that apply to this problem, best first.
 std::vector<std::string> schedules_for(const Problem& problem, const Target& target);
 
-// One plan for each of schedules_for().
+// One plan for each of schedules_for(), but for tensor cores only where they seem faster and the
+// settings suit them.
 std::vector<Plan> choose_plans(const Problem& problem, const Target& target,
                                const Settings& fixed = {});
 

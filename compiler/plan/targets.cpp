@@ -39,7 +39,11 @@ std::vector<Target>& targets() {
        "arm-neon-f16 or arm-neon, chosen at run time",
        Processor::Arm,
        {"arm-neon-f16", "arm-neon"}},
-      {"opencl", "OpenCL 1.2 from an x86 host", Processor::X86, {"opencl"}, true},
+      {"opencl",
+       "OpenCL 1.2 from an x86 host, with NVIDIA's tensor cores where the device has them",
+       Processor::X86,
+       {"opencl-matrix", "opencl"},
+       true},
       {"arm-opencl", "OpenCL 1.2 from an Armv8 host", Processor::Arm, {"arm-opencl"}, true},
       {"cpp", "portable C++ source", Processor::Any, {"cpp"}},
   };

@@ -31,13 +31,14 @@ void for_each_field(FormatType& format, Visitor visit) {
   visit("taps_width", format.taps_width);
   visit("packs_taps", format.packs_taps);
   visit("skips_zeros", format.skips_zeros);
+  visit("matrix_tile", format.matrix_tile);
 }
 
 std::vector<std::string> spellings(Algorithm /*unused*/) {
   return {"auto", "direct", "winograd"};
 }
 std::vector<std::string> spellings(Arithmetic /*unused*/) {
-  return {"f32", "f16", "s16", "u8s8", "s8s8"};
+  return {"f32", "f16", "s16", "u8s8", "s8s8", "f16f32", "tf32", "bf16x3"};
 }
 std::vector<std::string> spellings(bool /*unused*/) {
   return {"0", "1"};

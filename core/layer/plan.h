@@ -17,6 +17,11 @@ enum class Arithmetic : std::uint8_t {
   S16,   // 8-bit values less their zero points, summed in int32
   U8S8,  // unsigned input bytes times signed weight bytes, summed in int32
   S8S8,
+  // These are for tensor cores, and sum in F32.
+  F16F32,  // F16 operands
+  TF32,    // operands are rounded to 11 significant bits
+  BF16x3,  // each operand is the sum of two BF16 parts, and the smallest of four products is left
+           // out
 };
 
 // Whatever changes the packed bytes or the rounding.
@@ -44,6 +49,8 @@ struct Format {
   bool packs_taps = false;
   // Direct: inputs that are zero are not multiplied, so they hide a weight that is not finite.
   bool skips_zeros = false;
+  // The weights lie as tensor cores read them; see generators/conv/matrix_tile.h.
+  bool matrix_tile = false;
 
   [[nodiscard]] int panel_width() const { return lanes * vectors; }
 };
@@ -83,8 +90,9 @@ std::string to_text(const Settings& settings);
 // "direct" or "winograd".
 std::string algorithm_name(const Format& format);
 
-// The precision as built: `fast` only where half-precision arithmetic is used.
+// The precision as built: `fast` and `tf32` only where such arithmetic is used.
 inline Precision precision_of(const Format& format) {
+  if (format.arithmetic == Arithmetic::TF32) return Precision::Tf32;
   return format.arithmetic == Arithmetic::F16 ? Precision::Fast : Precision::Accurate;
 }
 

@@ -14,7 +14,7 @@ enum class Op : std::uint8_t { Conv, ConvTranspose };
 enum class Layout : std::uint8_t { NHWC, NCHW };
 enum class WeightsLayout : std::uint8_t { OHWI, OIHW, HWIO, IOHW };
 enum class Algorithm : std::uint8_t { Auto, Direct, Winograd };
-enum class Precision : std::uint8_t { Accurate, Fast };
+enum class Precision : std::uint8_t { Accurate, Fast, Tf32 };
 enum class Rounding : std::uint8_t { NearestEven, FixedPoint, Tflite };
 
 // `same` padding of a strided conv depends on the input's size, which may be given at run time.

@@ -46,8 +46,8 @@ inline const Words<Activation> kActivations = {
 inline const Words<Algorithm> kAlgorithms = {
     {"auto", Algorithm::Auto}, {"direct", Algorithm::Direct}, {"winograd", Algorithm::Winograd}};
 
-inline const Words<Precision> kPrecisions = {{"accurate", Precision::Accurate},
-                                             {"fast", Precision::Fast}};
+inline const Words<Precision> kPrecisions = {
+    {"accurate", Precision::Accurate}, {"fast", Precision::Fast}, {"tf32", Precision::Tf32}};
 
 inline const Words<Rounding> kRoundings = {{"nearest_even", Rounding::NearestEven},
                                            {"fixed_point", Rounding::FixedPoint},

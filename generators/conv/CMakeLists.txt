@@ -1,7 +1,7 @@
 convc_component(conv
   SOURCES axis_map.cpp geometry.cpp requantization.cpp winograd_matrices.cpp
-          direct.cpp elements.cpp epilogue.cpp convolution.cpp output.cpp packing.cpp product.cpp
+          direct.cpp elements.cpp epilogue.cpp convolution.cpp output.cpp matrix_tile.cpp packing.cpp product.cpp
           source.cpp winograd.cpp
   PUBLIC convc_layer Halide::Halide)
 convc_use_halide_header(convc_conv direct.cpp elements.cpp epilogue.cpp convolution.cpp output.cpp
-  packing.cpp product.cpp source.cpp winograd.cpp)
+  matrix_tile.cpp packing.cpp product.cpp source.cpp winograd.cpp)

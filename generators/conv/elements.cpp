@@ -64,18 +64,19 @@ Halide::Type stored_type(DType dtype) {
 
 Halide::Type operand_type(Arithmetic arithmetic) {
   const int bits = 8 * operand_bytes(arithmetic);
-  if (arithmetic == Arithmetic::F32 || arithmetic == Arithmetic::F16) return Float(bits);
-  return arithmetic == Arithmetic::U8S8 ? UInt(bits) : Int(bits);
+  if (arithmetic == Arithmetic::S16 || arithmetic == Arithmetic::S8S8) return Int(bits);
+  const bool as_stored = arithmetic == Arithmetic::U8S8 || arithmetic == Arithmetic::F16F32;
+  return as_stored ? UInt(bits) : Float(bits);
 }
 
 Halide::Type packed_weight_type(Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::F16) return UInt(16);
+  if (packs_halves(arithmetic)) return UInt(16);
   return multiplies_bytes(arithmetic) ? Int(8) : operand_type(arithmetic);
 }
 
 Halide::Type partial_sum_type(Arithmetic arithmetic) {
-  const Halide::Type operand = operand_type(arithmetic);
-  return operand.is_float() ? operand : Int(32);
+  if (arithmetic == Arithmetic::S16 || multiplies_bytes(arithmetic)) return Int(32);
+  return Float(arithmetic == Arithmetic::F16 ? 16 : 32);
 }
 
 Halide::Type total_type(const Problem& problem) {

@@ -103,6 +103,8 @@ Geometry::Geometry(const Problem& problem, const Format& format)
     weight_extents[3] *= format.taps_width * format.taps_height;
     weight_extents[7] = weight_extents[8] = 1;
   }
+  if (format.arithmetic == Arithmetic::BF16x3) weight_extents[3] *= 2;
+  weight_bytes = packs_halves(format.arithmetic) ? 2 : operand_bytes(format.arithmetic);
   int rows = kBiasRow + 1;
   if (is_quantized(problem.dtype)) rows = kShiftRow + 1;
   if (format.arithmetic == Arithmetic::F16) rows = kScaleRow + points();
@@ -123,7 +125,9 @@ bool Geometry::fits() const {
 
 int operand_bytes(Arithmetic arithmetic) {
   if (multiplies_bytes(arithmetic)) return 1;
-  return arithmetic == Arithmetic::F32 ? 4 : 2;
+  const bool is_narrow = arithmetic == Arithmetic::F16 || arithmetic == Arithmetic::F16F32 ||
+                         arithmetic == Arithmetic::S16;
+  return is_narrow ? 2 : 4;
 }
 
 bool spans_pixels(const Problem& problem, const Format& format) {

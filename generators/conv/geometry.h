@@ -73,8 +73,10 @@ struct Geometry {
 
   // Packed weights, innermost first: dot, part, lane, vector, step, piece x, piece y, point x,
   // point y, panel. With Format::packs_taps there is one point, and `vector` runs on over a piece's
-  // taps along x and then y, so that a run of steps lies together.
+  // taps along x and then y, so that a run of steps lies together. With BF16x3, `vector` runs over
+  // the leading parts and then over the remainders.
   std::vector<int> weight_extents;
+  int weight_bytes = 4;  // of one element
   // Per-column terms of the epilogue, innermost first: lane, vector, row, panel.
   std::vector<int> term_extents;
 
@@ -95,6 +97,12 @@ constexpr int kScaleRow = 1;
 constexpr int kShiftRow = 2;
 
 int operand_bytes(Arithmetic arithmetic);
+
+// Whether the packed weights are 16-bit floats, which are held as their bits.
+constexpr bool packs_halves(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::F16 || arithmetic == Arithmetic::F16F32 ||
+         arithmetic == Arithmetic::BF16x3;
+}
 
 constexpr bool multiplies_bytes(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::U8S8 || arithmetic == Arithmetic::S8S8;

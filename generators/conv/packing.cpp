@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "generators/conv/convolution.h"
+#include "generators/conv/matrix_tile.h"
 #include "generators/conv/requantization.h"
 #include "generators/conv/winograd_matrices.h"
 
@@ -57,8 +58,11 @@ class Packer {
     const int outputs = problem_.group_outputs();
     const Expr stored = raw_.weights(k, kernel_x, kernel_y, channel % outputs, channel / outputs);
     if (is_quantized(problem_.dtype)) return cast<int>(stored) - zero_point;
-    return to_float(stored, half_);
+    return keeps_bits() ? stored : to_float(stored, half_);
   }
+
+  // F16 weights that stay as they are need no conversion, which would take most of the time.
+  [[nodiscard]] bool keeps_bits() const { return format_.arithmetic == Arithmetic::F16F32; }
 
   [[nodiscard]] Expr weight_zero_point(const std::string& name, const Expr& channel) const {
     return table_entry(name, problem_.quantization.weight_zero_points, channel);
@@ -87,7 +91,8 @@ class Packer {
     const Expr exists =
         column_.exists && k < problem_.group_inputs() && kernel_x >= 0 && kernel_y >= 0;
     Func taps("gathered_weights");
-    taps(dims_) = select(exists, cast<double>(value), Expr(0.0));
+    const Halide::Type type = keeps_bits() ? value.type() : Halide::Float(64);
+    taps(dims_) = select(exists, cast(type, value), Halide::Internal::make_zero(type));
     return taps;
   }
 
@@ -159,7 +164,13 @@ class Packer {
       const Expr scale = packing_.terms(lane, vector, kScaleRow + v * g_.width.points() + u, panel);
       value = half_.narrow(strict_float(value / Halide::reinterpret<float>(scale)));
     }
-    packing_.weights(dims_) = value;
+    if (format_.arithmetic == Arithmetic::TF32) value = rounded_to_tf32(value);
+    if (format_.arithmetic == Arithmetic::BF16x3) {
+      value =
+          bf16_part(Halide::Internal::substitute(vector.name(), vector % format_.vectors, value),
+                    vector >= format_.vectors);
+    }
+    packing_.weights(dims_) = keeps_bits() ? exact_(dims_) : value;
     packing_.overflowing_channel() = -1;
   }
 

@@ -4,6 +4,7 @@
 // Channel k is (step * parts + part) * dot + d. Sums are kept per part, and per run of steps
 // where the Format limits their length, and are added up afterwards in the total's type.
 #include "generators/conv/convolution.h"
+#include "generators/conv/matrix_tile.h"
 
 namespace convc {
 namespace {
@@ -19,10 +20,16 @@ Func typed_weights(const Convolution& conv) {
                                          dim::v,    dim::panel};
   std::vector<Expr> place(dims.begin(), dims.end());
   place.back() = conv.real_panel();
-  const Expr packed = conv.inputs.weights(place);
+  const Arithmetic arithmetic = conv.format.arithmetic;
+  Expr weight = conv.inputs.weights(stored_place(conv.format, place));
+  if (arithmetic == Arithmetic::F16) weight = reinterpret(Halide::Float(16), weight);
+  if (arithmetic == Arithmetic::F16F32) weight = conv.inputs.half.widen(weight);
+  if (arithmetic == Arithmetic::BF16x3) {
+    place[3] += conv.format.vectors;
+    weight = widen_bf16(weight) + widen_bf16(conv.inputs.weights(stored_place(conv.format, place)));
+  }
   Func weights("weights");
-  weights(dims) =
-      conv.format.arithmetic == Arithmetic::F16 ? reinterpret(Halide::Float(16), packed) : packed;
+  weights(dims) = weight;
   return weights;
 }
 
@@ -54,7 +61,8 @@ void Convolution::multiply(const Expr& point_x, const Expr& point_y, const Piece
   }
   Expr k = (step * format.parts + part) * format.dot + r[0];
   if (format.across_groups) k = (k * format.vectors + vector) * format.lanes + lane;
-  const Expr left = stages.operand(k, piece_x, piece_y, x, y, n, panel);
+  Expr left = stages.operand(k, piece_x, piece_y, x, y, n, panel);
+  if (format.arithmetic == Arithmetic::F16F32) left = inputs.half.widen(left);
   const Expr right =
       stages.weights(r[0], part, lane, vector, step, piece_x, piece_y, point_x, point_y, panel);
   Func sum("products");

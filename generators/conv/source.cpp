@@ -40,8 +40,8 @@ InputChannel input_channel(const Convolution& conv) {
 
 Expr convert(const Convolution& conv, const Expr& stored, Halide::Type type) {
   if (!is_quantized(conv.problem.dtype)) {
-    if (type == Halide::Float(16)) return reinterpret(type, stored);
-    return to_float(stored, conv.inputs.half);
+    if (type.bits() == 32) return to_float(stored, conv.inputs.half);
+    return reinterpret(type, stored.type().bits() == 32 ? conv.inputs.half.narrow(stored) : stored);
   }
   if (type.bits() > 8) {
     const Halide::Type wide = Halide::Int(type.bits());
@@ -90,6 +90,15 @@ void Convolution::pad_input(Halide::Type type) {
   stages.masked(c, x, y, n) = select(
       in_image, read(known_within(x, width.in_size), clamp(y, 0, height.in_size - 1), in_image),
       padding(problem, type));
+  // A phase that lacks a tap may look outside the image even where no real tap does.
+  const auto within = [&](const SizedAxis& axis, const Expr& position) {
+    return problem.op == Op::Conv ? inside(axis, position) : is_below(position, axis.in_size);
+  };
+  const Expr exists = within(width, x) && within(height, y);
+  stages.guarded = Halide::Func("guarded");
+  stages.guarded(c, x, y, n) =
+      select(exists, read(known_within(x, width.in_size), known_within(y, height.in_size), exists),
+             padding(problem, type));
   stages.unpadded = Halide::Func("unpadded");
   stages.unpadded(c, x, y, n) =
       read(known_within(x, width.in_size), known_within(y, height.in_size));

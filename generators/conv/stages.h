@@ -77,6 +77,7 @@ struct Stages {
   Halide::Func source;
   Halide::Func unpadded;  // the same, but only for pixels inside the image; no stage calls it
   Halide::Func masked;    // the same as `source`, for vectors along x: padding is not read
+  Halide::Func guarded;   // the same, for vectors of channels that are read whole or not at all
   // (c, piece_x, piece_y, x, y, n, panel): the product's left side. c runs over the reduction's
   // channels, or with Format::across_groups over the panel's columns for each of them.
   Halide::Func operand;

@@ -190,8 +190,11 @@ double expected_winograd_error(const Problem& problem, const Format& format) {
   const bool half = format.arithmetic == Arithmetic::F16;
   const double roundings = half ? run / 2 + 2 : (run + runs) / 2 + (format.packs_taps ? 18 : 12);
   const double rms_rounding = 0.42 * std::ldexp(1.0, half ? -11 : -24);
-  return rms_rounding * std::sqrt(roundings) * gain(problem.height, g.height) *
-         gain(problem.width, g.width);
+  double error = rms_rounding * std::sqrt(roundings);
+  // Two operands that are rounded, and for BF16x3 the product of their remainders.
+  if (format.arithmetic == Arithmetic::TF32) error = 0.42 * std::ldexp(1.0, -11) * std::sqrt(2.0);
+  if (format.arithmetic == Arithmetic::BF16x3) error = std::hypot(error, 4.3e-6);
+  return error * gain(problem.height, g.height) * gain(problem.width, g.width);
 }
 
 }  // namespace convc

@@ -232,6 +232,30 @@ bool is_matrix_product(const OpProblem& problem) {
   return indices_in(problem.term->arguments[0]) != indices_in(problem.term->arguments[1]);
 }
 
+std::vector<std::int64_t> main_strides(const OpProblem& problem) {
+  std::vector<std::int64_t> strides(problem.rank() + problem.extents.size());
+  double largest = 0;
+  for (const ir::Formula& load : ir::parts_of({problem.reducer ? problem.term : problem.finish})) {
+    if (!load.is_load()) continue;
+    const TensorLayout& input = problem.inputs[load->subject];
+    double count = 1;
+    for (const Measure& size : input.sizes) count *= static_cast<double>(size.typical);
+    if (count <= largest) continue;
+    largest = count;
+    std::fill(strides.begin(), strides.end(), 0);
+    for (std::size_t axis = 0; axis < input.sizes.size(); ++axis) {
+      const std::optional<ir::Affine> affine = ir::as_affine(load->arguments[axis]);
+      for (const ir::Formula& part : ir::parts_of({load->arguments[axis]})) {
+        if (!part.is(ir::Operation::Index)) continue;
+        const std::int64_t step =
+            affine && affine->steps.count(part->subject) > 0 ? affine->steps.at(part->subject) : 2;
+        strides[part->subject] += std::abs(step * input.strides[axis].typical);
+      }
+    }
+  }
+  return strides;
+}
+
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Func>& inputs, const std::vector<Expr>& parameters) {
   Definition definition(problem, inputs, parameters);

@@ -20,6 +20,8 @@ struct TensorLayout {
   std::vector<Measure> sizes, strides;
   std::vector<bool>
       is_banded;  // the buffer covers only a part of this axis, which need not begin at 0
+  // On a device: its offset, and every stride but 1, is a multiple of this many elements.
+  int alignment = 1;
 };
 
 // Loads name `inputs` by position, and each symbol is one of the kernel's integer parameters.
@@ -39,6 +41,9 @@ struct OpProblem {
 
 // A sum of products whose factors each serve several outputs.
 bool is_matrix_product(const OpProblem& problem);
+
+// For each index, the distance in memory that one step along it covers in the largest input, or 0.
+std::vector<std::int64_t> main_strides(const OpProblem& problem);
 
 // How a reduction is rounded: one of its axes may be summed in several interleaved parts.
 struct OpFormat {

@@ -179,6 +179,8 @@ convc_status convc_rt_run_model(const convc_rt_model* model, int64_t* computed,
 
 /* Shared between the runtime's files, and with the compiler. */
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
+/* `weights` may be the embedded ones, whose size is not given. */
+convc_status convc_rt_check_weights(const convc_rt_model* model, const void* weights, size_t size);
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);
 void convc_rt_prefer_large_pages(void* memory, size_t size);
@@ -191,7 +193,9 @@ convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
 /* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one. */
 void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access, int64_t* first,
                           int64_t* end);
-/* `band` is NULL for the whole step. */
+/* In these two, `band` is NULL for the whole step. */
+void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_access* access,
+                     const convc_rt_band* band, convc_part* part);
 void convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* worker,
                        const convc_rt_band* band);
 /* The memory that each thread needs for a banded group. */

@@ -23,31 +23,6 @@ using Halide::Var;
 constexpr std::int64_t kTaskWork = 1 << 13;
 constexpr std::int64_t kShortAxis = 7;
 
-// For each index, the distance in memory that one step along it covers in the largest input, or 0.
-std::vector<std::int64_t> main_strides(const OpProblem& problem) {
-  std::vector<std::int64_t> strides(problem.rank() + problem.extents.size());
-  double largest = 0;
-  for (const ir::Formula& load : ir::parts_of({problem.reducer ? problem.term : problem.finish})) {
-    if (!load.is_load()) continue;
-    const TensorLayout& input = problem.inputs[load->subject];
-    double count = 1;
-    for (const Measure& size : input.sizes) count *= static_cast<double>(size.typical);
-    if (count <= largest) continue;
-    largest = count;
-    std::fill(strides.begin(), strides.end(), 0);
-    for (std::size_t axis = 0; axis < input.sizes.size(); ++axis) {
-      const std::optional<ir::Affine> affine = ir::as_affine(load->arguments[axis]);
-      for (const ir::Formula& part : ir::parts_of({load->arguments[axis]})) {
-        if (!part.is(ir::Operation::Index)) continue;
-        const std::int64_t step =
-            affine && affine->steps.count(part->subject) > 0 ? affine->steps.at(part->subject) : 2;
-        strides[part->subject] += std::abs(step * input.strides[axis].typical);
-      }
-    }
-  }
-  return strides;
-}
-
 class OperationNest {
  public:
   OperationNest(const Cpu& cpu, const OpProblem& problem, OpStages& stages)

@@ -194,7 +194,7 @@ class GpuCost {
 }  // namespace
 
 CostModel OpenclSchedule::cost_model(const Problem& problem, const Format& format) const {
-  return GpuCost(problem, format);
+  return gpu_ == Gpu::Phone ? phone_cost_model(problem, format) : GpuCost(problem, format);
 }
 
 }  // namespace convc

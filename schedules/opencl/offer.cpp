@@ -11,6 +11,7 @@ namespace {
 constexpr int kLanes = kWideLoad;
 constexpr int kMaxVectors = 32;
 constexpr int kMaxParts = 8;
+constexpr int kHalfInterval = 64;
 // One work-item transforms a whole tile in registers.
 constexpr int kMaxPoints = 8;
 
@@ -48,16 +49,17 @@ void add_direct_formats(const Problem& problem, Format format, std::vector<Forma
 
 }  // namespace
 
-OpenclSchedule::OpenclSchedule(std::string name, std::string host_target) : name_(std::move(name)) {
+OpenclSchedule::OpenclSchedule(std::string name, std::string host_target, Gpu gpu)
+    : name_(std::move(name)), gpu_(gpu) {
   platform_.halide_target = std::move(host_target);
   platform_.uses_opencl = true;
 }
 
 bool OpenclSchedule::supports(const Format& format) const {
-  return (format.arithmetic == Arithmetic::F32 || format.arithmetic == Arithmetic::S16) &&
+  return format.arithmetic <= Arithmetic::S16 &&
          (format.flat_pixels || !format.fold_phases || format.algorithm == Algorithm::Winograd) &&
          format.lanes <= kLanes && format.vectors <= kMaxVectors && format.parts <= kMaxParts &&
-         format.dot <= 8 && !format.packs_taps && !format.skips_zeros;
+         format.dot <= 8 && !format.packs_taps && !format.skips_zeros && !format.matrix_tile;
 }
 
 Offer OpenclSchedule::offer(const Problem& problem) const {
@@ -66,6 +68,11 @@ Offer OpenclSchedule::offer(const Problem& problem) const {
   if (is_quantized(problem.dtype)) base.arithmetic = Arithmetic::S16;
   // Stages divide the channels evenly, so an awkward count of them is padded.
   if (problem.group_inputs() > 32 && largest_divisor(problem.group_inputs(), 32) < 5) base.dot = 8;
+  if (gpu_ == Gpu::Phone && problem.dtype == DType::F16 && problem.precision == Precision::Fast) {
+    base.arithmetic = Arithmetic::F16;
+    base.sum_interval = kHalfInterval;
+    base.dot = 1;
+  }
 
   Offer offer{{}, why_not_winograd(problem)};
   add_direct_formats(problem, base, offer.formats);

@@ -5,10 +5,12 @@
 
 namespace convc {
 
+// The kind of device that plans are made for. They run on either.
+enum class Gpu : std::uint8_t { Large, Phone };
+
 class OpenclSchedule : public Schedule {
  public:
-  // The host only launches kernels, so it alone differs between instances.
-  OpenclSchedule(std::string name, std::string host_target);
+  OpenclSchedule(std::string name, std::string host_target, Gpu gpu = Gpu::Large);
 
   [[nodiscard]] std::string name() const override { return name_; }
   [[nodiscard]] Platform platform() const override { return platform_; }
@@ -19,9 +21,16 @@ class OpenclSchedule : public Schedule {
   [[nodiscard]] CostModel cost_model(const Problem& problem, const Format& format) const override;
   void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const override;
 
+  [[nodiscard]] bool schedules_operations() const override { return true; }
+  void choose_format(const OpProblem& problem, OpFormat& format) const override;
+  void apply_to_operation(const OpProblem& problem, OpLowering& lowering) const override;
+
  private:
   std::string name_;
   Platform platform_;
+  Gpu gpu_;
 };
+
+CostModel phone_cost_model(const Problem& problem, const Format& format);
 
 }  // namespace convc

@@ -1,6 +1,7 @@
 #include "schedules/opencl/tiling.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <numeric>
 
@@ -28,7 +29,7 @@ void fit_local_memory(const Format& format, const Geometry& g, GpuTiling& t) {
     const int buffers = t.staging == Staging::None ? 0 : t.staging == Staging::TwoBuffers ? 2 : 1;
     const int stage = t.channels * t.taps * (t.row_pitch + format.panel_width());
     const int part_sums =
-        format.parts > 1 ? format.parts * t.block_rows() * format.panel_width() : 0;
+        t.part_items > 1 ? t.part_items * t.block_rows() * format.panel_width() : 0;
     t.local_bytes = buffers * stage * operand_bytes(format.arithmetic) + part_sums * 4;
     // Each buffer is rounded up a little.
     if (t.local_bytes <= kLocalBytes - 256) return;
@@ -63,18 +64,6 @@ void share_copies(const Format& format, GpuTiling& t) {
   share(t.weights_copy);
 }
 
-int tiles_per_pass(const Problem& problem, const Format& format, const Geometry& g, int megabytes,
-                   int multiple) {
-  const double columns = 1.0 * g.panels * format.panel_width();
-  const double tile_bytes = 4.0 * g.points() * (1.0 * g.source_channels * g.pieces() + columns);
-  const double most = std::max(megabytes * 1048576.0 / tile_bytes, 1.0);
-  const double tiles = product_rows(problem, format, g);
-  // Passes of equal size. An image of run-time size may be far larger than the typical one.
-  double per_pass = std::ceil(tiles / std::ceil(tiles / most));
-  if (problem.has_dynamic_size()) per_pass = std::max(per_pass, most / 8);
-  return round_up(static_cast<int>(per_pass), multiple);
-}
-
 }  // namespace
 
 int largest_divisor(int value, int at_most) {
@@ -91,14 +80,34 @@ double product_rows(const Problem& problem, const Format& format, const Geometry
          (format.flat_pixels ? 1.0 * g.height.window.steps * problem.batch : 1);
 }
 
+int tiles_per_pass(const Problem& problem, const Format& format, const Geometry& g, int megabytes,
+                   int block_rows) {
+  const double columns = 1.0 * g.panels * format.panel_width();
+  const double tile_bytes = 4.0 * g.points() * (1.0 * g.source_channels * g.pieces() + columns);
+  const double most = std::max(megabytes * 1048576.0 / tile_bytes, 1.0);
+  const double tiles = product_rows(problem, format, g);
+  // Passes of equal size. An image of run-time size may be far larger than the typical one.
+  double per_pass = std::ceil(tiles / std::ceil(tiles / most));
+  if (problem.has_dynamic_size()) per_pass = std::max(per_pass, most / 8);
+  return round_up(static_cast<int>(per_pass), problem.layout == Layout::NHWC
+                                                  ? block_rows
+                                                  : std::lcm(block_rows, kTransposedTiles));
+}
+
 GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometry& g,
-                     const Knobs& knobs) {
+                     const Knobs& knobs, bool is_fallback) {
   arrange_work_items(format, knobs, *this);
-  if (!format.across_groups) staging = static_cast<Staging>(knobs.at("staging"));
+  part_items = format.parts;
+  if (is_fallback) {
+    vectors = part_items = 1;
+    column_items = format.vectors;
+    rows = std::min(rows, format.parts > 1 ? 1 : 4);
+  }
+  if (!format.across_groups && !is_fallback) staging = static_cast<Staging>(knobs.at("staging"));
   steps = largest_divisor(g.run_steps, knobs.at("stage_steps"));
   taps = largest_divisor(g.run_width, knobs.at("stage_taps"));
   fit_local_memory(format, g, *this);
-  work_items = column_items * row_items * format.parts;
+  work_items = column_items * row_items * part_items;
 
   const bool winograd = format.algorithm == Algorithm::Winograd;
   const bool channels_adjacent = winograd || problem.layout == Layout::NHWC;
@@ -110,9 +119,10 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
   }
   if (!winograd) return;
   transform_lanes = knobs.at("transform_lanes");
-  const int multiple =
-      problem.layout == Layout::NHWC ? block_rows() : std::lcm(block_rows(), kTransposedTiles);
-  pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), multiple);
+  pass_tiles = tiles_per_pass(
+      problem, format, g,
+      std::min(knobs.at("pass_megabytes"), is_fallback ? kFallbackMegabytes : INT_MAX),
+      block_rows());
 }
 
 std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format& format) const {
@@ -129,7 +139,11 @@ std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format
        {2, 3, 1, 0}}};
   if (format.algorithm != Algorithm::Winograd) return knobs;
   knobs.push_back({"transform_lanes", "channels that one work-item transforms", 1, 4, {1, 2, 4}});
-  knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {512}});
+  knobs.push_back({"pass_megabytes",
+                   "the most that intermediates take",
+                   1,
+                   1024,
+                   {gpu_ == Gpu::Phone ? kFallbackMegabytes : 512}});
   return knobs;
 }
 

@@ -25,6 +25,8 @@ enum class Staging : std::uint8_t {
 // What OpenCL 1.2 promises of local memory, and the work-group that every common GPU takes.
 constexpr int kLocalBytes = 32 << 10;
 constexpr int kMaxWorkItems = 256;
+// Half of the largest buffer that OpenCL 1.2 promises.
+constexpr int kFallbackMegabytes = 64;
 // The elements of the widest load.
 constexpr int kWideLoad = 4;
 // In NCHW, Winograd's transforms pass this many tiles by channels through local memory, so that
@@ -41,13 +43,14 @@ struct CopyLoop {
 // Any values of the knobs give a valid tiling: each is lowered to the nearest that fits.
 struct GpuTiling {
   GpuTiling(const Problem& problem, const Format& format, const Geometry& geometry,
-            const Knobs& knobs);
+            const Knobs& knobs, bool is_fallback = false);
 
   int rows = 1;
   int adjacent_rows = 1;  // a work-item's rows come in runs of this many
   int vectors = 1;
   int row_items = 1;
   int column_items = 1;
+  int part_items = 1;
   int work_items = 1;
 
   Staging staging = Staging::None;
@@ -69,6 +72,10 @@ struct GpuTiling {
 
 // Extent of the product's x at the typical size: pixels, a row's pixels, or Winograd's tiles.
 double product_rows(const Problem& problem, const Format& format, const Geometry& geometry);
+
+// Winograd's tiles in one pass, whose intermediates take about this much at most.
+int tiles_per_pass(const Problem& problem, const Format& format, const Geometry& geometry,
+                   int megabytes, int block_rows);
 
 // Which of dot, part and lane has adjacent weights.
 inline int adjacent_weights_axis(const Format& format) {

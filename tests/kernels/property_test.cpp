@@ -1,6 +1,9 @@
 // Random layers across every option, under random plans. CONVC_TEST_SEED draws other layers.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <cstdlib>
+#include <set>
 
 #include "schedules/schedule.h"
 #include "tests/kernels/support.h"
@@ -17,10 +20,10 @@ bool one_in(Random& random, int count) {
   return random.integer(1, count) == 1;
 }
 
-Axis random_axis(Random& random, Op op, bool suits_winograd) {
+Axis random_axis(Random& random, Op op, bool suits_winograd, bool is_open) {
   Axis axis;
   axis.size = random.integer(1, 19);
-  axis.dynamic = one_in(random, 5);
+  axis.dynamic = is_open || one_in(random, 5);
   axis.kernel = suits_winograd ? 3 : pick<int>(random, {1, 1, 2, 3, 3, 4, 5, 7});
   axis.stride = suits_winograd ? 1 : pick<int>(random, {1, 1, 2, 2, 3, 4});
   axis.dilation = suits_winograd ? 1 : pick<int>(random, {1, 1, 1, 2, 3});
@@ -32,6 +35,7 @@ Axis random_axis(Random& random, Op op, bool suits_winograd) {
 
 void draw_geometry(Random& random, Problem& problem) {
   const bool suits_winograd = one_in(random, 4);
+  const bool is_open = one_in(random, 4);
   problem.op = !suits_winograd && one_in(random, 2) ? Op::ConvTranspose : Op::Conv;
   problem.batch = pick<int>(random, {1, 1, 2, 3});
   problem.dynamic_batch = one_in(random, 5);
@@ -40,7 +44,7 @@ void draw_geometry(Random& random, Problem& problem) {
       {Padding::Explicit, Padding::Explicit, Padding::Explicit, Padding::Same, Padding::SameLower});
   for (Axis* axis : {&problem.height, &problem.width}) {
     do {
-      *axis = random_axis(random, problem.op, suits_winograd);
+      *axis = random_axis(random, problem.op, suits_winograd, is_open);
       if (padding != Padding::Explicit) apply_same_padding(problem.op, padding, *axis);
     } while (problem.output_size(*axis) < 1);
   }
@@ -109,11 +113,32 @@ Plan random_plan(Random& random, const Problem& problem, const std::string& sche
   return plan;
 }
 
-void check_random_layers(std::uint64_t seed, int count) {
+// The layer at up to `count` other sizes, where it takes them at run time.
+std::vector<Trial> at_random_sizes(Random& random, const Problem& problem, int count) {
+  const auto size = [&](const Axis& axis) {
+    return axis.dynamic ? random.integer(1, 40) : axis.size;
+  };
+  std::set<Sizes> seen = {problem.input_sizes()};
+  std::vector<Trial> trials;
+  for (int i = 0; i < count; ++i) {
+    const int batch = problem.dynamic_batch ? random.integer(1, 3) : problem.batch;
+    const int height = size(problem.height);
+    const Problem resized = problem.at_size(batch, height, size(problem.width));
+    if (std::min(resized.out_height(), resized.out_width()) < 1) continue;
+    if (!seen.insert(resized.input_sizes()).second) continue;
+    trials.push_back({resized, pick(random, data_kinds(problem.dtype))});
+    trials.back().conditions.placement = pick<Placement>(
+        random, {Placement::GuardAfter, Placement::GuardBefore, Placement::Misaligned});
+  }
+  return trials;
+}
+
+void check_random_layers(std::uint64_t seed, int count, int sizes_each) {
   if (const char* chosen = std::getenv("CONVC_TEST_SEED")) seed = std::stoull(chosen);
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
     INFO("CONVC_TEST_SEED=" << seed);
     Random random(seed * 100 + index);
+    std::size_t layers = count;
     for (const bool assertions : {false, true}) {
       std::vector<Problem> problems(count / 2);
       for (Problem& problem : problems) problem = random_problem(random);
@@ -126,18 +151,23 @@ void check_random_layers(std::uint64_t seed, int count) {
           plan = random_plan(random, planned.kernel.problem, plan.schedule);
         }
       }
-      check_library(library, assertions);
+      check_library(library, assertions, [&](const Problem& problem) {
+        std::vector<Trial> trials = at_random_sizes(random, problem, sizes_each);
+        layers += trials.size();
+        return trials;
+      });
     }
+    fmt::print("seed {} on {}: {} layers, from {} kernels\n", seed, target.name, layers, count);
   });
 }
 
 TEST_CASE("random layers verify", "[property]") {
-  check_random_layers(1, 24);
+  check_random_layers(1, 24, 1);
 }
 
 TEST_CASE("many more random layers verify", "[full]") {
   const char* slice = std::getenv("CONVC_TEST_SLICE");
-  check_random_layers(slice != nullptr ? std::stoul(slice) + 2 : 2, slice != nullptr ? 8 : 100);
+  check_random_layers(slice != nullptr ? std::stoul(slice) + 2 : 2, slice != nullptr ? 8 : 100, 20);
 }
 
 }  // namespace

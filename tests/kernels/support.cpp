@@ -103,7 +103,7 @@ bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial
   return result.fault.empty();
 }
 
-void check_library(const Library& library, bool assertions) {
+void check_library(const Library& library, bool assertions, const MoreTrials& more) {
   if (library.kernels.empty()) return;  // a slice may have none
   BuildOptions options;
   options.assertions = assertions;
@@ -125,7 +125,9 @@ void check_library(const Library& library, bool assertions) {
   std::size_t kernel = 0;
   for (const PlannedKernel& planned : library.kernels) {
     std::size_t turn = kernel++;
-    for (Trial& trial : verification_trials(planned.kernel)) {
+    std::vector<Trial> trials = more ? more(planned.kernel.problem) : std::vector<Trial>();
+    for (const Trial& trial : verification_trials(planned.kernel)) trials.push_back(trial);
+    for (Trial& trial : trials) {
       trial.conditions.threads = std::array{1, 2, 7}[turn++ % 3];
       if (!check_trial(built->runner(), planned, trial)) break;
     }

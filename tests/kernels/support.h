@@ -32,8 +32,9 @@ Library library_of(const Target& target, const std::vector<Problem>& problems);
 BuiltLibrary build(const Library& library);
 
 bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
-// Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn.
-void check_library(const Library& library, bool assertions = false);
+// Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn, and any that `more` gives.
+using MoreTrials = std::function<std::vector<Trial>(const Problem&)>;
+void check_library(const Library& library, bool assertions = false, const MoreTrials& more = {});
 
 // Gives an 8-bit problem ordinary scales and zero points.
 Problem with_dtype(Problem problem, DType dtype, Precision precision = Precision::Accurate);

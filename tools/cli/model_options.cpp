@@ -31,6 +31,7 @@ Flags ModelOptions::flags() {
        "ONNX: the value of a graph's input, from .npy or .pb; may be repeated"},
       {"--layout", &layout, "LAYOUT", "ONNX: nchw, as in the model, or nhwc"},
       {"--dtype", &dtype, "TYPE", "ONNX: convert float layers to f32 or f16"},
+      {"--precision", &precision, "WORD", "Every layer's precision: accurate, fast or tf32"},
       {"--prefix", &prefix, "TEXT", "Begin each kernel's name with this"},
   };
 }
@@ -62,6 +63,11 @@ ImportOptions ModelOptions::parsed() const {
     if (options.dtype != DType::F32 && options.dtype != DType::F16) {
       throw InputError(fmt::format("--dtype {}: expected f32 or f16", dtype));
     }
+  }
+  if (!precision.empty()) {
+    options.precision = find_word(kPrecisions, precision);
+    if (!options.precision)
+      throw InputError(fmt::format("--precision {}: expected accurate, fast or tf32", precision));
   }
   return options;
 }

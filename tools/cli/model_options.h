@@ -13,6 +13,7 @@ struct ModelOptions {
   std::vector<std::string> constants;
   std::string layout;
   std::string dtype;
+  std::string precision;
   std::string prefix;
 
   Flags flags();

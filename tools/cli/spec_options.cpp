@@ -114,6 +114,7 @@ Model SpecOptions::load_model() const {
   }
   keep_only(kernels, path, loaded.spec);
   for (Kernel& kernel : loaded.spec.kernels) {
+    kernel.problem.precision = options.precision.value_or(kernel.problem.precision);
     if (max_error > 0) kernel.problem.max_error = static_cast<float>(max_error);
   }
   return loaded;

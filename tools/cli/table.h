@@ -18,8 +18,12 @@ inline std::size_t name_column_width(const Library& library) {
 
 // Such as "f16 fast winograd".
 inline std::string method_text(const Problem& problem, const Format& format) {
-  return std::string(name_of(problem.dtype)) +
-         (precision_of(format) == Precision::Fast ? " fast " : " ") + algorithm_name(format);
+  const Precision precision = precision_of(format);
+  const char* const note = precision == Precision::Fast   ? " fast "
+                           : precision == Precision::Tf32 ? " tf32 "
+                           : format.matrix_tile           ? " matrix "
+                                                          : " ";
+  return std::string(name_of(problem.dtype)) + note + algorithm_name(format);
 }
 
 }  // namespace convc

@@ -36,6 +36,7 @@ ErrorSize error_bound(const Problem& problem, const Format& format) {
   if (problem.dtype == DType::F16) {
     bound = precision_of(format) == Precision::Fast ? ErrorSize{5e-3, 1e-2} : ErrorSize{5e-4, 1e-3};
   }
+  if (precision_of(format) == Precision::Tf32) bound = {1e-3, 2e-3};
   if (problem.max_error > 0) bound.l2 = std::min<double>(bound.l2, problem.max_error);
   return bound;
 }

@@ -72,6 +72,14 @@ BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& pla
   if (build.emits("opencl")) replace_file(build.outputs / (name + ".cl"), run.program.source);
   const std::string assembly = emitted_assembly(build, run.module, name);
   build.compile(fmt::format("{}_{}_run.s", stem, index), assembly);
+  if (run.program.needs_fallback()) {
+    const RunPipeline fallback =
+        lower_run(problem, plan, run_symbol(problem, index, tag + "_fallback"),
+                  build.options.assertions, true);
+    built.fallback = fallback.program;
+    build.compile(fmt::format("{}_{}_fallback.s", stem, index),
+                  assembly_of(build, fallback.module));
+  }
   if ((built.cpu_features & CONVC_RT_VNNI) != 0) built.cpu_features |= further_features(assembly);
   return built;
 }
@@ -99,6 +107,13 @@ HalfCodec CpuBackend::half_codec(const Platform& platform) const {
 void CpuBackend::finish(const std::string& /*kernel*/, Lowering& lowering,
                         RunResources& resources) const {
   if (lowering.pixel_stride.defined()) lowering.passes.emplace_back(widen_offsets);
+  lowering.passes.emplace_back([&](const Halide::Internal::Stmt& body) {
+    return place_in_workspace(body, resources.scratch);
+  });
+}
+
+void CpuBackend::finish(const std::string& /*kernel*/, OpLowering& lowering,
+                        RunResources& resources) const {
   lowering.passes.emplace_back([&](const Halide::Internal::Stmt& body) {
     return place_in_workspace(body, resources.scratch);
   });

@@ -11,6 +11,8 @@ class CpuBackend : public Backend {
   [[nodiscard]] HalfCodec half_codec(const Platform& platform) const override;
   void finish(const std::string& kernel, Lowering& lowering,
               RunResources& resources) const override;
+  void finish(const std::string& kernel, OpLowering& lowering,
+              RunResources& resources) const override;
   [[nodiscard]] std::string wrapper_preamble() const override;
   [[nodiscard]] std::vector<Job> library_jobs(const Build& build) const override {
     return native_jobs(build);

@@ -46,7 +46,8 @@ Halide::Module module_of(const Halide::Func& output, const std::vector<Lowering:
 }
 
 RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
-                            const std::string& symbol) {
+                            const std::string& symbol, bool is_fallback) {
+  RunResources resources;
   Signature signature;
   std::vector<Expr> parameters;
   for (std::size_t i = 0; i < problem.typical.size(); ++i) {
@@ -61,10 +62,11 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
     constrain_strides(input, layout);
     signature.arguments.emplace_back(input);
     inputs.emplace_back(input);
+    resources.images.push_back({input.name(), layout.alignment});
   }
   OpFormat format;
   schedule.choose_format(problem, format);
-  OpLowering lowering{define_operation(problem, format, inputs, parameters), {}};
+  OpLowering lowering{define_operation(problem, format, inputs, parameters), {}, is_fallback};
   Halide::Func& output = lowering.stages.output;
   constrain_strides(output.output_buffer(), problem.output);
   for (int axis = 0; axis < problem.rank(); ++axis) {
@@ -73,16 +75,15 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
     output.bound(lowering.stages.axes[axis], 0, size).output_buffer().dim(axis).set_extent(size);
   }
   schedule.apply_to_operation(problem, lowering);
-  ScratchSizes scratch;
-  lowering.passes.emplace_back(
-      [&](const Halide::Internal::Stmt& body) { return place_in_workspace(body, scratch); });
+  resources.images.push_back({output.name(), problem.output.alignment});
+  backend_of(schedule.platform()).finish(symbol, lowering, resources);
   const Halide::Module module =
       module_of(output, lowering.passes, signature, symbol, schedule.platform());
-  return {module, scratch, {}};
+  return {module, resources.scratch, resources.program};
 }
 
-RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule,
-                        const std::string& symbol) {
+RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule, const std::string& symbol,
+                        bool is_fallback) {
   const Platform platform = schedule.platform();
   const Backend& backend = backend_of(platform);
   const Problem problem = problem_as_built(spec.problem, schedule);
@@ -133,8 +134,14 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule,
   lowering.has_long_finish =
       reads.size() == 1 && ir::operation_count(spec.finish) >= ir::kFunctionOperations;
   constrain_image(lowering.stages.output.output_buffer(), spec.output);
+  lowering.is_fallback = is_fallback;
   schedule.apply(problem, spec.plan, lowering);
+  // The output may lie over a tensor that the epilogue reads.
   RunResources resources;
+  for (std::size_t i = 0; i < reads.size(); ++i)
+    resources.images.push_back({reads[i].name(), spec.reads[i].alignment, i > 0});
+  resources.images.push_back(
+      {lowering.stages.output.name(), spec.output.alignment, reads.size() > 1});
   backend.finish(symbol, lowering, resources);
   const Halide::Module module =
       module_of(lowering.stages.output, lowering.passes, signature, symbol, platform);
@@ -143,12 +150,12 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule,
 
 }  // namespace
 
-RunPipeline lower_kernel(const KernelSpec& spec, const std::string& symbol) {
+RunPipeline lower_kernel(const KernelSpec& spec, const std::string& symbol, bool is_fallback) {
   const Schedule& schedule = find_schedule(spec.schedule);
   if (const auto* layer = std::get_if<LayerSpec>(&spec.work))
-    return lower_layer(*layer, schedule, symbol);
+    return lower_layer(*layer, schedule, symbol, is_fallback);
   if (const auto* op = std::get_if<OpProblem>(&spec.work))
-    return lower_operation(*op, schedule, symbol);
+    return lower_operation(*op, schedule, symbol, is_fallback);
   const auto& pack = std::get<PackSpec>(spec.work);
   return {lower_model_pack(pack.problem, pack.format, schedule.platform(), symbol), {}, {}};
 }

@@ -7,6 +7,7 @@
 namespace convc {
 
 // Gives `symbol`, and `symbol`_argv, which takes what convc_rt_step describes.
-RunPipeline lower_kernel(const KernelSpec& spec, const std::string& symbol);
+RunPipeline lower_kernel(const KernelSpec& spec, const std::string& symbol,
+                         bool is_fallback = false);
 
 }  // namespace convc

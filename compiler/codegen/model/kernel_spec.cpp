@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/layer/spec.h"
+#include "runtime/src/opencl/program.h"
 #include "schedules/schedule.h"
 
 namespace convc {
@@ -24,6 +25,15 @@ TensorLayout layout_of(const ModelPlan& plan, const Access& access, bool is_band
     layout.is_banded.push_back(is_banded && exists &&
                                (axis == access.row_axis || axis == access.item_axis));
     if (layout.is_banded.back()) layout.sizes.back().is_fixed = false;
+  }
+  if (!plan.target.uses_opencl) return layout;
+  const auto is_aligned = [&](const ir::Dim& stride) {
+    return stride == 1 || divide_exactly(stride, layout.alignment).has_value();
+  };
+  layout.alignment = CONVC_RT_DEVICE_ALIGNMENT / size_of(layout.type);
+  while (!divide_exactly(access.place.offset, layout.alignment) ||
+         !std::all_of(access.place.strides.begin(), access.place.strides.end(), is_aligned)) {
+    layout.alignment /= 2;
   }
   return layout;
 }
@@ -126,7 +136,7 @@ std::string text_of(const std::vector<TensorLayout>& reads, const TensorLayout& 
   all.push_back(output);
   std::string text;
   for (const TensorLayout& layout : all) {
-    text += fmt::format("\n{}", name_of(layout.type));
+    text += fmt::format("\n{}/{}", name_of(layout.type), layout.alignment);
     for (std::size_t axis = 0; axis < layout.sizes.size(); ++axis) {
       const Measure& size = layout.sizes[axis];
       const Measure& stride = layout.strides[axis];

@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/c_text.h"
+#include "compiler/codegen/model/interface.h"
 #include "compiler/codegen/model/kernel_cache.h"
 #include "compiler/codegen/model/kernel_pipeline.h"
 #include "compiler/codegen/model/tables.h"
@@ -62,7 +63,7 @@ class ModelBuilder {
     std::map<std::string, GeneratedKernel> generated;
     for (const auto& entry : kernels_) {
       const std::string& key = entry.first;
-      const bool is_shown = build.emits("asm") || build.emits("stmt_html");
+      const bool is_shown = build.emits("asm") || build.emits("stmt_html") || build.emits("opencl");
       if (const auto found = is_shown ? std::nullopt : cache.find(how + key)) {
         generated[key] = *found;
         continue;
@@ -80,6 +81,14 @@ class ModelBuilder {
            build.compile("models.c", model_runtime_declarations() + model_runtime_definitions());
            build.compile("sessions.c", model_runtime_declarations() + session_definitions());
          }});
+    if (backend.has_device()) {
+      jobs.push_back({{}, [&] {
+                        build.compile("opencl.c",
+                                      runtime_declarations(true) + opencl_runtime_definitions());
+                        build.compile("opencl_models.c", model_runtime_declarations(true) +
+                                                             opencl_model_definitions());
+                      }});
+    }
     if (options_.embed)
       jobs.push_back(
           {{}, [&] { backend.embed(build, "weights", weights_symbol(), weights_.bytes); }});
@@ -95,13 +104,17 @@ class ModelBuilder {
               ? generated[key]
               : GeneratedKernel::from_entry(read_file(build.work / anonymous), key).value();
       kernel.linked = {symbol_of(key, identity_), code.shared_scratch, code.task_scratch};
+      for (std::string* text : {&kernel.linked.program, &kernel.linked.fallback}) {
+        *text = code.object.substr(0, code.object.find('\0'));
+        code.object.erase(0, text->size() + 1);
+      }
       for (std::size_t at = 0; (at = code.object.find(anonymous, at)) != std::string::npos;
            at += anonymous.size()) {
         code.object.replace(at, anonymous.size(), kernel.linked.symbol);
       }
       replace_file(build.work / fmt::format("k{}.o", kernel.number), code.object);
     }
-    build.compile("model.c", model_runtime_declarations() + tables());
+    build.compile("model.c", model_runtime_declarations(backend.has_device()) + tables());
   }
 
   // The whole library as one self-contained C++ file.
@@ -137,14 +150,26 @@ class ModelBuilder {
     return fmt::format("convc_weights_{:016x}", identity_);
   }
 
+  // The object follows two C strings, which on OpenCL describe the program and its fallback.
   [[nodiscard]] GeneratedKernel generate(const Build& build, const std::string& key,
                                          const Kernel& kernel) const {
     const RunPipeline pipeline = lower_kernel(kernel.spec, symbol_of(key, kNoOwner));
     const bool packs = std::holds_alternative<PackSpec>(kernel.spec.work);
     const std::string name = fmt::format("{}.step{}{}.{}", plan_.name, kernel.step,
                                          packs ? ".pack" : "", kernel.spec.schedule);
+    Halide::Module module = pipeline.module;
+    std::string texts =
+        (pipeline.program.stages.empty() ? "" : pipeline.program.initializer()) + '\0';
+    if (pipeline.program.needs_fallback()) {
+      const RunPipeline fallback =
+          lower_kernel(kernel.spec, symbol_of(key, kNoOwner) + "_fallback", true);
+      module = Halide::link_modules(module.name(), {module, fallback.module});
+      texts += fallback.program.initializer();
+    }
+    if (build.emits("opencl") && !packs)
+      replace_file(build.outputs / (name + ".cl"), pipeline.program.source);
     return {pipeline.scratch.shared, pipeline.scratch.task,
-            backend_of(plan_.target).object_of(build, name, pipeline.module)};
+            texts + '\0' + backend_of(plan_.target).object_of(build, name, module)};
   }
 
   [[nodiscard]] std::string tables() const {

@@ -12,6 +12,7 @@ namespace convc {
 struct LinkedKernel {
   std::string symbol;
   std::size_t shared_scratch = 0, task_scratch = 0;
+  std::string program{}, fallback{};  // on OpenCL; see OpenclProgram::initializer()
 };
 
 struct ModelSymbols {
@@ -24,8 +25,5 @@ struct ModelSymbols {
 // Follows model_runtime_declarations().
 std::string model_source(const ModelPlan& plan, const WeightsFile& weights, bool is_packed,
                          const ModelSymbols& symbols);
-
-// NAME.h.
-std::string model_header(const ModelPlan& plan, const std::string& tag);
 
 }  // namespace convc

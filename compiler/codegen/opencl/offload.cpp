@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "compiler/codegen/opencl/printer.h"
 #include "compiler/codegen/runtime_calls.h"
 #include "core/support/error.h"
@@ -78,10 +80,9 @@ class ReadsBufferField : public IRVisitor {
 
 class Offload : public IRMutator {
  public:
-  Offload(std::string name, const Halide::Func& output, OpenclProgram& program)
-      : name_(std::move(name)), program_(program) {
-    buffers_ = {kInputBuffer, kResidualBuffer, output.name(), kWeightsBuffer, kTermsBuffer};
-  }
+  Offload(std::string name, const std::vector<KernelImage>& images, const KernelFrame* frame,
+          OpenclProgram& program)
+      : name_(std::move(name)), images_(images), frame_(frame), program_(program) {}
 
  private:
   using IRMutator::visit;
@@ -111,79 +112,114 @@ class Offload : public IRMutator {
   }
   Stmt visit(const Free* /*free*/) override { return Evaluate::make(0); }
 
-  [[nodiscard]] Stmt with_aligned_strides(Stmt kernel) const {
-    for (int image = 0; image < CONVC_RT_IMAGES; ++image) {
-      for (int axis = 1; axis < 4; ++axis) {
-        const std::string stride = fmt::format("{}.stride.{}", buffers_[image], axis);
-        kernel = substitute(
-            stride, int_variable(stride) / CONVC_RT_IMAGE_ALIGNMENT * CONVC_RT_IMAGE_ALIGNMENT,
-            kernel);
+  [[nodiscard]] Stmt within_lets(Stmt body) const {
+    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
+      body = LetStmt::make((*let)->name, (*let)->value, body);
+    return body;
+  }
+
+  // Lets the simplifier see which vectors are aligned.
+  static Stmt with_aligned_strides(const Stmt& body, const std::vector<KernelImage>& images) {
+    std::map<std::string, Expr> strides;
+    for (const KernelImage& image : images) {
+      for (int axis = 0; axis < ir::kMaxRank && image.alignment > 1; ++axis) {
+        const std::string stride = fmt::format("{}.stride.{}", image.name, axis);
+        strides[stride] = int_variable(stride) / image.alignment * image.alignment;
       }
     }
-    return kernel;
+    return strides.empty() ? body : simplify(substitute(strides, body));
+  }
+
+  static OpenclText print(OpenclKernel kernel) {
+    KernelFrame frame;
+    if (kernel.frame != nullptr) {
+      frame = *std::exchange(kernel.frame, &frame);
+      for (auto& piece : frame.pieces)
+        piece.second = with_aligned_strides(piece.second, kernel.images);
+    }
+    kernel.body = with_aligned_strides(kernel.body, kernel.images);
+    return print_opencl(kernel);
+  }
+
+  // Adds the stage, and returns the host's call of it. `last` is the frame's `rows`.
+  Stmt launch(const Stmt& body, const KernelFrame* frame, int size, const Expr& groups,
+              const Expr& last) {
+    const int index = static_cast<int>(program_.stages.size());
+    if (index == CONVC_RT_MOST_STAGES) throw InputError("the schedule has too many kernels");
+    OpenclKernel kernel{
+        fmt::format("{}_{}", name_, index), body, images_, buffers_, {}, size, frame};
+    Closure closure;
+    closure.include(body);
+    if (frame != nullptr) {
+      for (const auto& piece : frame->pieces) closure.include(piece.second);
+    }
+    std::vector<Expr> ints;
+    for (const auto& variable : closure.vars) {
+      if (starts_with(variable.first, "frame.")) continue;
+      kernel.ints.push_back(variable.first);
+      ints.push_back(int_variable(variable.first));
+    }
+    const OpenclText general = print(kernel);
+    program_.source += general.source;
+    OpenclProgram::Stage stage{
+        kernel.name, {}, size, static_cast<int>(ints.size()), general.widest, general.local_bytes};
+    if (frame != nullptr) {
+      ++stage.int_count;
+      stage.copying_items = frame->copying_items;
+      stage.resident_groups = frame->resident_groups;
+    }
+    for (std::size_t i = 0; i < images_.size(); ++i) {
+      if (images_[i].alignment > 0 || general.widest[i] == 1) continue;
+      kernel.images[i].alignment = general.widest[i];
+      kernel.name = stage.aligned_entry = stage.entry + "_aligned";
+    }
+    if (!stage.aligned_entry.empty()) program_.source += print(kernel).source;
+    program_.stages.push_back(stage);
+    ints.push_back(last);
+    const Expr values = Call::make(Halide::Handle(), Call::make_struct, ints, Call::Intrinsic);
+    return Evaluate::make(
+        Call::make(Halide::Int(32), kLaunchCall, {index, groups, values}, Call::Extern));
+  }
+
+  Stmt visit(const Evaluate* statement) override {
+    const auto* call = statement->value.as<Call>();
+    if (call == nullptr || call->name != kFrameCall) return statement;
+    KernelFrame frame = *frame_;
+    for (auto& piece : frame.pieces) piece.second = simplify(within_lets(piece.second));
+    return launch(Evaluate::make(0), &frame, frame.work_items, call->args[1], call->args[0]);
   }
 
   Stmt visit(const For* loop) override {
     if (loop->for_type != ForType::GPUBlock) return IRMutator::visit(loop);
     FlattenLoops groups(ForType::GPUBlock, "group");
     FlattenLoops items(ForType::GPUThread, "item");
-    Stmt body = items.mutate(groups.mutate(loop));
-    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) {
-      body = LetStmt::make((*let)->name, (*let)->value, body);
-    }
+    Stmt body = within_lets(items.mutate(groups.mutate(loop)));
     const auto size = as_const_int(simplify(items.extent));
-    if (!size || program_.stages.size() == CONVC_RT_MOST_STAGES) {
-      throw InputError("the schedule has too many kernels, or a work-group of no constant size");
-    }
+    if (!size) throw InputError("the schedule has a work-group of no constant size");
     const auto launch_loop = [&](const char* name, const Expr& extent, ForType type) {
       body = For::make(name, 0, extent, type, Halide::Partition::Never, loop->device_api, body);
     };
     launch_loop("item", static_cast<int>(*size), ForType::GPUThread);
     launch_loop("group", Halide::Int(32).max(), ForType::GPUBlock);
-
-    const int index = static_cast<int>(program_.stages.size());
-    OpenclKernel kernel{fmt::format("{}_{}", name_, index),
-                        simplify(body),
-                        buffers_,
-                        {},
-                        static_cast<int>(*size),
-                        false};
-    Closure closure;
-    closure.include(kernel.body);
-    std::vector<Expr> ints;
-    for (const auto& variable : closure.vars) {
-      kernel.ints.push_back(variable.first);
-      ints.push_back(int_variable(variable.first));
-    }
-    OpenclProgram::Stage stage{
-        kernel.name, {}, kernel.work_group_size, static_cast<int>(ints.size())};
-    const OpenclText general = print_opencl(kernel);
-    program_.source += general.source;
-    if (general.has_image_vectors) {
-      kernel.name = stage.aligned_entry = kernel.name + "_aligned";
-      kernel.body = simplify(with_aligned_strides(kernel.body));
-      kernel.images_aligned = true;
-      program_.source += print_opencl(kernel).source;
-    }
-    program_.stages.push_back(stage);
-    ints.emplace_back(0);  // a struct cannot be empty
-    const Expr values = Call::make(Halide::Handle(), Call::make_struct, ints, Call::Intrinsic);
-    return Evaluate::make(
-        Call::make(Halide::Int(32), kLaunchCall, {index, groups.extent, values}, Call::Extern));
+    return launch(simplify(body), nullptr, static_cast<int>(*size), groups.extent, 0);
   }
 
   std::string name_;
+  const std::vector<KernelImage>& images_;
+  const KernelFrame* frame_;
   OpenclProgram& program_;
-  std::vector<std::string> buffers_;
+  std::vector<std::string> buffers_ = {kWeightsBuffer, kTermsBuffer};
   std::vector<const LetStmt*> lets_;
 };
 
 }  // namespace
 
-Stmt offload_to_opencl(const Stmt& body, const std::string& name, const Halide::Func& output,
+Stmt offload_to_opencl(const Stmt& body, const std::string& name,
+                       const std::vector<KernelImage>& images, const KernelFrame* frame,
                        OpenclProgram& program) {
   program.source = opencl_preamble();
-  return Offload(name, output, program).mutate(body);
+  program.image_count = static_cast<int>(images.size());
+  return Offload(name, images, frame, program).mutate(body);
 }
 
 HalfCodec opencl_half_codec() {

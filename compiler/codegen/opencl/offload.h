@@ -11,11 +11,14 @@
 
 namespace convc {
 
+struct KernelFrame;
+
 // Each nest of GPU loops becomes a stage of `program` and a call of convc_rt_launch. Allocations
 // outside the nests become its intermediates. Entry points begin with `name`.
 Halide::Internal::Stmt offload_to_opencl(const Halide::Internal::Stmt& body,
-                                         const std::string& name, const Halide::Func& output,
-                                         OpenclProgram& program);
+                                         const std::string& name,
+                                         const std::vector<KernelImage>& images,
+                                         const KernelFrame* frame, OpenclProgram& program);
 
 // Conversions that every OpenCL device has.
 HalfCodec opencl_half_codec();

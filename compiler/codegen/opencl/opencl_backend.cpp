@@ -14,7 +14,15 @@ HalfCodec OpenclBackend::half_codec(const Platform& /*platform*/) const {
 void OpenclBackend::finish(const std::string& kernel, Lowering& lowering,
                            RunResources& resources) const {
   lowering.passes.emplace_back([&, kernel](const Halide::Internal::Stmt& body) {
-    return offload_to_opencl(body, kernel, lowering.stages.output, resources.program);
+    return offload_to_opencl(body, kernel, resources.images, lowering.frame.get(),
+                             resources.program);
+  });
+}
+
+void OpenclBackend::finish(const std::string& kernel, OpLowering& lowering,
+                           RunResources& resources) const {
+  lowering.passes.emplace_back([&, kernel](const Halide::Internal::Stmt& body) {
+    return offload_to_opencl(body, kernel, resources.images, nullptr, resources.program);
   });
 }
 

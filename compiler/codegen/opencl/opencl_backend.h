@@ -13,6 +13,8 @@ class OpenclBackend : public CpuBackend {
   [[nodiscard]] HalfCodec half_codec(const Platform& platform) const override;
   void finish(const std::string& kernel, Lowering& lowering,
               RunResources& resources) const override;
+  void finish(const std::string& kernel, OpLowering& lowering,
+              RunResources& resources) const override;
   [[nodiscard]] std::string wrapper_preamble() const override;
   [[nodiscard]] std::string header_includes() const override;
   [[nodiscard]] std::vector<PublicFunction> further_functions(

@@ -7,9 +7,10 @@
 
 #include <cctype>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "compiler/codegen/opencl/scalars.h"
-#include "runtime/src/opencl/program.h"
 #include "schedules/lowering.h"
 
 namespace convc {
@@ -29,52 +30,142 @@ class Operands : public IRGraphVisitor {
   void include(const Expr& operand) override { found.push_back(operand); }
 };
 
+// Memory holds F16 as bits, since a device without cl_khr_fp16 computes `real16` in F32.
+class HalvesAsBits : public IRMutator {
+  using IRMutator::visit;
+
+  Stmt visit(const Allocate* allocation) override {
+    if (allocation->memory_type != Halide::MemoryType::GPUShared) private_.insert(allocation->name);
+    return IRMutator::visit(allocation);
+  }
+  [[nodiscard]] bool converts(const std::string& name, Halide::Type type) const {
+    return type.is_float() && type.bits() == 16 && private_.count(name) == 0;
+  }
+  Expr visit(const Load* load) override {
+    if (!converts(load->name, load->type)) return IRMutator::visit(load);
+    return Reinterpret::make(load->type, Load::make(load->type.with_code(halide_type_uint),
+                                                    load->name, mutate(load->index), {}, {},
+                                                    mutate(load->predicate), load->alignment));
+  }
+  Stmt visit(const Store* store) override {
+    const Halide::Type type = store->value.type();
+    if (!converts(store->name, type)) return IRMutator::visit(store);
+    return Store::make(store->name,
+                       Reinterpret::make(type.with_code(halide_type_uint), mutate(store->value)),
+                       mutate(store->index), {}, mutate(store->predicate), store->alignment);
+  }
+
+  std::set<std::string> private_;
+};
+
 class Printer : public IRVisitor {
  public:
-  explicit Printer(const OpenclKernel& kernel) : kernel_(kernel) {}
+  explicit Printer(const OpenclKernel& kernel)
+      : kernel_(kernel), result_{{}, std::vector(kernel.images.size(), 1)} {
+    const auto count = static_cast<int>(kernel.images.size());
+    for (int i = 0; i < count; ++i) {
+      const std::string name = i == count - 1 ? "output" : fmt::format("input{}", i);
+      parameters_.push_back(&(buffers_[kernel.images[i].name] = {name, "__global", i}));
+    }
+    for (const char* name : {"weights", "terms", "intermediate0", "intermediate1"}) {
+      const std::size_t i = parameters_.size() - count;
+      parameters_.push_back(
+          &(buffers_[i < kernel.buffers.size() ? kernel.buffers[i] : name] = {name, "__global"}));
+    }
+    for (const std::string& name : kernel.ints) variables_.push(name, {fresh_name(name)});
+  }
 
   OpenclText print() {
-    for (std::size_t i = 0; i < kernel_.buffers.size(); ++i) {
-      buffers_[kernel_.buffers[i]] = {kParameters[i], "__global", i < CONVC_RT_IMAGES, {}, false};
-    }
-    std::string ints;
-    for (const std::string& name : kernel_.ints) {
-      variables_.push(name, {fresh_name(name)});
-      ints += fmt::format(",\n    int {}", variables_.get(name)[0]);
-    }
-    lower_intrinsics(kernel_.body).accept(this);
-
-    Lanes parameters;
-    std::string offsets;
-    for (std::size_t i = 0; i < std::size(kParameters); ++i) {
-      const Buffer buffer = i < kernel_.buffers.size() ? buffers_[kernel_.buffers[i]] : Buffer{};
-      const bool may_alias = i == CONVC_RT_RESIDUAL || i == CONVC_RT_OUTPUT;
-      parameters.push_back(fmt::format("__global {}{}* {}{}", buffer.written ? "" : "const ",
-                                       buffer.type.empty() ? "char" : buffer.type,
-                                       may_alias ? "" : "restrict ", kParameters[i]));
-      if (buffer.is_image && !buffer.type.empty())
-        offsets += fmt::format("  {0} += {0}_offset;\n", buffer.name);
-    }
-    return {fmt::format(
-                "\n__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void {}(\n    {},\n"
-                "    long input_offset, long residual_offset, long output_offset{}) {{\n{}{}{}}}\n",
-                kernel_.work_group_size, kernel_.name, fmt::join(parameters, ",\n    "), ints,
-                local_arrays_, offsets, text_),
-            has_image_vectors_};
+    if (kernel_.frame != nullptr) return print_frame(*kernel_.frame);
+    const std::string body = text_of(kernel_.body);
+    // Work-items that share no memory can run in work-groups of any size.
+    const std::string start =
+        result_.local_bytes > 0
+            ? fmt::format(
+                  "__attribute__((reqd_work_group_size({}, 1, 1))) {} {{\n{}"
+                  "  int group = get_group_id(0), item = get_local_id(0);\n",
+                  kernel_.work_group_size, head(), local_arrays_)
+            : fmt::format(
+                  "{0} {{\n  int group = get_global_id(0) / {1}, item = get_global_id(0) % {1};\n",
+                  head(), kernel_.work_group_size);
+    result_.source = fmt::format("\n__kernel {}{}{}}}\n", start, offsets(), body);
+    return result_;
   }
 
  private:
   using IRVisitor::visit;
 
-  static constexpr const char* kParameters[] = {"input", "residual",      "output",       "weights",
-                                                "terms", "intermediate0", "intermediate1"};
   struct Buffer {
     std::string name;
     std::string space;  // empty for a private array
-    bool is_image = false;
-    std::string type;  // empty until it is used
+    int image = -1;
+    std::string type{};  // empty until it is used
     bool written = false;
   };
+
+  std::string text_of(const Stmt& body) {
+    HalvesAsBits().mutate(lower_intrinsics(body)).accept(this);
+    return std::exchange(text_, {});
+  }
+
+  // The buffers and ints, declared or only named.
+  [[nodiscard]] std::string parameter_list(bool declares, const std::string& offsets = {}) const {
+    Lanes list;
+    for (const Buffer* buffer : parameters_) {
+      const bool may_alias = buffer->image >= 0 && kernel_.images[buffer->image].may_alias;
+      list.push_back(!declares
+                         ? buffer->name
+                         : fmt::format("\n    __global {}{}* {}{}", buffer->written ? "" : "const ",
+                                       buffer->type.empty() ? "char" : buffer->type,
+                                       may_alias ? "" : "restrict ", buffer->name));
+    }
+    if (!offsets.empty()) list.push_back(offsets);
+    for (const std::string& name : kernel_.ints)
+      list.push_back((declares ? "int " : "") + variables_.get(name)[0]);
+    return fmt::format("{}", fmt::join(list, ", "));
+  }
+
+  [[nodiscard]] std::string head() const {
+    Lanes offsets;
+    for (std::size_t i = 0; i < kernel_.images.size(); ++i)
+      offsets.push_back(fmt::format("long {}_offset", parameters_[i]->name));
+    return fmt::format("void {}({}{})", kernel_.name,
+                       parameter_list(true, fmt::format("\n    {}", fmt::join(offsets, ", "))),
+                       kernel_.frame != nullptr ? ", int rows" : "");
+  }
+
+  [[nodiscard]] std::string offsets() const {
+    std::string text;
+    for (const Buffer* buffer : parameters_) {
+      if (buffer->image >= 0 && !buffer->type.empty())
+        text += fmt::format("  {0} += {0}_offset;\n", buffer->name);
+    }
+    return text;
+  }
+
+  OpenclText print_frame(const KernelFrame& frame) {
+    std::map<std::string, std::string> values = {{"name", kernel_.name}};
+    for (const auto& [name, array] : frame.arrays) {
+      buffers_[name] = {array.name, ""};
+      values[array.name] = opencl_type(array.type);
+    }
+    for (const auto& [name, piece] : frame.pieces) values[name] = text_of(piece);
+    values.insert({{"copies", locates_ ? "1" : "0"},
+                   {"head", head()},
+                   {"offsets", offsets()},
+                   {"parameters", parameter_list(true)},
+                   {"arguments", parameter_list(false)}});
+    std::size_t done = 0;
+    for (std::size_t at = 0; (at = frame.text.find("$(", done)) != std::string::npos;) {
+      const std::size_t end = frame.text.find(')', at);
+      result_.source +=
+          frame.text.substr(done, at - done) + values.at(frame.text.substr(at + 2, end - at - 2));
+      done = end + 1;
+    }
+    result_.source += frame.text.substr(done);
+    result_.local_bytes = frame.local_bytes;
+    return result_;
+  }
 
   void line(const std::string& text) { text_ += std::string(2 * depth_, ' ') + text + "\n"; }
 
@@ -124,9 +215,10 @@ class Printer : public IRVisitor {
     const Expr base = strided_ramp_base(node->index);
     Access result;
     if (!is_const_one(node->predicate)) result.conditions = lanes_of(node->predicate);
-    if (base.defined() && (lanes == 2 || lanes == 4) && !buffer.space.empty() && !guarded_ &&
+    if (base.defined() && lanes > 1 && 16 % lanes == 0 && !buffer.space.empty() && !guarded_ &&
         result.conditions.empty()) {
-      has_image_vectors_ = has_image_vectors_ || buffer.is_image;
+      const bool is_image = buffer.image >= 0;
+      if (is_image) result_.widest[buffer.image] = std::max(result_.widest[buffer.image], lanes);
       result.vector_type = buffer.type + std::to_string(lanes);
       result.address = fmt::format("{} + {}", buffer.name, lanes_of(base)[0]);
       const auto is_multiple = [&](const ModulusRemainder& known) {
@@ -134,7 +226,7 @@ class Printer : public IRVisitor {
       };
       result.aligned =
           (is_multiple(node->alignment) || is_multiple(modulus_remainder(base, alignments_))) &&
-          (!buffer.is_image || kernel_.images_aligned);
+          (!is_image || kernel_.images[buffer.image].alignment >= lanes);
       if (result.aligned) {
         result.address =
             fmt::format("*({} {}*)({})", buffer.space, result.vector_type, result.address);
@@ -155,7 +247,7 @@ class Printer : public IRVisitor {
       const std::string vector =
           named(from.vector_type,
                 from.aligned ? from.address : fmt::format("vload{}(0, {})", count, from.address));
-      for (int i = 0; i < count; ++i) lanes.push_back(fmt::format("{}.s{}", vector, i));
+      for (int i = 0; i < count; ++i) lanes.push_back(fmt::format("{}.s{:x}", vector, i));
       return lanes;
     }
     for (int i = 0; i < count; ++i) {
@@ -185,7 +277,11 @@ class Printer : public IRVisitor {
   }
 
   Lanes lanes_of(const Expr& e) {
-    if (const auto* variable = e.as<Variable>()) return variables_.get(variable->name);
+    if (const auto* variable = e.as<Variable>()) {
+      const std::string& name = variable->name;
+      return starts_with(name, "frame.") ? Lanes{name.substr(name.find('.') + 1)}
+                                         : variables_.get(name);
+    }
     if (const auto* load = e.as<Load>()) return lanes_of_load(load);
     if (const auto* let = e.as<Let>()) {
       const ScopedBinding<Lanes> bound(variables_, let->name, named(let->value));
@@ -212,11 +308,21 @@ class Printer : public IRVisitor {
         for (const std::string& lane : lanes_of(vector)) all.push_back(lane);
       }
       for (const int index : shuffle->indices) lanes.push_back(all[index]);
+    } else if (const auto* call = e.as<Call>(); call != nullptr && call->name == kLocateCall) {
+      return {locate(call->args[0].as<Load>(), call->args[1])};
     } else {
       const Expr plainer = plainer_call(e.as<Call>());
       return plainer.defined() ? lanes_of(plainer) : lanes_of_operation(e);
     }
     return lanes;
+  }
+
+  std::string locate(const Load* load, const Expr& guard) {
+    const Access from = access(load, load->type);
+    locates_ = from.aligned;
+    if (!locates_) return "";
+    return fmt::format("*from = (const __global uint4*)&{}, *exists = {}", from.address,
+                       lanes_of(guard)[0]);
   }
 
   // An equivalent of a call that OpenCL has no form of; otherwise undefined.
@@ -257,14 +363,9 @@ class Printer : public IRVisitor {
   }
 
   void visit(const For* loop) override {
-    const std::string name = fresh_name(loop->name);
+    const std::string name = is_gpu(loop->for_type) ? loop->name : fresh_name(loop->name);
     const ScopedBinding<Lanes> bound(variables_, loop->name, {name});
-    if (is_gpu(loop->for_type)) {
-      line(fmt::format("int {} = get_{}_id(0);", name,
-                       loop->for_type == ForType::GPUBlock ? "group" : "local"));
-      loop->body.accept(this);
-      return;
-    }
+    if (is_gpu(loop->for_type)) return loop->body.accept(this);
     const std::string head =
         fmt::format("for (int {0} = {1}; {0} < {2}; {0}++)", name, lanes_of(loop->min)[0],
                     lanes_of(simplify(loop->min + loop->extent))[0]);
@@ -280,14 +381,17 @@ class Printer : public IRVisitor {
   void visit(const Allocate* allocation) override {
     const bool local = allocation->memory_type == Halide::MemoryType::GPUShared;
     const std::string name = fresh_name(allocation->name);
-    const std::string array = fmt::format("{} {}[{}]", opencl_type(allocation->type), name,
-                                          allocation->constant_allocation_size());
+    const int count = allocation->constant_allocation_size();
+    const bool as_bits = local && allocation->type == Halide::Float(16);
+    const std::string array = fmt::format(
+        "{} {}[{}]", opencl_type(as_bits ? Halide::UInt(16) : allocation->type), name, count);
     if (local) {
+      result_.local_bytes += round_up(count * allocation->type.bytes(), 16);
       local_arrays_ += fmt::format("  __local {} __attribute__((aligned(16)));\n", array);
     } else {
       line(array + ";");
     }
-    buffers_[allocation->name] = {name, local ? "__local" : "", false, {}, false};
+    buffers_[allocation->name] = {name, local ? "__local" : ""};
     allocation->body.accept(this);
   }
 
@@ -296,14 +400,16 @@ class Printer : public IRVisitor {
   }
 
   const OpenclKernel& kernel_;
+  OpenclText result_;
   std::map<std::string, Buffer> buffers_;
+  std::vector<const Buffer*> parameters_;
   Scope<Lanes> variables_;
   Scope<ModulusRemainder> alignments_;
   std::string text_, local_arrays_;
   std::size_t depth_ = 1;
   int names_ = 0;
   bool guarded_ = false;
-  bool has_image_vectors_ = false;
+  bool locates_ = false;
 };
 
 }  // namespace

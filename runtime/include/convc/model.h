@@ -61,6 +61,8 @@ typedef struct convc_observer {
   void* user;
 } convc_observer;
 
+struct convc_opencl_model;
+
 /* One model as data, for code that handles many. Later releases may add fields at the end. */
 typedef struct convc_model {
   const char* name;
@@ -81,6 +83,9 @@ typedef struct convc_model {
                                const convc_observer* observer);
   /* Which of the manifest's variants runs on this CPU, or -1 if none can. */
   int (*variant_index)(void);
+  /* NULL unless the target is OpenCL; see opencl_model.h. */
+  convc_status (*prepare_opencl)(const struct convc_opencl_options* options, const void* weights,
+                                 size_t weights_size, struct convc_opencl_model** prepared);
 } convc_model;
 
 static inline size_t convc_dims_count(const convc_dims* dims) {

@@ -82,6 +82,7 @@ struct convc_opencl_kernel {
   void (*release)(convc_opencl_kernel* kernel);
   size_t device_bytes; /* of its weights and intermediates */
   int from_cache;      /* whether its program came from the cache folder */
+  int plan_index;      /* which of the manifest's plans suits the device */
 };
 
 /* Enqueues one run, at any size that the kernel takes. It does not copy, allocate or wait.

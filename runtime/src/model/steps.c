@@ -39,8 +39,8 @@ static const uint8_t* start_of(const convc_rt_pass* pass, const convc_rt_access*
   }
 }
 
-static void locate(const convc_rt_pass* pass, const convc_rt_access* access,
-                   const convc_rt_band* band, convc_part* part) {
+CONVC_RT_SHARED void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_access* access,
+                                     const convc_rt_band* band, convc_part* part) {
   int64_t offset = convc_rt_value(pass, access->offset);
   part->dtype = access->dtype;
   part->whole.rank = access->rank;
@@ -104,7 +104,7 @@ static const void* packed_for(const convc_rt_pass* pass, const convc_rt_packing*
   if (packing->weights >= 0) return pass->packed;
   uint8_t* packed = pass->arena + convc_rt_value(pass, packing->arena_offset);
   convc_part raw;
-  locate(pass, &pass->variant->accesses[packing->raw_access], NULL, &raw);
+  convc_rt_locate(pass, &pass->variant->accesses[packing->raw_access], NULL, &raw);
   convc_rt_pack_weights(packing, raw.data, packing->bias < 0 ? NULL : pass->packed + packing->bias,
                         packed);
   return packed;
@@ -134,7 +134,7 @@ CONVC_RT_SHARED void convc_rt_run_step(const convc_rt_pass* pass, int index,
   step_buffer buffers[CONVC_RT_MOST_ACCESSES];
   convc_part part;
   for (int i = 0; i <= step->read_count; ++i) {
-    locate(pass, &accesses[i], band, &part);
+    convc_rt_locate(pass, &accesses[i], band, &part);
     describe(&part, &accesses[i], step->packing >= 0, &buffers[i]);
     if (i == 0 && band && accesses[0].row_axis >= 0)
       numbers[3] = (int32_t)part.first[accesses[0].row_axis];

@@ -36,9 +36,11 @@ CONVC_RT_SHARED size_t convc_rt_prepared_size(const convc_rt_model* model) {
   return 2 * CONVC_RT_ALIGNMENT + (size_t)model->variants[index].packed_size;
 }
 
-static convc_status check_weights(const convc_rt_model* model, const void* weights, size_t size) {
+CONVC_RT_SHARED convc_status convc_rt_check_weights(const convc_rt_model* model,
+                                                    const void* weights, size_t size) {
   const char* name = model->described->name;
   convc_rt_weights_header header;
+  if (weights && weights == model->embedded) return CONVC_OK;
   if (!weights) {
     return convc_rt_fail_in(
         name, CONVC_ERROR_NULL_POINTER,
@@ -117,8 +119,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_model(const convc_rt_model* model,
   const char* name = model->described->name;
   const convc_rt_variant* variant = NULL;
   convc_status status = convc_rt_find_variant(model, &variant);
-  if (status == CONVC_OK && (!weights || weights != model->embedded))
-    status = check_weights(model, weights, weights_size);
+  if (status == CONVC_OK) status = convc_rt_check_weights(model, weights, weights_size);
   if (status != CONVC_OK) return status;
   if (!memory)
     return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");

@@ -1,5 +1,4 @@
-/* Lists and chooses devices, and keeps the default queue. */
-#include <pthread.h>
+/* Lists and chooses devices. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,13 +7,6 @@
 #include "driver.h"
 
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
-
-/* This keeps its name and layout in every release, since all libraries share it. */
-CONVC_RT_PUBLIC struct convc_opencl_defaults {
-  pthread_mutex_t lock;
-  cl_command_queue queue;
-  char* cache_folder;
-} convc_opencl_defaults = {PTHREAD_MUTEX_INITIALIZER, NULL, NULL};
 
 CONVC_RT_SHARED void convc_rt_describe_device(cl_device_id id, convc_opencl_device* device) {
   const size_t room = sizeof device->name - 1;
@@ -32,7 +24,7 @@ CONVC_RT_SHARED void convc_rt_describe_device(cl_device_id id, convc_opencl_devi
 
 static convc_status list_device_ids(cl_device_id ids[MOST_DEVICES], int* count) {
   *count = 0;
-  const convc_status status = convc_rt_load_driver(NULL);
+  const convc_status status = convc_rt_load_driver("convc");
   if (status != CONVC_OK) return status;
   cl_platform_id platforms[MOST_PLATFORMS];
   uint32_t platform_count = 0;
@@ -99,77 +91,4 @@ CONVC_RT_PUBLIC convc_status convc_opencl_find_device(const char* choice,
   }
   return convc_rt_fail(NULL, CONVC_ERROR_NO_DEVICE,
                        "no OpenCL device matches \"%s\"; the devices are %s", choice, listing);
-}
-
-CONVC_RT_PUBLIC convc_status convc_opencl_create_queue(const char* choice,
-                                                       cl_command_queue* queue) {
-  if (!queue) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "queue is null");
-  *queue = NULL;
-  convc_opencl_device device;
-  const convc_status status = convc_opencl_find_device(choice, &device);
-  if (status != CONVC_OK) return status;
-  int error = 0;
-  cl_context context = convc_rt_cl.CreateContext(NULL, 1, &device.id, NULL, NULL, &error);
-  if (error) return convc_rt_driver_status(NULL, error, "creating a context");
-  *queue = convc_rt_cl.CreateCommandQueue(context, device.id, 0, &error);
-  /* The queue keeps it alive. */
-  convc_rt_cl.ReleaseContext(context);
-  return convc_rt_driver_status(NULL, error, "creating a queue");
-}
-
-CONVC_RT_PUBLIC void convc_opencl_release_queue(cl_command_queue queue) {
-  if (queue && convc_rt_load_driver(NULL) == CONVC_OK) convc_rt_cl.ReleaseCommandQueue(queue);
-}
-
-CONVC_RT_SHARED convc_status convc_rt_resolve_queue(const convc_rt_layer* layer,
-                                                    cl_command_queue handle,
-                                                    convc_rt_queue* queue) {
-  convc_status status = convc_rt_load_driver(layer);
-  if (status == CONVC_OK && !handle) {
-    struct convc_opencl_defaults* defaults = &convc_opencl_defaults;
-    pthread_mutex_lock(&defaults->lock);
-    if (!defaults->queue) status = convc_opencl_create_queue(NULL, &defaults->queue);
-    handle = defaults->queue;
-    pthread_mutex_unlock(&defaults->lock);
-  }
-  if (status != CONVC_OK) return status;
-  uint64_t properties = 0;
-  queue->handle = handle;
-  const int error = convc_rt_cl.GetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof properties,
-                                                    &properties, NULL);
-  if (error) return convc_rt_driver_status(layer, error, "examining the queue");
-  convc_rt_cl.GetCommandQueueInfo(handle, CL_QUEUE_CONTEXT, sizeof(void*), &queue->context, NULL);
-  convc_rt_cl.GetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof(void*), &queue->device, NULL);
-  if (!(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) return CONVC_OK;
-  return convc_rt_fail(layer, CONVC_ERROR_ARGUMENT,
-                       "the queue runs out of order, but an in-order one is needed");
-}
-
-CONVC_RT_PUBLIC convc_status convc_opencl_set_defaults(const convc_opencl_options* options) {
-  if (!options) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "options is null");
-  convc_rt_queue queue;
-  const convc_status status =
-      options->queue ? convc_rt_resolve_queue(NULL, options->queue, &queue) : CONVC_OK;
-  if (status != CONVC_OK) return status;
-  struct convc_opencl_defaults* defaults = &convc_opencl_defaults;
-  pthread_mutex_lock(&defaults->lock);
-  if (options->queue) {
-    convc_rt_cl.RetainCommandQueue(options->queue);
-    convc_opencl_release_queue(defaults->queue);
-    defaults->queue = options->queue;
-  }
-  if (options->cache_folder) {
-    free(defaults->cache_folder);
-    defaults->cache_folder = strdup(options->cache_folder);
-  }
-  pthread_mutex_unlock(&defaults->lock);
-  return CONVC_OK;
-}
-
-CONVC_RT_SHARED void convc_rt_default_cache_folder(char folder[CONVC_RT_PATH_SIZE]) {
-  pthread_mutex_lock(&convc_opencl_defaults.lock);
-  const char* name = convc_opencl_defaults.cache_folder;
-  if (!name) name = getenv("CONVC_OPENCL_CACHE");
-  snprintf(folder, CONVC_RT_PATH_SIZE, "%s", name ? name : "");
-  pthread_mutex_unlock(&convc_opencl_defaults.lock);
 }

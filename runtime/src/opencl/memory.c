@@ -4,9 +4,16 @@
 
 #include "driver.h"
 
-CONVC_RT_SHARED convc_status convc_rt_create_buffer(const convc_rt_layer* layer,
-                                                    const convc_rt_queue* queue, size_t bytes,
-                                                    cl_mem* buffer) {
+CONVC_RT_SHARED convc_status convc_rt_create_buffer(const char* name, const convc_rt_queue* queue,
+                                                    size_t bytes, cl_mem* buffer) {
+  uint64_t most = UINT64_MAX;
+  convc_rt_cl.GetDeviceInfo(queue->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof most, &most, NULL);
+  *buffer = NULL;
+  if (bytes > most) {
+    return convc_rt_fail_in(name, CONVC_ERROR_DEVICE_MEMORY,
+                            "it needs a buffer of %zu bytes, but the device allows at most %llu",
+                            bytes, (unsigned long long)most);
+  }
   int error = 0;
   *buffer = convc_rt_cl.CreateBuffer(queue->context, CL_MEM_READ_WRITE, bytes, NULL, &error);
   /* Drivers put off allocating until the first use. */
@@ -20,7 +27,28 @@ CONVC_RT_SHARED convc_status convc_rt_create_buffer(const convc_rt_layer* layer,
   char doing[64];
   snprintf(doing, sizeof doing, "allocating %zu bytes", bytes);
   return convc_rt_driver_status(
-      layer, error == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : error, doing);
+      name, error == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : error, doing);
+}
+
+CONVC_RT_SHARED convc_status convc_rt_write_buffer(const char* name, const convc_rt_queue* queue,
+                                                   cl_mem buffer, const void* bytes, size_t size) {
+  const int error = size == 0 ? 0
+                              : convc_rt_cl.EnqueueWriteBuffer(queue->handle, buffer, 1, 0, size,
+                                                               bytes, 0, NULL, NULL);
+  return convc_rt_driver_status(name, error, "writing to the device");
+}
+
+CONVC_RT_SHARED convc_status convc_rt_buffer_size(const char* name, const char* role,
+                                                  const convc_rt_queue* queue, cl_mem buffer,
+                                                  size_t* bytes) {
+  cl_context context = NULL;
+  if (!convc_rt_cl.GetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof *bytes, bytes, NULL) &&
+      !convc_rt_cl.GetMemObjectInfo(buffer, CL_MEM_CONTEXT, sizeof(void*), &context, NULL) &&
+      context == queue->context) {
+    return CONVC_OK;
+  }
+  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
+                          "%.1024s is not a buffer of the queue's context", role);
 }
 
 /* The lowest and highest element of the buffer that a tensor holds. Doubles cannot overflow. */
@@ -47,25 +75,19 @@ static convc_status check_form(convc_dtype dtype, const convc_shape* shape) {
   return CONVC_OK;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_check_device_tensor(const convc_rt_layer* layer,
-                                                          const char* role,
+CONVC_RT_SHARED convc_status convc_rt_check_device_tensor(const char* name, const char* role,
                                                           const convc_rt_queue* queue,
                                                           const convc_opencl_tensor* tensor) {
   size_t bytes = 0;
-  cl_context context = NULL;
-  if (convc_rt_cl.GetMemObjectInfo(tensor->buffer, CL_MEM_SIZE, sizeof bytes, &bytes, NULL) ||
-      convc_rt_cl.GetMemObjectInfo(tensor->buffer, CL_MEM_CONTEXT, sizeof(void*), &context, NULL) ||
-      context != queue->context) {
-    return convc_rt_fail(layer, CONVC_ERROR_ARGUMENT, "%s is not a buffer of the queue's context",
-                         role);
-  }
+  const convc_status status = convc_rt_buffer_size(name, role, queue, tensor->buffer, &bytes);
+  if (status != CONVC_OK) return status;
   const size_t elements = bytes / convc_dtype_size(tensor->dtype);
   double range[2];
   element_range(tensor, range);
   if (range[0] >= 0 && range[1] < (double)elements) return CONVC_OK;
-  return convc_rt_fail(layer, CONVC_ERROR_BUFFER_TOO_SMALL,
-                       "%s runs from element %.0f to %.0f, but its buffer has %zu elements", role,
-                       range[0], range[1], elements);
+  return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                          "%s runs from element %.0f to %.0f, but its buffer has %zu elements",
+                          role, range[0], range[1], elements);
 }
 
 CONVC_RT_PUBLIC convc_status convc_opencl_allocate(cl_command_queue handle, convc_dtype dtype,
@@ -74,15 +96,15 @@ CONVC_RT_PUBLIC convc_status convc_opencl_allocate(cl_command_queue handle, conv
   tensor->buffer = NULL;
   convc_rt_queue queue;
   convc_status status = check_form(dtype, &shape);
-  if (status == CONVC_OK) status = convc_rt_resolve_queue(NULL, handle, &queue);
+  if (status == CONVC_OK) status = convc_rt_resolve_queue("convc", handle, &queue);
   if (status != CONVC_OK) return status;
   *tensor = convc_opencl_dense_tensor(NULL, dtype, shape);
-  return convc_rt_create_buffer(NULL, &queue, convc_element_count(shape) * convc_dtype_size(dtype),
-                                &tensor->buffer);
+  return convc_rt_create_buffer(
+      "convc", &queue, convc_element_count(shape) * convc_dtype_size(dtype), &tensor->buffer);
 }
 
 CONVC_RT_PUBLIC void convc_opencl_free(convc_opencl_tensor* tensor) {
-  if (!tensor || !tensor->buffer || convc_rt_load_driver(NULL) != CONVC_OK) return;
+  if (!tensor || !tensor->buffer || convc_rt_load_driver("convc") != CONVC_OK) return;
   convc_rt_cl.ReleaseMemObject(tensor->buffer);
   tensor->buffer = NULL;
 }
@@ -117,9 +139,9 @@ static convc_status transfer(cl_command_queue handle, const convc_tensor* host,
   if (status == CONVC_OK) {
     status = convc_rt_check_tensor(NULL, "the host tensor", host, device->dtype, &device->shape);
   }
-  if (status == CONVC_OK) status = convc_rt_resolve_queue(NULL, handle, &queue);
+  if (status == CONVC_OK) status = convc_rt_resolve_queue("convc", handle, &queue);
   if (status == CONVC_OK) {
-    status = convc_rt_check_device_tensor(NULL, "the device tensor", &queue, device);
+    status = convc_rt_check_device_tensor("convc", "the device tensor", &queue, device);
   }
   if (status != CONVC_OK) return status;
 
@@ -134,19 +156,19 @@ static convc_status transfer(cl_command_queue handle, const convc_tensor* host,
                                                      host->data, 0, NULL, NULL)
                     : convc_rt_cl.EnqueueReadBuffer(queue.handle, device->buffer, 1, first, bytes,
                                                     host->data, 0, NULL, NULL);
-    return convc_rt_driver_status(NULL, error, "copying a tensor");
+    return convc_rt_driver_status("convc", error, "copying a tensor");
   }
   char* mapped = (char*)convc_rt_cl.EnqueueMapBuffer(queue.handle, device->buffer, 1,
                                                      uploads ? CL_MAP_WRITE : CL_MAP_READ, first,
                                                      bytes, 0, NULL, NULL, &error);
-  if (error) return convc_rt_driver_status(NULL, error, "mapping a tensor");
+  if (error) return convc_rt_driver_status("convc", error, "mapping a tensor");
   convc_tensor view = *host;
   view.data = mapped + ((size_t)device->offset * element - first);
   memcpy(view.strides, device->strides, sizeof view.strides);
   copy_elements(uploads ? host : &view, uploads ? &view : host);
   error = convc_rt_cl.EnqueueUnmapMemObject(queue.handle, device->buffer, mapped, 0, NULL, NULL);
   if (!error) error = convc_rt_cl.Finish(queue.handle);
-  return convc_rt_driver_status(NULL, error, "unmapping a tensor");
+  return convc_rt_driver_status("convc", error, "unmapping a tensor");
 }
 
 CONVC_RT_PUBLIC convc_status convc_opencl_upload(cl_command_queue queue, const convc_tensor* from,
@@ -162,7 +184,7 @@ CONVC_RT_PUBLIC convc_status convc_opencl_download(cl_command_queue queue,
 
 CONVC_RT_PUBLIC convc_status convc_opencl_finish(cl_command_queue handle) {
   convc_rt_queue queue;
-  const convc_status status = convc_rt_resolve_queue(NULL, handle, &queue);
+  const convc_status status = convc_rt_resolve_queue("convc", handle, &queue);
   if (status != CONVC_OK) return status;
-  return convc_rt_driver_status(NULL, convc_rt_cl.Finish(queue.handle), "running the queue");
+  return convc_rt_driver_status("convc", convc_rt_cl.Finish(queue.handle), "running the queue");
 }

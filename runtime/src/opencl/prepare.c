@@ -4,16 +4,21 @@
 
 #include "kernel.h"
 
-static void release_prepared(convc_opencl_kernel* kernel) {
-  convc_rt_prepared* self = (convc_rt_prepared*)kernel;
-  for (int i = 0; i < 2 * CONVC_RT_MOST_STAGES; ++i) {
-    if (self->entries[i / 2][i % 2]) convc_rt_cl.ReleaseKernel(self->entries[i / 2][i % 2]);
-  }
-  for (int i = 0; i < OWN_BUFFERS; ++i) {
+static void unload(convc_rt_prepared* self) {
+  convc_rt_release_entries(&self->entries);
+  for (int i = 0; i < CONVC_RT_OWN_BUFFERS; ++i) {
     if (self->buffers[i]) convc_rt_cl.ReleaseMemObject(self->buffers[i]);
+    self->buffers[i] = NULL;
   }
   if (self->program) convc_rt_cl.ReleaseProgram(self->program);
-  convc_rt_cl.ReleaseCommandQueue(self->queue.handle);
+  self->program = NULL;
+  self->handle.device_bytes = 0;
+}
+
+static void release_prepared(convc_opencl_kernel* kernel) {
+  convc_rt_prepared* self = (convc_rt_prepared*)kernel;
+  unload(self);
+  convc_rt_release_queue(&self->queue);
   free(self);
 }
 
@@ -21,80 +26,103 @@ CONVC_RT_PUBLIC void convc_opencl_release(convc_opencl_kernel* kernel) {
   if (kernel) kernel->release(kernel);
 }
 
-static convc_status create_buffers(convc_rt_prepared* self) {
-  const convc_rt_program* program = self->description;
-  const size_t sizes[OWN_BUFFERS] = {program->weights_bytes, program->terms_bytes,
-                                     program->intermediate_bytes[0],
-                                     program->intermediate_bytes[1]};
+static convc_status load(convc_rt_prepared* self, const convc_rt_limits* limits,
+                         const char* folder) {
+  const convc_rt_program* program = &self->option->program;
+  const convc_rt_plan* plan = &self->layer->plans[self->option->plan];
+  const convc_rt_build build = {
+      self->layer->kernel->name, &self->queue, folder, limits, &program, 1};
+  const size_t sizes[CONVC_RT_OWN_BUFFERS] = {
+      convc_rt_section_bytes(&plan->weights), convc_rt_section_bytes(&plan->terms),
+      program->intermediate_bytes[0], program->intermediate_bytes[1]};
+  cl_mem bound[CONVC_RT_OWN_BUFFERS];
   convc_status status = CONVC_OK;
-  for (int i = 0; i < OWN_BUFFERS && sizes[i] > 0 && status == CONVC_OK; ++i) {
-    status = convc_rt_create_buffer(self->layer, &self->queue, sizes[i], &self->buffers[i]);
+  for (int i = 0; i < CONVC_RT_OWN_BUFFERS && status == CONVC_OK; ++i) {
+    if (sizes[i] > 0)
+      status = convc_rt_create_buffer(build.name, &self->queue, sizes[i], &self->buffers[i]);
+    bound[i] = self->buffers[sizes[i] > 0 ? i : CONVC_RT_TERMS];
     self->handle.device_bytes += sizes[i];
+  }
+  if (status == CONVC_OK)
+    status = convc_rt_build_program(&build, &self->program, &self->handle.from_cache);
+  if (status == CONVC_OK)
+    status = convc_rt_create_entries(&build, self->program, program, bound, &self->entries);
+  return status;
+}
+
+/* Whether a program fits is known for sure only once it is built. */
+static convc_status load_first_that_fits(convc_rt_prepared* self, const convc_rt_device_code* code,
+                                         const char* folder) {
+  const char* name = self->layer->kernel->name;
+  convc_rt_limits limits;
+  convc_status status = convc_rt_device_limits(name, self->queue.device, &limits);
+  if (status != CONVC_OK) return status;
+  for (int i = 0; i < code->option_count; ++i) {
+    self->option = &code->options[i];
+    if (!convc_rt_fits(&limits, &self->option->program)) continue;
+    status = load(self, &limits, folder);
+    if (status == CONVC_OK) return status;
+    unload(self);
+    if (!convc_rt_uses_tensor_cores(&self->option->program)) continue;
+    if (!convc_rt_lower_limits(&limits)) return status;
+    --i;
+  }
+  return status != CONVC_OK ? status
+                            : convc_rt_fail_in(name, CONVC_ERROR_DEVICE_BUILD,
+                                               "none of its plans suits the device");
+}
+
+CONVC_RT_SHARED int convc_rt_device_plan_index(const convc_rt_device_code* code) {
+  cl_device_id device = NULL;
+  convc_rt_limits limits;
+  if (convc_rt_default_device(&device) != CONVC_OK ||
+      convc_rt_device_limits("convc", device, &limits) != CONVC_OK) {
+    return code->options[code->option_count - 1].plan;
+  }
+  for (int i = 0; i < code->option_count; ++i) {
+    if (convc_rt_fits(&limits, &code->options[i].program)) return code->options[i].plan;
+  }
+  return -1;
+}
+
+static convc_status upload_weights(const convc_rt_prepared* self, const void* packed) {
+  const convc_rt_plan* plan = &self->layer->plans[self->option->plan];
+  const convc_rt_section* sections[] = {&plan->weights, &plan->terms};
+  convc_status status = CONVC_OK;
+  for (int i = CONVC_RT_WEIGHTS; i <= CONVC_RT_TERMS && status == CONVC_OK; ++i) {
+    status = convc_rt_write_buffer(self->layer->kernel->name, &self->queue, self->buffers[i],
+                                   (const char*)packed + sections[i]->offset,
+                                   convc_rt_section_bytes(sections[i]));
   }
   return status;
 }
 
-static convc_status create_entries(convc_rt_prepared* self) {
-  int error = 0;
-  for (int i = 0; i < 2 * self->description->stage_count && !error; ++i) {
-    const convc_rt_stage* stage = &self->description->stages[i / 2];
-    const char* name = i % 2 ? stage->aligned_entry : stage->entry;
-    if (!name) continue;
-    cl_kernel entry = convc_rt_cl.CreateKernel(self->program, name, &error);
-    self->entries[i / 2][i % 2] = entry;
-    for (uint32_t b = 0; b < OWN_BUFFERS && !error; ++b) {
-      /* Not every driver takes NULL for a buffer that goes unused. */
-      const cl_mem* buffer = &self->buffers[self->buffers[b] ? b : TERMS_BUFFER];
-      error = convc_rt_cl.SetKernelArg(entry, CONVC_RT_IMAGES + b, sizeof(void*), buffer);
-    }
-  }
-  return convc_rt_driver_status(self->layer, error, "creating its kernels");
-}
-
-static convc_status upload_weights(const convc_rt_prepared* self, const void* packed) {
-  const convc_rt_plan* plan = self->layer->plans;
-  const size_t offsets[] = {plan->weights.offset, plan->terms.offset};
-  const size_t sizes[] = {self->description->weights_bytes, self->description->terms_bytes};
-  int error = 0;
-  for (int i = WEIGHTS_BUFFER; i <= TERMS_BUFFER && !error; ++i) {
-    error = convc_rt_cl.EnqueueWriteBuffer(self->queue.handle, self->buffers[i], 1, 0, sizes[i],
-                                           (const char*)packed + offsets[i], 0, NULL, NULL);
-  }
-  return convc_rt_driver_status(self->layer, error, "uploading its weights");
-}
-
 CONVC_RT_SHARED convc_status convc_rt_prepare(const convc_rt_layer* layer,
-                                              const convc_rt_program* program,
+                                              const convc_rt_device_code* code,
                                               const convc_opencl_options* options,
                                               const void* packed, convc_opencl_kernel** prepared) {
   if (!prepared) return convc_rt_fail(layer, CONVC_ERROR_NULL_POINTER, "prepared is null");
   *prepared = NULL;
+  const char* name = layer->kernel->name;
   convc_rt_queue queue;
   convc_status status = convc_rt_check_header(layer, packed, layer->header.size);
-  if (status == CONVC_OK) {
-    status = convc_rt_resolve_queue(layer, options ? options->queue : NULL, &queue);
-  }
+  if (status == CONVC_OK)
+    status = convc_rt_resolve_queue(name, options ? options->queue : NULL, &queue);
   if (status != CONVC_OK) return status;
   convc_rt_prepared* self = (convc_rt_prepared*)calloc(1, sizeof *self);
-  if (!self) return convc_rt_driver_status(layer, CL_OUT_OF_HOST_MEMORY, "preparing");
+  if (!self) return convc_rt_driver_status(name, CL_OUT_OF_HOST_MEMORY, "preparing");
   self->handle.enqueue = convc_rt_enqueue;
   self->handle.release = release_prepared;
   self->layer = layer;
-  self->description = program;
   self->queue = queue;
-  convc_rt_cl.RetainCommandQueue(queue.handle);
+  convc_rt_retain_queue(&queue);
 
-  char default_folder[CONVC_RT_PATH_SIZE];
-  convc_rt_default_cache_folder(default_folder);
-  const char* folder = options && options->cache_folder ? options->cache_folder : default_folder;
-  status = create_buffers(self);
-  if (status == CONVC_OK) {
-    status = convc_rt_build_program(layer, &queue, program->source, folder, &self->program,
-                                    &self->handle.from_cache);
-  }
-  if (status == CONVC_OK) status = create_entries(self);
+  char folder[CONVC_RT_PATH_SIZE];
+  convc_rt_cache_folder(options, folder);
+  status = load_first_that_fits(self, code, folder);
   if (status == CONVC_OK) status = upload_weights(self, packed);
   if (status == CONVC_OK) {
+    self->handle.plan_index = self->option->plan;
     *prepared = &self->handle;
   } else {
     release_prepared(&self->handle);
@@ -103,15 +131,15 @@ CONVC_RT_SHARED convc_status convc_rt_prepare(const convc_rt_layer* layer,
 }
 
 /* The program is kept between calls. The weights are not, since `packed` may have changed. */
-static convc_status prepare_on_default_queue(const convc_rt_layer* layer, convc_rt_program* program,
-                                             const void* packed) {
+static convc_status prepare_on_default_queue(const convc_rt_layer* layer,
+                                             convc_rt_device_code* code, const void* packed) {
   convc_rt_queue queue;
-  const convc_status status = convc_rt_resolve_queue(layer, NULL, &queue);
+  const convc_status status = convc_rt_resolve_queue(layer->kernel->name, NULL, &queue);
   if (status != CONVC_OK) return status;
-  const convc_rt_prepared* last = (const convc_rt_prepared*)program->for_host_tensors;
+  const convc_rt_prepared* last = (const convc_rt_prepared*)code->for_host_tensors;
   if (last && last->queue.handle == queue.handle) return upload_weights(last, packed);
-  convc_opencl_release(program->for_host_tensors);
-  return convc_rt_prepare(layer, program, NULL, packed, &program->for_host_tensors);
+  convc_opencl_release(code->for_host_tensors);
+  return convc_rt_prepare(layer, code, NULL, packed, &code->for_host_tensors);
 }
 
 static convc_status copy_and_run(convc_opencl_kernel* kernel, const convc_tensor* input,
@@ -138,7 +166,7 @@ static convc_status copy_and_run(convc_opencl_kernel* kernel, const convc_tensor
 }
 
 CONVC_RT_SHARED convc_status convc_rt_run_on_device(const convc_rt_layer* layer,
-                                                    convc_rt_program* program,
+                                                    convc_rt_device_code* code,
                                                     const convc_context* context,
                                                     const convc_tensor* input, const void* packed,
                                                     const convc_tensor* residual,
@@ -147,8 +175,8 @@ CONVC_RT_SHARED convc_status convc_rt_run_on_device(const convc_rt_layer* layer,
   convc_status status = convc_rt_check_run(layer, context, input, packed, residual, output);
   if (status != CONVC_OK) return status;
   pthread_mutex_lock(&one_at_a_time);
-  status = prepare_on_default_queue(layer, program, packed);
-  if (status == CONVC_OK) status = copy_and_run(program->for_host_tensors, input, residual, output);
+  status = prepare_on_default_queue(layer, code, packed);
+  if (status == CONVC_OK) status = copy_and_run(code->for_host_tensors, input, residual, output);
   pthread_mutex_unlock(&one_at_a_time);
   return status;
 }

@@ -62,6 +62,7 @@ ON_HANDLE(clReleaseKernel)
 ON_HANDLE(clReleaseMemObject)
 ON_HANDLE(clReleaseProgram)
 ON_HANDLE(clRetainCommandQueue)
+ON_HANDLE(clRetainContext)
 QUERY(clGetCommandQueueInfo)
 QUERY(clGetDeviceInfo)
 QUERY(clGetMemObjectInfo)
@@ -110,9 +111,10 @@ word clEnqueueUnmapMemObject(word queue, word buffer, word* mapped) {
 }
 word clCreateProgramWithSource(word context, uint32_t count, const char** texts, word lengths,
                                int* error) {
-  if (count != 1 || lengths) abort();
-  const word text = in(*texts, strlen(*texts) + 1);
-  return RELAY(context, 1, in(&text, sizeof text), 0, out(error, 4));
+  word copies[256];
+  if (count > sizeof copies / sizeof *copies || lengths) abort();
+  for (uint32_t i = 0; i < count; ++i) copies[i] = in(texts[i], strlen(texts[i]) + 1);
+  return RELAY(context, count, in(copies, sizeof(word) * count), 0, out(error, 4));
 }
 word clBuildProgram(word program, uint32_t count, const word* devices, const char* flags) {
   return RELAY(program, count, in(devices, sizeof(word) * count), in(flags, strlen(flags) + 1));
@@ -130,6 +132,10 @@ word clCreateProgramWithBinary(void) {
 }
 word clCreateKernel(word program, const char* name, int* error) {
   return RELAY(program, in(name, strlen(name) + 1), out(error, 4));
+}
+word clGetKernelWorkGroupInfo(word kernel, word device, word key, word size, void* value,
+                              size_t* written) {
+  return RELAY(kernel, device, key, size, out(value, size), out(written, 8));
 }
 word clSetKernelArg(word kernel, word index, word size, const void* value) {
   return RELAY(kernel, index, size, in(value, size));

@@ -7,6 +7,9 @@
 #include "convc/opencl.h"
 #include "timing.h"
 
+/* Generated for each library. */
+extern const convc_kernel* (*const convc_runner_kernels[])(void);
+
 enum { INPUT, RESIDUAL, OUTPUT, IMAGES };
 
 typedef struct resident_call {
@@ -30,6 +33,7 @@ void use_device(const struct runner_request* request, struct runner_reply* reply
     convc_opencl_release_queue(options.queue);
   }
   memcpy(reply->device, device.name, sizeof reply->device);
+  reply->plan_index = convc_runner_kernels[request->kernel]()->plan_index();
 }
 
 static convc_tensor whole_region(const buffer* memory) {

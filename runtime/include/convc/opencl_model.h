@@ -1,0 +1,60 @@
+/* Runs a whole model on an app's own OpenCL queue and buffers. C99, usable from C++.
+ *
+ * For a model named m, the header of an OpenCL library declares, beside the usual functions:
+ *
+ *   convc_status m_prepare_opencl(options, weights, weights_size, &prepared);
+ *
+ * It builds or loads the program, packs and uploads the weights, and allocates the arena for the
+ * typical sizes. `weights` is NULL unless the model was compiled with --no-embed. */
+#ifndef CONVC_OPENCL_MODEL_H
+#define CONVC_OPENCL_MODEL_H
+
+#include "model.h"
+#include "opencl.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A dense, row-major array in a device buffer. The offset counts elements, and must come to a
+ * multiple of 16 bytes. */
+typedef struct convc_opencl_array {
+  convc_cl_mem buffer;
+  int64_t offset;
+  convc_dtype dtype;
+  convc_dims dims;
+} convc_opencl_array;
+
+/* A model with its weights, ready on one queue. One thread at a time may use it. */
+typedef struct convc_opencl_model convc_opencl_model;
+struct convc_opencl_model {
+  const convc_model* model;
+  /* Enqueues the steps from `first` up to `end`, as `convc explain --whole` numbers them. */
+  convc_status (*enqueue_steps)(convc_opencl_model* prepared, const convc_opencl_array* inputs,
+                                const convc_opencl_array* outputs, int first, int end);
+  void (*release)(convc_opencl_model* prepared);
+  size_t device_bytes; /* of its weights, intermediates and arena */
+  int from_cache;      /* whether its program came from the cache folder */
+  int variant_index;   /* which of the manifest's variants suits the device */
+  int launches;        /* of kernels, by the latest call */
+};
+
+/* Enqueues one run. It does not wait, and allocates only where the sizes need a larger arena than
+ * any before. */
+static inline convc_status convc_opencl_enqueue_model(convc_opencl_model* prepared,
+                                                      const convc_opencl_array* inputs,
+                                                      const convc_opencl_array* outputs) {
+  if (!prepared) return convc_opencl_enqueue(NULL, NULL, NULL, NULL); /* for its error */
+  return prepared->enqueue_steps(prepared, inputs, outputs, 0, prepared->model->step_count);
+}
+
+/* Runs that are already enqueued still finish. NULL is ignored. */
+static inline void convc_opencl_release_model(convc_opencl_model* prepared) {
+  if (prepared) prepared->release(prepared);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

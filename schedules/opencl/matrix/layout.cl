@@ -1,0 +1,52 @@
+/* Where a stage lies in local memory. Places count chunks of 16 bytes.
+ *
+ * A buffer's operand has its rows one after another, each with up to 8 chunks, and further chunks
+ * in a second slab. Within 1,024 bytes, chunks are shuffled so that 8 rows meet 8 banks. A buffer's
+ * weights lie as they are packed: for each chunk, every column. */
+#define F16F32 1
+#define TF32 2
+#define BF16X3 3
+#define U8S8 4
+#define S8S8 5
+#define EMULATED 1
+#define MMA 2
+#define WGMMA 3
+
+#define ROWS (TEAMS * TEAM_TILES * 64)
+#define STAGES ((CHUNKS + STAGE_CHUNKS - 1) / STAGE_CHUNKS)
+#define SLAB_CHUNKS (STAGE_CHUNKS < 8 ? STAGE_CHUNKS : 8)
+#define OPERAND_SIZE (ROWS * STAGE_CHUNKS)
+#define WEIGHTS_SIZE (COLUMNS * STAGE_CHUNKS)
+#define FITTING_BUFFERS (CONVC_LOCAL_BYTES / 16 / (OPERAND_SIZE + WEIGHTS_SIZE))
+#define BUFFERS (MOST_BUFFERS < FITTING_BUFFERS ? MOST_BUFFERS : FITTING_BUFFERS)
+#define OPERAND_AT(buffer) ((buffer) * OPERAND_SIZE)
+#define WEIGHTS_AT(buffer) (BUFFERS * OPERAND_SIZE + (buffer) * WEIGHTS_SIZE)
+#define SHUFFLED(place, chunks) ((place) ^ ((place) >> 3 & ((chunks) - 1)))
+#define SLAB_PLACE(chunk) ((chunk) / SLAB_CHUNKS * (ROWS * SLAB_CHUNKS))
+#define PLACE(row, chunk) \
+  (SLAB_PLACE(chunk) + SHUFFLED((row) * SLAB_CHUNKS + (chunk) % SLAB_CHUNKS, SLAB_CHUNKS))
+
+/* How wgmma is told of a matrix: its place, the distance to a row's second chunk, the distance
+ * between blocks of 8 rows, and the shuffle. */
+#define DESCRIPTOR(place, to_chunk, to_block, shuffle) \
+  upsample((uint)((to_block) | (uint)(shuffle) << 30), (uint)((place) + ((to_chunk) << 16)))
+#define OPERAND_DESCRIPTOR(operand, row, chunk)                                            \
+  DESCRIPTOR((operand) + SLAB_PLACE(chunk) + (row) * SLAB_CHUNKS + (chunk) % SLAB_CHUNKS, 1, \
+             8 * SLAB_CHUNKS, SLAB_CHUNKS == 8 ? 1 : SLAB_CHUNKS == 4 ? 2 : 3)
+/* BF16X3 has a chunk of remainders after each chunk of leading parts. */
+#define PARTS (ARITHMETIC == BF16X3 ? 2 : 1)
+#define WEIGHTS_DESCRIPTOR(weights, chunk) \
+  DESCRIPTOR((weights) + (chunk) * COLUMNS, PARTS * COLUMNS, 8, 0)
+
+/* F32 operands are rounded or split on their way through registers. */
+#define IN_REGISTERS (CONVC_TENSOR_CORES == MMA || ARITHMETIC == TF32 || ARITHMETIC == BF16X3)
+#if ARITHMETIC == F16F32
+#define CHUNK_OF(e) (ushort8)(e[0], e[1], e[2], e[3], e[4], e[5], e[6], e[7])
+#elif ARITHMETIC == U8S8 || ARITHMETIC == S8S8
+#define CHUNK_OF(e) \
+  (uchar16)(e[0], e[1], e[2], e[3], e[4], e[5], e[6], e[7], e[8], e[9], e[10], e[11], e[12], e[13], e[14], e[15])
+#else
+#define CHUNK_OF(e) (float4)(e[0], e[1], e[2], e[3])
+#endif
+#define INLINE static inline __attribute__((always_inline))
+#define OWN(function) $(name)_##function

@@ -1,0 +1,148 @@
+// The Formats and knobs of tensor cores.
+#include <algorithm>
+
+#include "schedules/formats.h"
+#include "schedules/opencl/matrix/matrix_schedule.h"
+#include "schedules/opencl/tiling.h"
+
+namespace convc {
+namespace {
+
+constexpr int kMostColumns = 256;
+// A work-group's share of local memory: on an H100, and two stages on every other GPU that has mma.
+constexpr int kHopperLocalBytes = 226 << 10;
+constexpr int kMostStageBytes = 48 << 10;
+constexpr int kUnitRegisters = 65536;
+// For addresses, and for the epilogue.
+constexpr int kOtherRegisters = 36;
+// Larger transforms magnify the rounding of BF16x3 beyond the bound.
+constexpr int kMaxPoints = 6;
+
+Format base_format(const Problem& problem) {
+  Format format;
+  format.matrix_tile = true;
+  if (is_quantized(problem.dtype)) {
+    format.arithmetic = problem.dtype == DType::U8 ? Arithmetic::U8S8 : Arithmetic::S8S8;
+  } else if (problem.dtype == DType::F16) {
+    format.arithmetic = Arithmetic::F16F32;
+  } else {
+    format.arithmetic =
+        problem.precision == Precision::Tf32 ? Arithmetic::TF32 : Arithmetic::BF16x3;
+  }
+  format.dot = kChunkBytes / (packs_halves(format.arithmetic) ? 2 : size_of(problem.dtype));
+  return format;
+}
+
+bool is_usable(const Problem& problem, const Format& format) {
+  return format_fault(problem, format).empty() &&
+         reduction_chunks(format, Geometry(problem, format)) >= instruction_chunks(format);
+}
+
+// Each panel width that is not mostly padding, with the longest vector that one store can write.
+void add_panel_widths(const Problem& problem, Format format, std::vector<Format>& formats) {
+  const int outputs = problem.group_outputs();
+  const int needed = outputs * (format.fold_phases ? Geometry(problem, format).phases : 1);
+  // BF16x3 keeps two sets of sums.
+  const int most = kMostColumns / (format.arithmetic == Arithmetic::BF16x3 ? 2 : 1);
+  for (const int columns : {8, 16, 32, 48, 64, 96, 128, 160, 192, kMostColumns}) {
+    const bool is_power = (columns & (columns - 1)) == 0;
+    const int padded = round_up(needed, columns);
+    if (columns > most || (columns > 8 && columns >= 3 * needed) ||
+        columns < std::min(needed / 4, 16) || (!is_power && padded - needed >= 16)) {
+      continue;
+    }
+    format.lanes = kChunkBytes / size_of(problem.dtype);
+    while (format.lanes > 2 && (columns % (4 * format.lanes) != 0 || outputs % format.lanes != 0))
+      format.lanes /= 2;
+    format.vectors = columns / format.lanes;
+    if (is_usable(problem, format)) formats.push_back(format);
+  }
+}
+
+}  // namespace
+
+Platform MatrixSchedule::platform() const {
+  Platform platform = OpenclSchedule::platform();
+  platform.needs_tensor_cores = true;
+  return platform;
+}
+
+bool MatrixSchedule::applies(const Problem& problem) const {
+  // A spec that asks for `direct` is promised exact results on whole numbers.
+  if (problem.algorithm == Algorithm::Direct &&
+      base_format(problem).arithmetic == Arithmetic::BF16x3)
+    return false;
+  return problem.groups == 1 || problem.group_inputs() >= 4;
+}
+
+bool MatrixSchedule::supports(const Format& format) const {
+  return format.matrix_tile && format.panel_width() <= kMostColumns && format.lanes <= 16 &&
+         (format.flat_pixels || format.algorithm == Algorithm::Winograd);
+}
+
+Offer MatrixSchedule::offer(const Problem& problem) const {
+  Offer offer{{}, why_not_winograd(problem)};
+  Format direct = base_format(problem);
+  direct.flat_pixels = true;
+  add_panel_widths(problem, direct, offer.formats);
+  direct.fold_phases = true;
+  if (Geometry(problem, direct).phases > 1) add_panel_widths(problem, direct, offer.formats);
+  if (!offer.no_winograd.empty()) return offer;
+
+  const std::size_t count = offer.formats.size();
+  Format base = base_format(problem);
+  base.lanes = 2;
+  base.vectors = 4;
+  for (const Format& format : winograd_formats(problem, base, kMaxPoints))
+    add_panel_widths(problem, format, offer.formats);
+  if (offer.formats.size() == count)
+    offer.no_winograd = "on tensor cores, no transform stays within the error bound";
+  return offer;
+}
+
+std::vector<Knob> MatrixSchedule::knobs(const Problem& /*problem*/, const Format& format) const {
+  std::vector<Knob> knobs = {
+      {"teams", "sets of 128 work-items that multiply", 1, 4, {2, 1, 3, 4}},
+      {"team_tiles", "tiles of 64 rows that one team sums", 1, 4, {1, 2, 4}},
+      {"copying_teams", "with wgmma, sets of 128 work-items that only copy", 1, 4, {1, 2, 4}},
+      {"stage_chunks", "16-byte chunks of the reduction per stage", 2, 16, {8, 4, 16, 2}},
+      {"buffers", "stages that local memory holds", 2, 8, {8, 4}},
+      {"resident_groups", "with wgmma, work-groups that share a compute unit", 1, 4, {1, 2, 3, 4}}};
+  if (format.algorithm == Algorithm::Winograd)
+    knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {512}});
+  return knobs;
+}
+
+MatrixTiling::MatrixTiling(const Problem& problem, const Format& format, const Geometry& g,
+                           const Knobs& knobs)
+    : columns(format.panel_width()),
+      teams(knobs.at("teams")),
+      team_tiles(knobs.at("team_tiles")),
+      copying_teams(knobs.at("copying_teams")),
+      chunks(reduction_chunks(format, g)),
+      resident_groups(knobs.at("resident_groups")) {
+  const int least = instruction_chunks(format);
+  for (stage_chunks = least; 2 * stage_chunks <= std::min(knobs.at("stage_chunks"), chunks);)
+    stage_chunks *= 2;
+  const auto registers = [&] {
+    const bool is_split = format.arithmetic == Arithmetic::BF16x3;
+    const int operands = operand_bytes(format.arithmetic) == 4 ? 2 * stage_chunks : 0;
+    return team_tiles * (columns / (is_split ? 1 : 2) + operands) + kOtherRegisters;
+  };
+  while (team_tiles > 1 && registers() > 200) --team_tiles;
+  const auto exceeds_registers = [&] {
+    return registers() >
+           kUnitRegisters / (resident_groups * (teams + copying_teams) * kTeamItems) + 12;
+  };
+  for (int* count : {&resident_groups, &copying_teams, &teams}) {
+    while (*count > 1 && exceeds_registers()) --*count;
+  }
+  while (stage_bytes() > kMostStageBytes) (stage_chunks > least ? stage_chunks : team_tiles) /= 2;
+  const auto fitting = [&] { return (kHopperLocalBytes / resident_groups - 2048) / stage_bytes(); };
+  while (fitting() < 2) --resident_groups;
+  buffers = std::min(knobs.at("buffers"), fitting());
+  if (format.algorithm == Algorithm::Winograd)
+    pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), rows());
+}
+
+}  // namespace convc

@@ -1,0 +1,237 @@
+
+/* A matrix product on tensor cores. It knows nothing of convolution: the algorithm's own pieces say
+ * where a chunk of the operand comes from, and what becomes of a vector of sums.
+ *
+ *   for each tile of ROWS rows by one panel:
+ *     for each stage of the reduction:
+ *       copy its operand and weights into the next free buffer of local memory
+ *       each team multiplies its rows
+ *     each work-item finishes and stores its sums
+ */
+INLINE void OWN(gather)($(parameters), int panel, int row, int chunk, $(operand)* operand) {
+$(gather)}
+INLINE void OWN(locate)($(parameters), int panel, int row, int chunk,
+    const __global uint4** from, bool* exists) {
+$(locate)}
+INLINE void OWN(finish)($(parameters), int panel, int row, int vector,
+    const $(sums)* sums, $(values)* values) {
+$(finish)}
+INLINE void OWN(store)($(parameters), int panel, int row, int vector, const $(values)* values) {
+$(store)}
+
+#define COPIERS (128 * (CONVC_TENSOR_CORES == WGMMA ? COPYING_TEAMS : TEAMS))
+#define FIRST_ROW(tile) ((tile) / PANELS * ROWS)
+/* The last stage ends with the reduction, and has zeros for what the one before it covered. */
+#define FIRST_CHUNK(stage) min((stage) * STAGE_CHUNKS, CHUNKS - STAGE_CHUNKS)
+#define STAGE_WEIGHTS(tile, stage) \
+  ((const __global uint4*)weights + (size_t)((tile) % PANELS * CHUNKS + FIRST_CHUNK(stage)) * COLUMNS)
+
+/* Neighbouring work-items copy a row's chunks, or else gather one chunk of neighbouring rows. */
+INLINE void OWN(copy_operand)($(parameters), int rows, int tile, int stage, uint copier,
+    __local uint4* to) {
+  UNROLL for (uint first = 0; first < OPERAND_SIZE; first += COPIERS) {
+    if (OPERAND_SIZE % COPIERS != 0 && first + copier >= OPERAND_SIZE) break;
+#if $(copies)
+    const uint in_tile = first / STAGE_CHUNKS + copier / STAGE_CHUNKS;
+    const uint in_stage = copier % STAGE_CHUNKS;
+#else
+    const uint in_tile = (first % ROWS + copier) % ROWS;
+    const uint in_stage = first / ROWS + (first % ROWS + copier) / ROWS;
+#endif
+    const int row = min(FIRST_ROW(tile) + (int)in_tile, rows - 1);
+    const int chunk = FIRST_CHUNK(stage) + (int)in_stage;
+    const bool is_new = CHUNKS % STAGE_CHUNKS == 0 || chunk >= stage * STAGE_CHUNKS;
+    __local uint4* place = to + PLACE(in_tile, in_stage);
+#if $(copies)
+    const __global uint4* from;
+    bool exists;
+    OWN(locate)($(arguments), tile % PANELS, row, chunk, &from, &exists);
+    if (PADDING != 0 && is_new && !exists) {
+      *place = (uint4)(PADDING);
+    } else {
+      OWN(copy)(place, from, is_new && exists);
+    }
+#else
+    $(operand) elements[16 / sizeof($(operand))];
+    OWN(gather)($(arguments), tile % PANELS, row, chunk, elements);
+    const uint4 bytes = as_uint4(CHUNK_OF(elements));
+    *place = is_new ? bytes : (uint4)(0);
+#endif
+  }
+}
+
+/* Tensor cores round their sums towards zero, so BF16X3 lets them sum only one stage. */
+INLINE void OWN(multiply_stage)(const __local uint4* memory, int buffer,
+    $(sums) sums[TEAM_TILES][COLUMNS / 2]) {
+  enum { STEPS = STAGE_CHUNKS / 2 / PARTS };
+  const int first_row = get_local_id(0) / 128 * (TEAM_TILES * 64);
+  const uint weights = LOCAL_PLACE(memory) + WEIGHTS_AT(buffer);
+  OWN(left) left[TEAM_TILES][STEPS];
+  UNROLL for (int i = 0; i < TEAM_TILES * STEPS; ++i) {
+    OWN(prepare_left)(memory, buffer, first_row + i / STEPS * 64, i % STEPS * 2 * PARTS,
+                      left[i / STEPS][i % STEPS]);
+  }
+#if ARITHMETIC == BF16X3
+  float own[TEAM_TILES][COLUMNS / 2];
+  BEGIN_PRODUCTS;
+  UNROLL for (int i = 0; i < TEAM_TILES * STEPS; ++i) {
+    const int step = i / TEAM_TILES, tile = i % TEAM_TILES;
+    if (step == 0) {
+      MULTIPLY(own[tile], left[tile][step][1], WEIGHTS_DESCRIPTOR(weights, 4 * step), 0);
+    } else {
+      MULTIPLY(own[tile], left[tile][step][1], WEIGHTS_DESCRIPTOR(weights, 4 * step), 1);
+    }
+    MULTIPLY(own[tile], left[tile][step][0], WEIGHTS_DESCRIPTOR(weights, 4 * step + 1), 1);
+    MULTIPLY(own[tile], left[tile][step][0], WEIGHTS_DESCRIPTOR(weights, 4 * step), 1);
+  }
+  END_PRODUCTS;
+  AWAIT_PRODUCTS(0);
+  UNROLL for (int tile = 0; tile < TEAM_TILES; ++tile) {
+    PIN(own[tile]);
+    UNROLL for (int i = 0; i < COLUMNS / 2; ++i) sums[tile][i] += own[tile][i];
+  }
+#else
+  BEGIN_PRODUCTS;
+  UNROLL for (int i = 0; i < TEAM_TILES * STEPS; ++i) {
+    const int step = i / TEAM_TILES, tile = i % TEAM_TILES;
+    MULTIPLY(sums[tile], left[tile][step][0], WEIGHTS_DESCRIPTOR(weights, 2 * step), 1);
+  }
+  END_PRODUCTS;
+#endif
+}
+
+/* Several vectors are finished before any is stored, so that their loads can overlap. */
+INLINE void OWN(finish_tile)($(parameters), int rows, int tile,
+    $(sums) sums[TEAM_TILES][COLUMNS / 2]) {
+  enum { VECTORS = COLUMNS / 4 / LANES, TOGETHER = VECTORS % 4 == 0 ? 4 : VECTORS % 2 == 0 ? 2 : 1 };
+  const int item = get_local_id(0);
+  const int first_row = FIRST_ROW(tile) + item / 128 * (TEAM_TILES * 64) + item % 128 / 32 * 16 + item % 32 / 4;
+  UNROLL for (int first = 0; first < TEAM_TILES * VECTORS; first += TOGETHER) {
+    $(values) values[2 * TOGETHER][LANES];
+    UNROLL for (int i = 0; i < 2 * TOGETHER; ++i) {
+      const int vector = first % VECTORS + i % TOGETHER, lower = i / TOGETHER;
+      const int row = first_row + first / VECTORS * 64 + lower * 8;
+      $(sums) own[LANES];
+      UNROLL for (int lane = 0; lane < LANES; ++lane)
+        own[lane] = sums[first / VECTORS][(vector * LANES / 2 + lane / 2) * 4 + lower * 2 + lane % 2];
+      OWN(finish)($(arguments), tile % PANELS, min(row, rows - 1), vector * 4 + item % 4, own, values[i]);
+    }
+    UNROLL for (int i = 0; i < 2 * TOGETHER; ++i) {
+      const int vector = first % VECTORS + i % TOGETHER;
+      const int row = first_row + first / VECTORS * 64 + i / TOGETHER * 8;
+      if (row < rows) OWN(store)($(arguments), tile % PANELS, row, vector * 4 + item % 4, values[i]);
+    }
+  }
+}
+
+#define FOR_EACH_TILE                                                      \
+  for (int tile = get_group_id(0); tile < (rows + ROWS - 1) / ROWS * PANELS; \
+       tile += get_num_groups(0))
+#define START_SUMS                                            \
+  $(sums) sums[TEAM_TILES][COLUMNS / 2];                      \
+  UNROLL for (int i = 0; i < TEAM_TILES * COLUMNS / 2; ++i) \
+    sums[i / (COLUMNS / 2)][i % (COLUMNS / 2)] = 0
+
+#if CONVC_TENSOR_CORES == WGMMA
+/* Some teams only copy, and run ahead into the next tile while the others finish theirs. Each
+ * buffer has a barrier that says when it is full, and one that says when it is free. */
+#define FULL(buffer) ((uint)(size_t)barriers + 16 * (buffer))
+#define FREE(buffer) (FULL(buffer) + 8)
+#define ARRIVE(barrier) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory")
+#define AWAIT(barrier, parity)                                                                   \
+  asm volatile("{ .reg .pred done;\nAGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n" \
+               "@!done bra AGAIN; }" :: "r"(barrier), "r"(parity) : "memory")
+#define NEXT_BUFFER \
+  if (++buffer == BUFFERS) buffer = 0, parity ^= 1
+
+__kernel __attribute__((reqd_work_group_size(TEAMS * 128 + COPIERS, 1, 1))) $(head) {
+  __local uint4 memory[BUFFERS * (OPERAND_SIZE + WEIGHTS_SIZE)] __attribute__((aligned(1024)));
+  __local ulong barriers[2 * BUFFERS];
+$(offsets)
+  const int item = get_local_id(0);
+  if (item < BUFFERS) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(FULL(item)), "r"(COPIERS + 1));
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(FREE(item)), "r"(4 * TEAMS));
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  int buffer = 0, parity = 0;
+  if (item >= TEAMS * 128) {
+    FOR_EACH_TILE {
+      _Pragma("unroll 1") for (int stage = 0; stage < STAGES; ++stage) {
+        AWAIT(FREE(buffer), parity ^ 1);
+        if (item == TEAMS * 128) {
+          asm volatile(
+              "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n"
+              "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%2], [%3], %1, [%0];"
+              :: "r"(FULL(buffer)), "r"(16 * WEIGHTS_SIZE),
+                 "r"((uint)(size_t)(memory + WEIGHTS_AT(buffer))), "l"(STAGE_WEIGHTS(tile, stage))
+              : "memory");
+        }
+        OWN(copy_operand)($(arguments), rows, tile, stage, item - TEAMS * 128, memory + OPERAND_AT(buffer));
+#if $(copies) && PADDING == 0
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(FULL(buffer)) : "memory");
+#else
+        if ($(copies))
+          asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" :: "r"(FULL(buffer)) : "memory");
+        ARRIVE(FULL(buffer));
+#endif
+        NEXT_BUFFER;
+      }
+    }
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    return;
+  }
+  FOR_EACH_TILE {
+    START_SUMS;
+    UNROLL for (int i = 0; i < TEAM_TILES && ARITHMETIC != BF16X3; ++i) PIN(sums[i]);
+    int last = 0;
+    _Pragma("unroll 1") for (int stage = 0; stage < STAGES; ++stage) {
+      AWAIT(FULL(buffer), parity);
+#if IN_REGISTERS
+      OWN(multiply_stage)(memory, buffer, sums);
+      AWAIT_PRODUCTS(0);
+      if (item % 32 == 0) ARRIVE(FREE(buffer));
+#else
+      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      OWN(multiply_stage)(memory, buffer, sums);
+      /* This stage's products stay in flight while the next one's are issued. */
+      AWAIT_PRODUCTS(1);
+      if (item % 32 == 0 && stage > 0) ARRIVE(FREE(last));
+      last = buffer;
+#endif
+      NEXT_BUFFER;
+    }
+    AWAIT_PRODUCTS(0);
+    if (item % 32 == 0 && !IN_REGISTERS) ARRIVE(FREE(last));
+    UNROLL for (int i = 0; i < TEAM_TILES; ++i) PIN(sums[i]);
+    OWN(finish_tile)($(arguments), rows, tile, sums);
+  }
+}
+
+#else
+/* Every work-item both copies and multiplies, with the copies a few stages ahead. */
+__kernel __attribute__((reqd_work_group_size(COPIERS, 1, 1))) $(head) {
+  __local uint4 memory[BUFFERS * (OPERAND_SIZE + WEIGHTS_SIZE)];
+$(offsets)
+  const int item = get_local_id(0), tile = get_group_id(0);
+  if (rows == 0) return;
+  START_SUMS;
+  for (int ahead = 0; ahead < STAGES + BUFFERS - 1; ++ahead) {
+#if CONVC_TENSOR_CORES == MMA
+    asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" :: "n"(BUFFERS - 2) : "memory");
+#endif
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (ahead < STAGES) {
+      OWN(copy_operand)($(arguments), rows, tile, ahead, item, memory + OPERAND_AT(ahead % BUFFERS));
+      UNROLL for (int first = 0; first < WEIGHTS_SIZE; first += COPIERS) {
+        if (first + item >= WEIGHTS_SIZE) break;
+        OWN(copy)(memory + WEIGHTS_AT(ahead % BUFFERS) + first + item,
+                  STAGE_WEIGHTS(tile, ahead) + first + item, true);
+      }
+    }
+    if (ahead >= BUFFERS - 1) OWN(multiply_stage)(memory, (ahead + 1) % BUFFERS, sums);
+  }
+  OWN(finish_tile)($(arguments), rows, tile, sums);
+}
+#endif

@@ -1,0 +1,162 @@
+// The kernel of a Map or a Reduce. A work-item computes one vector of outputs. Where a long
+// reduction has few outputs, each part of it gets a work-item, and they meet in local memory.
+#include <algorithm>
+
+#include "schedules/opencl/nest.h"
+#include "schedules/opencl/opencl_schedule.h"
+#include "schedules/opencl/passes.h"
+#include "schedules/opencl/tiling.h"
+
+namespace convc {
+namespace {
+
+using gpu::Loop, gpu::Loops, gpu::Nest, gpu::split_off;
+using Halide::Func;
+using Halide::MemoryType;
+using Halide::Var;
+
+constexpr int kGroupItems = 128;
+// About as many work-items as keep a large GPU busy.
+constexpr std::int64_t kEnoughItems = 1 << 15;
+constexpr std::int64_t kLongestUnrolledWindow = 64;
+
+std::int64_t output_count(const OpProblem& problem) {
+  std::int64_t count = 1;
+  for (const Measure& size : problem.output.sizes) count *= size.typical;
+  return count;
+}
+
+class OperationKernel {
+ public:
+  OperationKernel(const OpProblem& problem, OpStages& stages) : problem_(problem), s_(stages) {
+    for (int axis = 0; axis < problem.rank(); ++axis) {
+      if (size(axis).typical > 1 || !size(axis).is_fixed) order_.push_back(axis);
+    }
+    std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) {
+      return std::abs(problem.output.strides[a].typical) <
+             std::abs(problem.output.strides[b].typical);
+    });
+  }
+
+  void independent_items() {
+    const int lanes = s_.partial.defined() ? 1 : vector_lanes();
+    const auto [lane, all] = split_first_axis(lanes);
+    const Loop item = split_off(s_.output, all, kGroupItems);
+    Nest{{}, {}, {item}, {}, {all}}.apply(s_.output, lane, lanes > 1);
+    if (!problem_.reducer) return;
+    s_.total.compute_at(s_.output, item.var).store_in(MemoryType::Register).never_partition_all();
+    s_.total.update().never_partition_all();
+    if (s_.partial.defined()) return keep_in_registers(s_.partial.compute_at(s_.total, s_.parts));
+    if (lanes > 1) {
+      const Var& along = s_.axes[order_[0]];
+      Loops loops = {along};
+      loops.insert(loops.end(), s_.reduced.rbegin(), s_.reduced.rend());
+      s_.total.bound_extent(along, lanes).vectorize(along).update().reorder(loops).vectorize(along);
+    }
+    const auto terms = ir::element_count(problem_.extents).constant();
+    for (std::size_t i = 0; terms && *terms <= kLongestUnrolledWindow && i < s_.reduced.size(); ++i)
+      s_.total.update().rename(s_.reduced[i], Halide::RVar(kUnrolledByDevice + std::to_string(i)));
+  }
+
+  // Outputs that are neighbours in the input share a work-group, so that its loads coalesce.
+  void shared_parts(int parts) {
+    const bool has_neighbours =
+        !order_.empty() && size(order_[0]).is_fixed && main_strides(problem_)[order_[0]] == 1;
+    const int outputs = has_neighbours ? largest_divisor(static_cast<int>(size(order_[0]).typical),
+                                                         kMaxWorkItems / parts)
+                                       : 1;
+    const auto [item, all] = split_first_axis(outputs);
+    const Loop lane = split_off(s_.output, item, 1);
+    const Loop group = split_off(s_.output, all, 1);
+    Nest{{}, {}, {item}, {}, {group, all}}.apply(s_.output, lane, false);
+    s_.total.compute_at(s_.output, item.var).store_in(MemoryType::Register).never_partition_all();
+
+    Func shared = s_.partial.in();
+    shared.compute_at(s_.output, group.var).store_in(MemoryType::GPUShared);
+    Loops items = {s_.part};
+    for (int axis = 0; axis < problem_.rank(); ++axis) {
+      const bool is_shared = outputs > 1 && axis == order_[0];
+      shared.bound_extent(s_.axes[axis], is_shared ? outputs : 1);
+      if (is_shared) items.insert(items.begin(), s_.axes[axis]);
+    }
+    Nest{{}, {}, items, {}, {}}.apply(shared, split_off(shared, s_.part, 1), false);
+    keep_in_registers(s_.partial.compute_at(shared, items[0].var));
+  }
+
+ private:
+  [[nodiscard]] const Measure& size(int axis) const { return problem_.output.sizes[axis]; }
+
+  [[nodiscard]] int vector_lanes() const {
+    if (order_.empty() || !size(order_[0]).is_fixed ||
+        problem_.output.strides[order_[0]].typical != 1)
+      return 1;
+    int lanes = size_of(problem_.output.type) > 2 ? 4 : 8;
+    while (lanes > 1 &&
+           (size(order_[0]).typical % lanes != 0 || output_count(problem_) / lanes < kEnoughItems))
+      lanes /= 2;
+    return lanes;
+  }
+
+  // Returns a loop over `count` neighbouring outputs, and one over all such runs.
+  std::pair<Loop, Loop> split_first_axis(int count) {
+    if (order_.empty()) {
+      const Loop all = split_off(s_.output, Var::outermost(), 1);
+      return {split_off(s_.output, all, 1), all};
+    }
+    Var all = s_.axes[order_[0]];
+    const Loop inner = split_off(s_.output, all, count);
+    Loops loops = {inner};
+    for (const int axis : order_) loops.emplace_back(s_.axes[axis]);
+    s_.output.reorder(loops);
+    for (std::size_t i = 1; i < order_.size(); ++i) {
+      const Var fused("fused" + std::to_string(i));
+      s_.output.fuse(all, s_.axes[order_[i]], fused);
+      all = fused;
+    }
+    return {inner, all};
+  }
+
+  static void keep_in_registers(Func& partial) {
+    partial.store_in(MemoryType::Register).never_partition_all();
+    for (int update = 0; update < 2; ++update) partial.update(update).never_partition_all();
+  }
+
+  const OpProblem& problem_;
+  OpStages& s_;
+  std::vector<int> order_;  // the output's axes that have a loop, innermost first
+};
+
+}  // namespace
+
+void OpenclSchedule::choose_format(const OpProblem& problem, OpFormat& format) const {
+  if (!problem.reducer || finds_index(*problem.reducer)) return;
+  const std::vector<std::int64_t> strides = main_strides(problem);
+  const std::int64_t terms = ir::element_count(problem.extents).at(problem.typical);
+  const bool has_dense_outputs =
+      std::count(strides.begin(), strides.begin() + problem.rank(), 1) > 0;
+  const std::int64_t outputs = output_count(problem);
+  if (terms <= kLongestUnrolledWindow || (has_dense_outputs && outputs >= kEnoughItems) ||
+      (is_matrix_product(problem) && outputs >= kEnoughItems / 8)) {
+    return;
+  }
+  const auto length = [&](int axis) { return problem.extents[axis].at(problem.typical); };
+  for (int axis = 0; axis < static_cast<int>(problem.extents.size()); ++axis) {
+    if (length(axis) >= length(format.parted_axis)) format.parted_axis = axis;
+  }
+  // The parts are added up in turn, so there should be no more of them than terms in each.
+  while (format.parts < kMaxWorkItems && 2 * format.parts <= length(format.parted_axis) &&
+         format.parts * format.parts < 2 * terms) {
+    format.parts *= 2;
+  }
+}
+
+void OpenclSchedule::apply_to_operation(const OpProblem& problem, OpLowering& lowering) const {
+  OpFormat format;
+  choose_format(problem, format);
+  OperationKernel kernel(problem, lowering.stages);
+  if (format.parts == 1 || lowering.is_fallback) return kernel.independent_items();
+  kernel.shared_parts(format.parts);
+  lowering.passes.emplace_back(add_barriers);
+}
+
+}  // namespace convc
