@@ -21,13 +21,13 @@ from .kernels import Library, compile_layers
 
 PEERS = ("cudnn", "cudnn-tensor", "clblast")
 # Relative L2 errors. Peers only have to show that they computed the right thing.
-BOUNDS = {"f32": 2e-5, "f16": 5e-4}
+BOUNDS = {"f32": 2e-5, "tf32": 1e-3, "f16": 5e-4}
 PEER_BOUND = 1e-2
 
 
 @dataclass
 class Row:
-    network: str
+    dtype: str
     build: Build
     layer: Layer
     folder: str
@@ -45,9 +45,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layout", choices=("nhwc", "nchw"), default="nhwc", help="convc's")
     parser.add_argument("--run-time-sizes", action="store_true")
     parser.add_argument("--alone", action="store_true", help="time no peer")
+    parser.add_argument("--no-clblast", action="store_true")
     parser.add_argument("--seconds", type=float, default=0.05, help="per layer and library")
     parser.add_argument("--per-layer", action="store_true")
     parser.add_argument("--json", type=Path, help="also write every time to this file")
+    parser.add_argument("--folder", type=Path, help="keep the libraries here, and reuse them")
+    parser.add_argument("--build-only", action="store_true", help="for a machine without a GPU")
     parser.add_argument("--convc", type=Path, default=ROOT / "build/bin/convc")
     parser.add_argument("--flag", action="append", default=[], help="for convc compile")
     return parser.parse_args()
@@ -61,31 +64,31 @@ def prepare_cold(row: Row) -> float:
         return Library(Path(row.folder)).prepare(row.layer, weights, cleanup)[1]
 
 
-def measure(row: Row, seconds: float, *, alone: bool) -> None:
+def measure(row: Row, seconds: float, *, alone: bool, with_clblast: bool) -> None:
     from . import cudnn  # slow to import, and the processes that prepare do not need it
 
     library = Library(Path(row.folder))
     operands = random_operands(row.layer, row.build.dtype)
     with ExitStack() as cleanup:
         kernel, row.warm_prepare = library.prepare(row.layer, operands.weights, cleanup)
+        row.algorithm = library.method(row.layer, kernel)
         contenders = {"convc": library.contender(kernel, operands, row.build.layout, cleanup)}
         for layout in () if alone else cudnn.LAYOUTS:
             contenders[f"cudnn-tensor {layout}"] = cudnn.cudnn_contender(
                 operands, layout, tf32=True
             )
-            if row.build.dtype == "f32":
+            if row.dtype == "f32":
                 contenders[f"cudnn {layout}"] = cudnn.cudnn_contender(operands, layout, tf32=False)
-        if not alone and (clblast := clblast_contender(library, operands, cleanup)):
+        if with_clblast and (clblast := clblast_contender(library, operands, cleanup)):
             contenders["clblast"] = clblast
         exact = cudnn.exact_result(operands)
         for name, time in race(contenders, seconds).items():
             error = np.linalg.norm(contenders[name].result() - exact) / np.linalg.norm(exact)
-            if not error <= (BOUNDS[row.build.dtype] if name == "convc" else PEER_BOUND):
+            if not error <= (BOUNDS[row.dtype] if name == "convc" else PEER_BOUND):
                 raise BenchError(f"{row.layer.name}: {name} has a relative error of {error:.2g}")
             # Each layer counts cuDNN's better layout.
             peer = name.split()[0]
             row.seconds[peer] = min(time, row.seconds.get(peer, time))
-    row.algorithm = library.algorithms[row.layer.name]
 
 
 def print_line(title: str, rows: list[Row]) -> None:
@@ -109,15 +112,20 @@ def print_line(title: str, rows: list[Row]) -> None:
 def run(arguments: argparse.Namespace, work: Path) -> None:
     tables: dict[str, list[Row]] = {}
     for dtype in arguments.dtypes:
-        build = Build(dtype, "auto", arguments.layout, arguments.run_time_sizes)
+        stored = "f16" if dtype == "f16" else "f32"
+        build = Build(stored, "auto", arguments.layout, arguments.run_time_sizes)
+        flags = [*arguments.flag, *(["--precision", "tf32"] if dtype == "tf32" else [])]
         for batch in arguments.batches:
             for network in arguments.networks:
                 given = read_layers(find_spec(network))
                 layers = [replace(layer, input=(batch, *layer.input[1:])) for layer in given]
-                folder = work / str(len(tables))
-                compile_layers(arguments.convc, arguments.flag, build, layers, folder)
+                folder = work / f"{Path(network).stem}-{dtype}-{batch}"
+                if not (folder / "network.so").exists():
+                    compile_layers(arguments.convc, flags, build, layers, folder)
                 title = f"{Path(network).stem}, {dtype}, batch {batch}"
-                tables[title] = [Row(network, build, layer, str(folder)) for layer in layers]
+                tables[title] = [Row(dtype, build, layer, str(folder)) for layer in layers]
+    if arguments.build_only:
+        return
     rows = [row for table in tables.values() for row in table]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for row, seconds in zip(rows, pool.map(prepare_cold, rows), strict=True):
@@ -125,12 +133,13 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
 
     from . import cudnn
 
-    print(f"{Library(work / '0').device()}; {cudnn.version()}")
+    print(f"{Library(Path(rows[0].folder)).device()}; {cudnn.version()}")
     print("ms (TFLOP/s of the direct algorithm), and convc's speed as a multiple of the peer's\n")
     print(f"| | convc | {' | '.join(PEERS)} |\n{'|---' * (len(PEERS) + 2)}|")
     for title, table in tables.items():
         for row in table:
-            measure(row, arguments.seconds, alone=arguments.alone)
+            with_clblast = row.dtype == "f32" and not (arguments.alone or arguments.no_clblast)
+            measure(row, arguments.seconds, alone=arguments.alone, with_clblast=with_clblast)
             if arguments.per_layer:
                 print_line(f"{row.layer.name}, {row.algorithm}", [row])
         print_line(title, table)
@@ -145,8 +154,9 @@ def run(arguments: argparse.Namespace, work: Path) -> None:
 
 def main() -> int:
     try:
+        arguments = parse_arguments()
         with tempfile.TemporaryDirectory() as work:
-            run(parse_arguments(), Path(work))
+            run(arguments, (arguments.folder or Path(work)).resolve())
     except (BenchError, OSError) as error:
         print(f"scripts/bench-gpu: {error}", file=sys.stderr)
         return 1

@@ -23,13 +23,20 @@ def convolution(operands: Operands, layout: str) -> Callable[[], Any]:
     image = torch.from_numpy(operands.input).cuda().permute(0, 3, 1, 2)
     weights = torch.from_numpy(operands.weights).cuda().permute(0, 3, 1, 2)
     options = {"stride": layer.strides, "dilation": layer.dilations, "groups": layer.groups}
-    options["padding"] = (layer.pads[0], layer.pads[1])
+    # cuDNN pads both ends alike. The rest is padded beforehand or cut afterwards, outside its time.
+    top, left, bottom, right = layer.pads
+    options["padding"] = both = (max(min(top, bottom), 0), max(min(left, right), 0))
+    rest = [left - both[1], right - both[1], top - both[0], bottom - both[0]]
+    if not layer.transposed:
+        image = functional.pad(image, rest)
     if layer.transposed:
         weights = weights.unflatten(0, (layer.groups, -1)).transpose(1, 2).flatten(0, 1)
         options["output_padding"] = layer.output_padding
     function = functional.conv_transpose2d if layer.transposed else functional.conv2d
     image, weights = (each.contiguous(memory_format=LAYOUTS[layout]) for each in (image, weights))
-    return lambda: function(image, weights, **options)
+    _, height, width, _ = layer.output
+    x, y = (rest[0], rest[2]) if layer.transposed else (0, 0)
+    return lambda: function(image, weights, **options)[:, :, y : y + height, x : x + width]
 
 
 def to_nhwc(tensor: Any) -> Array:  # noqa: ANN401

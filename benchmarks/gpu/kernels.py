@@ -41,6 +41,15 @@ class Options(ctypes.Structure):
     _fields_ = (("queue", c_void_p), ("cache_folder", c_char_p), ("reserved", c_void_p * 6))
 
 
+class Prepared(ctypes.Structure):
+    _fields_ = (
+        ("functions", c_void_p * 2),
+        ("device_bytes", c_size_t),
+        ("from_cache", c_int),
+        ("plan_index", c_int),
+    )
+
+
 class Sizes(ctypes.Structure):
     _fields_ = (("sizes", Shape),)
 
@@ -48,13 +57,14 @@ class Sizes(ctypes.Structure):
 def compile_layers(
     tool: Path, flags: Sequence[str], build: Build, layers: Sequence[Layer], folder: Path
 ) -> None:
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     spec = {"kernels": [build.spec(layer) for layer in layers]}
     (folder / "network.json").write_text(json.dumps(spec))
     command: list[str | Path] = [tool.resolve(), "compile", folder / "network.json"]
     run_tool([*command, "--target", "opencl", *flags, "-o", folder])
     archive = ["-Wl,--whole-archive", str(folder / "libnetwork.a"), "-Wl,--no-whole-archive"]
-    run_tool(["cc", "-shared", "-o", folder / "network.so", *archive, "-lm"])
+    run_tool(["cc", "-shared", "-o", folder / "network.so", *archive, "-lm", "-s"])
+    (folder / "libnetwork.a").unlink()
 
 
 class Library:
@@ -67,7 +77,7 @@ class Library:
         self.api = ctypes.CDLL(str(folder / "network.so"))
         self.api.convc_last_error.restype = c_char_p
         manifest = json.loads((folder / "network.manifest.json").read_text())
-        self.algorithms = {entry["name"]: entry["algorithm"] for entry in manifest["kernels"]}
+        self.plans = {entry["name"]: entry["plans"] for entry in manifest["kernels"]}
         if not self.queue:
             self.call("convc_opencl_create_queue", None, byref(self.queue))
 
@@ -79,6 +89,10 @@ class Library:
         device = Device()
         self.call("convc_opencl_find_device", None, byref(device))
         return f"{device.name.decode()}, driver {device.driver_version.decode()}"
+
+    def method(self, layer: Layer, kernel: c_void_p) -> str:
+        plan = self.plans[layer.name][Prepared.from_address(kernel.value or 0).plan_index]
+        return f"{plan['algorithm']} in {plan['settings']['arithmetic']}"
 
     def finish(self) -> None:
         self.call("convc_opencl_finish", self.queue)

@@ -121,6 +121,15 @@ class GpuLoopNest {
     nest.apply(update, lane);
     if (t_.staging != Staging::None) {
       stage_in_local_memory(LoopLevel(r.sum, stage_));
+    } else if (t_.shared_inputs > 0) {
+      s_.source.function().definition().values()[0] = s_.guarded.value();
+      s_.source.compute_at(r.sum, stage_)
+          .store_in(MemoryType::Register)
+          .bound_extent(c, format_.lanes)
+          .bound_extent(x, t_.shared_inputs)
+          .bound_extent(y, 1)
+          .bound_extent(n, 1);
+      Nest{{x}, {}, {}, {}, {}}.apply(s_.source, c);
     } else if (!format_.across_groups && format_.parts == 1 && t_.channel_lanes > 1) {
       s_.operand.compute_at(r.sum, tap)
           .store_in(MemoryType::Register)
@@ -170,7 +179,9 @@ class GpuLoopNest {
   Stages& s_;
   const OutputLoops& o_;
   Stage store_;
-  const RVar stage_{"stage"};
+  // A short window is unrolled whole, so that all its loads are in flight together.
+  const RVar stage_{t_.shared_inputs > 0 && g_.pieces() <= 25 ? kUnrolledByDevice + "_stage"
+                                                              : "stage"};
 };
 
 }  // namespace

@@ -117,6 +117,10 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
   if (staging != Staging::None) {
     adjacent_rows = channels_adjacent ? std::gcd(rows, kWideLoad) : 1;
   }
+  const int footprint =
+      (rows - 1) * g.width.window.stride + (taps - 1) * g.width.window.spacing + 1;
+  if (format.across_groups && vectors * g.depth() == 1 && footprint < rows * taps)
+    shared_inputs = footprint;
   if (!winograd) return;
   transform_lanes = knobs.at("transform_lanes");
   pass_tiles = tiles_per_pass(

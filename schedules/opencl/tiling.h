@@ -64,6 +64,9 @@ struct GpuTiling {
   std::array<CopyLoop, 3> operand_copy;  // c, x and piece_x
   std::array<CopyLoop, 6> weights_copy;  // in the packed order, from dot to piece_x
 
+  // Depthwise: the inputs along x that a work-item's rows and taps share in registers, or 0.
+  int shared_inputs = 0;
+
   int transform_lanes = 1;
   int pass_tiles = 1;
 

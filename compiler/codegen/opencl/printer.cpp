@@ -112,7 +112,9 @@ class Printer : public IRVisitor {
   [[nodiscard]] std::string parameter_list(bool declares, const std::string& offsets = {}) const {
     Lanes list;
     for (const Buffer* buffer : parameters_) {
-      const bool may_alias = buffer->image >= 0 && kernel_.images[buffer->image].may_alias;
+      // Only a kernel says `restrict`, since Oclgrind cannot run a function that does.
+      const bool may_alias =
+          offsets.empty() || (buffer->image >= 0 && kernel_.images[buffer->image].may_alias);
       list.push_back(!declares
                          ? buffer->name
                          : fmt::format("\n    __global {}{}* {}{}", buffer->written ? "" : "const ",
@@ -216,7 +218,7 @@ class Printer : public IRVisitor {
     Access result;
     if (!is_const_one(node->predicate)) result.conditions = lanes_of(node->predicate);
     if (base.defined() && lanes > 1 && 16 % lanes == 0 && !buffer.space.empty() && !guarded_ &&
-        result.conditions.empty()) {
+        (result.conditions.empty() || node->predicate.template as<Broadcast>() != nullptr)) {
       const bool is_image = buffer.image >= 0;
       if (is_image) result_.widest[buffer.image] = std::max(result_.widest[buffer.image], lanes);
       result.vector_type = buffer.type + std::to_string(lanes);
@@ -244,9 +246,11 @@ class Printer : public IRVisitor {
     const Access from = access(load, load->type);
     Lanes lanes = from.elements;
     if (lanes.empty()) {
-      const std::string vector =
-          named(from.vector_type,
-                from.aligned ? from.address : fmt::format("vload{}(0, {})", count, from.address));
+      std::string read =
+          from.aligned ? from.address : fmt::format("vload{}(0, {})", count, from.address);
+      if (!from.conditions.empty())
+        read = fmt::format("{} ? {} : ({})(0)", from.conditions[0], read, from.vector_type);
+      const std::string vector = named(from.vector_type, read);
       for (int i = 0; i < count; ++i) lanes.push_back(fmt::format("{}.s{:x}", vector, i));
       return lanes;
     }
@@ -342,15 +346,16 @@ class Printer : public IRVisitor {
     const Lanes values = lanes_of(store->value);
     const Access to = access(store, store->value.type());
     buffers_.at(store->name).written = true;
-    for (std::size_t i = 0; i < to.elements.size(); ++i) {
-      const std::string guard =
-          to.conditions.empty() ? "" : fmt::format("if ({}) ", to.conditions[i]);
-      line(fmt::format("{}{} = {};", guard, to.elements[i], values[i]));
-    }
+    const auto guard = [&](std::size_t lane) {
+      return to.conditions.empty() ? "" : fmt::format("if ({}) ", to.conditions[lane]);
+    };
+    for (std::size_t i = 0; i < to.elements.size(); ++i)
+      line(fmt::format("{}{} = {};", guard(i), to.elements[i], values[i]));
     if (!to.elements.empty()) return;
     const std::string vector = fmt::format("({})({})", to.vector_type, fmt::join(values, ", "));
-    line(to.aligned ? fmt::format("{} = {};", to.address, vector)
-                    : fmt::format("vstore{}({}, 0, {});", values.size(), vector, to.address));
+    line(guard(0) + (to.aligned
+                         ? fmt::format("{} = {};", to.address, vector)
+                         : fmt::format("vstore{}({}, 0, {});", values.size(), vector, to.address)));
   }
 
   void visit(const LetStmt* let) override {

@@ -115,9 +115,19 @@ class CutPieces : public IRMutator {
     return let;
   }
 
+  // Only storing needs the output's guard, wherever Halide has moved that.
+  Stmt visit(const IfThenElse* branch) override {
+    if (lets_.empty()) return IRMutator::visit(branch);
+    const ScopedValue<Expr> guard(guard_, guard_ && branch->condition);
+    mutate(branch->then_case);
+    return branch;
+  }
+
   Stmt visit(const ProducerConsumer* node) override {
     if (node->name == operand_ && node->is_producer) keep("gather", node->body);
-    if (node->name == values_) keep(node->is_producer ? "finish" : "store", node->body);
+    if (node->name == values_ && node->is_producer) keep("finish", node->body);
+    if (node->name == values_ && !node->is_producer)
+      keep("store", IfThenElse::make(guard_, node->body));
     return IRMutator::visit(node);
   }
 
@@ -137,7 +147,7 @@ class CutPieces : public IRMutator {
   const int block_rows_, panels_;
   KernelFrame& frame_;
   std::vector<std::pair<std::string, Expr>> lets_;  // within the frame's loops
-  Expr rows_ = 1;
+  Expr rows_ = 1, guard_ = const_true();
 };
 
 // Inline PTX has to list every register.

@@ -158,7 +158,7 @@ INLINE $(sums) OWN(dot)(uint a, uint b) {
 }
 
 /* `a` has the registers of work-item 4 * g + t for each t. */
-static void OWN(multiply)(const __local uint4* memory, $(sums)* sums, uint a[4][4], ulong b,
+INLINE void OWN(multiply)(const __local uint4* memory, $(sums)* sums, uint a[4][4], ulong b,
                           bool adds) {
   for (int i = 0; i < COLUMNS / 2; ++i) {
     const int column = i / 4 * 8 + get_local_id(0) % 4 * 2 + i % 2;
