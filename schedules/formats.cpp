@@ -85,10 +85,10 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
 
 // One word has a bit for each input of a partial sum.
 std::string zero_skipping_fault(const Problem& problem, const Format& format) {
-  if (problem.op != Op::Conv || problem.dtype != DType::F32 || problem.layout != Layout::NHWC ||
+  if (problem.op != Op::Conv || is_quantized(problem.dtype) || format.arithmetic != Arithmetic::F32 || problem.layout != Layout::NHWC ||
       format.algorithm != Algorithm::Direct || format.across_groups ||
       format.parts * format.dot > 1) {
-    return "skips_zeros needs a direct f32 convolution in NHWC, with plain vectors";
+    return "skips_zeros needs a direct convolution of floats in NHWC, with plain f32 vectors";
   }
   const Geometry g(problem, format);
   const bool fits = g.run_steps % 8 == 0 && g.run_steps <= 64 && g.run_width * g.run_height == 1;

@@ -4,8 +4,8 @@ convc_component(onnx
           constants.cpp fusion.cpp geometry.cpp importer.cpp known_tensors.cpp quantization.cpp
           shapes.cpp write_model.cpp
           # Whole models.
-          builder.cpp flat_graph.cpp model_inputs.cpp operator.cpp size_folding.cpp translation.cpp
-          whole_model.cpp
+          builder.cpp flat_graph.cpp half_precision.cpp model_inputs.cpp operator.cpp
+          size_folding.cpp translation.cpp whole_model.cpp
           operators/activations.cpp operators/elementwise.cpp operators/movement.cpp
           operators/norms.cpp operators/products.cpp operators/reductions.cpp operators/resize.cpp
           operators/shapes.cpp operators/windows.cpp

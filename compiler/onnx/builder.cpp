@@ -101,9 +101,6 @@ ValueId Builder::add(ir::Primitive primitive, DType type, const Shape& shape) {
   if (fold_constant(node)) return node.output;
   fold_size_list(node);
   if (constant(node.output) != nullptr) return node.output;
-  for (const Formula& part : ir::parts_of(ir::formulas_of(node))) {
-    if (part->type == DType::F16) throw InputError("--whole computes in f32, and this is f16");
-  }
   graph.nodes.push_back(node);
   return node.output;
 }

@@ -110,7 +110,6 @@ InputType type_of_input(const std::string& name, std::optional<InputType> known,
   // Sizes that --shape frees are typically what the model says.
   if (input.typical.empty() && known && sizes_fit(known->sizes, input.sizes))
     input.typical = known->sizes;
-  if (input.type == DType::F16) throw InputError("--whole computes in f32, and this is f16");
   if (input.sizes.size() > ir::kMaxRank)
     throw InputError(fmt::format("it has more than the limit of {} axes", ir::kMaxRank));
   double count = 1;
@@ -125,7 +124,7 @@ InputType type_of_input(const std::string& name, std::optional<InputType> known,
 std::optional<InputType> InnerTensors::type_of(const std::string& tensor) {
   if (!upstream_) upstream_ = translate_leniently(model_);
   if (const auto found = upstream_->tensors.find(tensor); found != upstream_->tensors.end()) {
-    InputType input{upstream_->builder.type(found->second), {}, {}};
+    InputType input{upstream_->type_in_model(tensor), {}, {}};
     for (const ir::Dim& size : upstream_->builder.shape(found->second))
       input.sizes.push_back(size.constant().value_or(kRunTimeSize));
     return input;

@@ -108,11 +108,11 @@ std::string Operator::word(const std::string& attribute,
 }
 
 Array Operator::tensor(const std::string& attribute) const {
-  return to_model_array(required(node, attribute).t(), model);
+  return to_computed_array(required(node, attribute).t(), model);
 }
 
 DType Operator::element_type(const std::string& attribute) const {
-  return model_dtype(static_cast<int>(integer(attribute)));
+  return ir::computed_type(model_dtype(static_cast<int>(integer(attribute))));
 }
 
 int axis_within(std::int64_t axis, int rank) {

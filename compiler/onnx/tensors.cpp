@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 #include <limits>
+#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -23,6 +24,10 @@ constexpr std::pair<int, DType> kElementTypes[] = {{TensorProto::FLOAT, DType::F
                                                    {TensorProto::UINT8, DType::U8},
                                                    {TensorProto::INT8, DType::S8},
                                                    {TensorProto::INT32, DType::S32}};
+
+// These came after the oldest libonnx that convc builds with.
+constexpr int kUint4 = 21;
+constexpr int kInt4 = 22;
 
 [[noreturn]] void refuse(const TensorProto& tensor, const std::string& cause) {
   throw InputError(fmt::format("tensor \"{}\": {}", tensor.name(), cause));
@@ -106,6 +111,21 @@ std::int64_t element_count(const TensorProto& tensor) {
   return count;
 }
 
+// Two elements of 4 bits share a byte.
+std::string stored_bytes(const TensorProto& tensor, const fs::path& model, int element_bits) {
+  const std::size_t needed = (element_count(tensor) * element_bits + 7) / 8;
+  std::string bytes = tensor.data_location() == TensorProto::EXTERNAL
+                          ? read_external(tensor, model, needed)
+                      : tensor.has_raw_data() ? tensor.raw_data()
+                                              : listed_bytes(tensor, (element_bits + 7) / 8);
+  if (bytes.size() != needed) {
+    refuse(tensor, fmt::format("it holds {} bytes, but {} of sizes [{}] takes {}", bytes.size(),
+                               element_type_name(tensor.data_type()),
+                               fmt::join(tensor.dims(), ", "), needed));
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::optional<DType> kernel_dtype(int element_type) {
@@ -163,29 +183,46 @@ DType model_dtype(int element_type) {
 Array to_model_array(const TensorProto& tensor, const fs::path& model) {
   const DType dtype = model_dtype(tensor.data_type());
   const bool is_double = tensor.data_type() == TensorProto::DOUBLE;
-  const std::size_t element_size = is_double ? sizeof(double) : size_of(dtype);
-  const std::size_t needed = element_count(tensor) * element_size;
-  std::string gathered;
-  const bool is_external = tensor.data_location() == TensorProto::EXTERNAL;
-  if (is_external || !tensor.has_raw_data()) {
-    gathered =
-        is_external ? read_external(tensor, model, needed) : listed_bytes(tensor, element_size);
-  }
-  const std::string& bytes = is_external || !tensor.has_raw_data() ? gathered : tensor.raw_data();
-  if (bytes.size() != needed) {
-    refuse(tensor, fmt::format("it holds {} bytes, but {} of sizes [{}] takes {}", bytes.size(),
-                               element_type_name(tensor.data_type()),
-                               fmt::join(tensor.dims(), ", "), needed));
-  }
-
+  const std::string bytes = stored_bytes(tensor, model, is_double ? 64 : 8 * size_of(dtype));
   const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
   if (!is_double)
-    return {dtype, {tensor.dims().begin(), tensor.dims().end()}, {first, first + needed}};
+    return {dtype, {tensor.dims().begin(), tensor.dims().end()}, {first, first + bytes.size()}};
   Array array = Array::zeros(dtype, {tensor.dims().begin(), tensor.dims().end()});
   for (std::int64_t i = 0; i < array.count(); ++i) {
     double value = 0;
     std::memcpy(&value, first + i * sizeof value, sizeof value);
     array.set(i, value);
+  }
+  return array;
+}
+
+std::optional<std::pair<int, int>> range_of_narrow_integers(int element_type) {
+  static const std::map<int, std::pair<int, int>> ranges = {
+      {kUint4, {0, 15}},          {kInt4, {-8, 7}},
+      {TensorProto::UINT8, {0, 255}},    {TensorProto::INT8, {-128, 127}},
+      {TensorProto::UINT16, {0, 65535}}, {TensorProto::INT16, {-32768, 32767}}};
+  const auto found = ranges.find(element_type);
+  return found == ranges.end() ? std::nullopt : std::optional(found->second);
+}
+
+Array to_computed_array(const TensorProto& tensor, const fs::path& model) {
+  const int type = tensor.data_type();
+  if (type == TensorProto::FLOAT16) return to_model_array(tensor, model).converted(DType::F32);
+  const auto range = range_of_narrow_integers(type);
+  if (kernel_dtype(type) || (!range && type != TensorProto::BFLOAT16))
+    return to_model_array(tensor, model);
+
+  const int bits = type == kUint4 || type == kInt4 ? 4 : 16;
+  const std::string bytes = stored_bytes(tensor, model, bits);
+  Array array =
+      Array::zeros(range ? DType::S32 : DType::F32, {tensor.dims().begin(), tensor.dims().end()});
+  for (std::int64_t i = 0, count = array.count(); i < count; ++i) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, &bytes[i * bits / 8], (bits + 7) / 8);
+    if (bits == 4) word = word >> (i % 2 * 4) & 15;
+    if (!range) word <<= 16;
+    if (range && static_cast<int>(word) > range->second) word -= 1U << bits;
+    std::memcpy(&array.bytes[i * sizeof word], &word, sizeof word);
   }
   return array;
 }

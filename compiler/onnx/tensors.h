@@ -30,6 +30,12 @@ std::optional<Array> to_array(const onnx::TensorProto& tensor, const std::filesy
 DType model_dtype(int element_type);
 Array to_model_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
 
+// As a whole model computes with it: F16 and BF16 become F32, and integers of 4 or 16 bits S32.
+Array to_computed_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
+
+// The lowest and highest value of an ONNX type of integers that have up to 16 bits.
+std::optional<std::pair<int, int>> range_of_narrow_integers(int element_type);
+
 // Reads a .npy file, or a .pb file that holds a TensorProto.
 onnx::TensorProto read_tensor(const std::filesystem::path& path);
 

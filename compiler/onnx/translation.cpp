@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/half_precision.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/shapes.h"
 #include "compiler/onnx/tensors.h"
@@ -73,6 +74,11 @@ class Translator {
     }
     graph.inputs.push_back(
         {name, result_.tensors[name] = graph.add_value({name, input.type, shape})});
+    if (input.type != DType::F16) return;
+    result_.halves.insert(name);
+    const ir::ValueId wide = graph.add_value({name, DType::F32, shape});
+    graph.nodes.push_back(
+        {ir::Map{graph.element(std::exchange(result_.tensors[name], wide))}, wide, {name}});
   }
 
   // Fixes a symbol that can have only one value, or moves a guessed typical size to the nearest
@@ -111,8 +117,10 @@ class Translator {
       return found->second;
     const onnx::TensorProto* stored = model_.file().stored(tensor);
     if (stored == nullptr || model_.producer(tensor) != nullptr) return std::nullopt;
-    return result_.tensors[tensor] = result_.builder.graph.add_constant(
-               tensor, to_model_array(*stored, model_.file().path()));
+    const ir::ValueId value = result_.builder.graph.add_constant(
+        tensor, to_computed_array(*stored, model_.file().path()));
+    if (stored->data_type() == onnx::TensorProto::FLOAT16) result_.halves.insert(tensor);
+    return result_.tensors[tensor] = value;
   }
 
   void lower(const Node& node) {
@@ -144,6 +152,8 @@ class Translator {
       if (node.output(i).empty() || i >= static_cast<int>(results.size())) continue;
       if (results[i] >= first_new) builder.graph.values[results[i]].name = node.output(i);
       result_.tensors.emplace(node.output(i), results[i]);
+      if (builder.type(results[i]) == DType::F32 && gives_halves(node, result_))
+        result_.halves.insert(node.output(i));
     }
     for (int i = static_cast<int>(results.size()); i < node.output_size(); ++i) {
       if (node.output(i).empty() || model_.file().consumers(node.output(i)).empty()) continue;

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,13 @@ bool sizes_fit(const std::vector<std::int64_t>& given, const std::vector<std::in
 struct Translation {
   Builder builder;
   std::map<std::string, ir::ValueId> tensors;
+  std::set<std::string> halves;  // tensors that are F16 in the model, and F32 here
   // Why a node cannot be lowered. Nodes after one are checked only for being supported.
   std::map<const Node*, std::string> faults;
+
+  [[nodiscard]] DType type_in_model(const std::string& tensor) const {
+    return halves.count(tensor) > 0 ? DType::F16 : builder.type(tensors.at(tensor));
+  }
 };
 
 // `inputs` has an entry for each input of the part that is to be known.

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/half_precision.h"
 #include "compiler/onnx/model_inputs.h"
+#include "compiler/onnx/tensors.h"
 
 namespace convc {
 namespace {
@@ -100,18 +102,6 @@ std::optional<Stretch> largest_part(const FlatGraph& model, const FlatGraph::Par
   return std::nullopt;
 }
 
-std::string as_argument(const std::string& name) {
-  const bool is_plain = std::all_of(name.begin(), name.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::strchr("_/.:+-", c) != nullptr;
-  });
-  if (is_plain) return name;
-  const std::string escaped = fmt::format("{:?}", name);
-  std::string quoted;
-  for (const char c : escaped.substr(1, escaped.size() - 2))
-    quoted += c == '\'' ? "\\'" : std::string(1, c);
-  return (quoted == name ? "'" : "$'") + quoted + "'";
-}
-
 [[noreturn]] void refuse(const FlatGraph& model, const FlatGraph::Part& part,
                          const WholeImportOptions& options, InnerTensors& inner, Faults faults) {
   const std::optional<Stretch> largest = largest_part(model, part, options, inner, faults);
@@ -145,20 +135,34 @@ ir::Graph import_graph(const Graph& file, const WholeImportOptions& options) {
   for (const std::string& name : part.outputs) {
     if (translation.tensors.count(name) == 0)
       throw InputError(fmt::format("its output {:?} is missing: no node writes it", name));
-    const auto is_double = [&](const onnx::ValueInfoProto& output) {
-      return output.name() == name &&
-             output.type().tensor_type().elem_type() == onnx::TensorProto::DOUBLE;
-    };
-    if (translation.builder.type(translation.tensors[name]) == DType::F16 ||
-        std::any_of(file.proto().output().begin(), file.proto().output().end(), is_double)) {
-      throw InputError(fmt::format("output {:?}: --whole gives no floats other than f32", name));
-    }
+  }
+  for (const onnx::ValueInfoProto& output : file.proto().output()) {
+    const int type = output.type().tensor_type().elem_type();
+    const bool is_given = type == onnx::TensorProto::UNDEFINED || kernel_dtype(type) ||
+                          type == onnx::TensorProto::INT64 || type == onnx::TensorProto::BOOL;
+    if (is_given || std::count(part.outputs.begin(), part.outputs.end(), output.name()) == 0)
+      continue;
+    throw InputError(fmt::format("output {:?}: the type {} is not supported", output.name(),
+                                 element_type_name(type)));
   }
   if (options.layout == Layout::NHWC) put_channels_last(part, translation.builder);
+  choose_float_types(model, part, options, translation);
   return std::move(translation.builder.graph);
 }
 
 }  // namespace
+
+std::string as_argument(const std::string& name) {
+  const bool is_plain = std::all_of(name.begin(), name.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_/.:+-", c) != nullptr;
+  });
+  if (is_plain) return name;
+  const std::string escaped = fmt::format("{:?}", name);
+  std::string quoted;
+  for (const char c : escaped.substr(1, escaped.size() - 2))
+    quoted += c == '\'' ? "\\'" : std::string(1, c);
+  return (quoted == name ? "'" : "$'") + quoted + "'";
+}
 
 WholeModel import_whole_model(const std::filesystem::path& path,
                               const WholeImportOptions& options) {

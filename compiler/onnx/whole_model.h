@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,12 +19,18 @@ struct WholeImportOptions {
   std::map<std::string, std::vector<std::int64_t>> examples;
   std::vector<std::string> from, to;
   Layout layout = Layout::NCHW;
+  std::optional<DType> dtype{};  // F32 or F16, for weights and inner tensors; by default the model's
+  std::vector<std::string> kept_in_f32{};  // nodes, or their outputs
+  Precision precision = Precision::Accurate;
 };
 
 struct WholeModel {
   ir::Graph graph;
   std::vector<std::filesystem::path> data_files;
 };
+
+// The name of a tensor or node, as a shell takes it.
+std::string as_argument(const std::string& name);
 
 // Throws one InputError that lists every node at fault, and the largest part that would compile.
 WholeModel import_whole_model(const std::filesystem::path& path,

@@ -35,8 +35,8 @@ double weight_bytes(const ModelPlan& plan) {
   for (const ModelStep& step : plan.steps) {
     if (step.layer() == nullptr) continue;
     for (const ir::ValueId value : {step.layer()->weights, step.layer()->bias}) {
-      if (value != ir::kNoValue)
-        bytes += 4.0 * static_cast<double>(plan.graph.typical_count(value));
+      if (value == ir::kNoValue) continue;
+      bytes += static_cast<double>(size_of(plan.graph.values[value].type) * plan.graph.typical_count(value));
     }
   }
   return bytes;

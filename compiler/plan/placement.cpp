@@ -128,7 +128,7 @@ class Placer {
   void expect(const Node& node) {
     const ValueId value = node.output;
     const auto* map = node.as<ir::Map>();
-    if (map != nullptr && ir::is_view(map->formula)) {
+    if (ir::is_view(graph_, node)) {
       expected_[value] = view_of(expected(map->formula->subject), map->formula, shape(value));
     } else if (const auto* reshaping = node.as<ir::Reshape>()) {
       if (const auto view = reshape(expected(reshaping->input), reshaping->input, value))
@@ -143,7 +143,7 @@ class Placer {
   }
 
   ValueId add_copy(ValueId source, Formula formula, const Shape& sizes, Position before) {
-    const ValueId copy = graph_.add_value({graph_.values[source].name, formula->type, sizes});
+    const ValueId copy = graph_.add_value({graph_.values[source].name, graph_.values[source].type, sizes});
     const std::string origin =
         before == nodes_.end() ? graph_.values[source].name : before->origins.front();
     producers_[copy] = nodes_.insert(before, {ir::Map{formula}, copy, {origin}});
@@ -178,7 +178,7 @@ class Placer {
       if (!source) return false;
       reshaping->input = provide(reshaping->input, *source, node);
       views_.insert(value);
-    } else if (const auto* map = node->as<ir::Map>()) {
+    } else if (const auto* map = node->as<ir::Map>(); ir::is_view(graph_, *node)) {
       if (const auto axes = ir::as_permutation(graph_, map->formula, shape(value))) {
         Location source{place.buffer, place.offset, {}};
         for (const int axis : *axes)
@@ -193,7 +193,7 @@ class Placer {
   void ask_for_order(ValueId value, const AxisOrder& axes) {
     if (placed_.count(value) > 0 || producers_.count(value) == 0) return;
     const auto* map = producers_.at(value)->as<ir::Map>();
-    if (map == nullptr || !ir::is_view(map->formula)) {
+    if (!ir::is_view(graph_, *producers_.at(value))) {
       const int readers = std::exchange(readers_[value], 1);
       adopt(value, new_arena(value, axes));
       readers_[value] = readers;
@@ -308,7 +308,7 @@ class Placer {
     const auto* map = node->as<ir::Map>();
     if (placed_.count(value) > 0) {
       // It was asked for.
-    } else if (map != nullptr && ir::is_view(map->formula)) {
+    } else if (ir::is_view(graph_, *node)) {
       placed_[value] = view_of(placement(map->formula->subject), map->formula, shape(value));
       views_.insert(value);
     } else if (auto* reshaping = std::get_if<ir::Reshape>(&node->primitive)) {

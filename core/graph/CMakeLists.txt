@@ -1,3 +1,4 @@
 convc_component(graph
-  SOURCES dim.cpp formula.cpp fusion.cpp graph.cpp layer_folding.cpp rewrites.cpp zeros.cpp
+  SOURCES dim.cpp formula.cpp fusion.cpp graph.cpp half_storage.cpp layer_folding.cpp
+          rewrites.cpp zeros.cpp
   PUBLIC convc_layer)

@@ -35,12 +35,12 @@ ValueId Graph::add_constant(const std::string& name, Array array) {
 Formula Graph::element(ValueId id, Formulas position) const {
   const Value& value = values[id];
   if (value.constant && value.constant->count() == 1) {
-    return constant(value.type, value.constant->get(0));
+    return constant(computed_type(value.type), value.constant->get(0));
   }
   for (int axis = 0; axis < value.rank(); ++axis) {
     if (value.shape[axis] == 1) position.at(axis) = size(0);
   }
-  return load(id, value.type, position);
+  return load(id, computed_type(value.type), position);
 }
 
 Formula Graph::element(ValueId value) const {
@@ -131,6 +131,12 @@ bool is_view(Formula formula) {
   return formula.is(Operation::Load) &&
          std::all_of(formula->arguments.begin(), formula->arguments.end(),
                      [](Formula position) { return as_affine(position).has_value(); });
+}
+
+bool is_view(const Graph& graph, const Node& node) {
+  const auto* map = node.as<Map>();
+  return map != nullptr && is_view(map->formula) &&
+         graph.values[map->formula->subject].type == graph.values[node.output].type;
 }
 
 std::optional<std::vector<int>> as_permutation(const Graph& graph, Formula formula,

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -15,12 +16,19 @@
 namespace convc::ir {
 
 constexpr int kMaxRank = 8;
+constexpr double kLargestHalf = 65504;
+
+// F16 is only for storage: a load widens it, and a node's result is rounded as it is stored.
+constexpr DType computed_type(DType stored) {
+  return stored == DType::F16 ? DType::F32 : stored;
+}
 
 struct Value {
   std::string name;  // of the model's tensor, or of the node that needs it
   DType type = DType::F32;
   Shape shape;
   std::shared_ptr<const Array> constant{};
+  bool may_be_half = false;  // see store_halves()
 
   [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
 };
@@ -52,7 +60,8 @@ enum ImageAxis : std::uint8_t { kChannels, kColumns, kRows, kItems };
 constexpr int kNoAxis = -1;
 
 // output[i] = finish(i, total), where total is the layer's sum with its bias. `finish` reads other
-// tensors only through views.
+// tensors only through views. The Problem's dtype is that of the weights and the arithmetic. An F16
+// layer may have an F32 input, and the output of any layer may have any type.
 struct Convolution {
   Problem problem;  // in NHWC and at the typical sizes, without residual or activation
   ValueId input = kNoValue;
@@ -61,6 +70,7 @@ struct Convolution {
   ImageAxes input_axes{};
   ImageAxes output_axes{};
   Formula finish;
+  bool may_be_half = false;
 };
 
 // The same elements in the same row-major order.
@@ -113,6 +123,7 @@ struct Graph {
   // Each size of an input is a number or a symbol of its own.
   std::vector<std::string> symbol_names;
   Symbols typical;
+  std::set<std::string> kept_in_f32;  // origins of nodes
 
   ValueId add_value(Value value);
   ValueId add_constant(const std::string& name, Array array);
@@ -133,6 +144,8 @@ void replace_input(Node& node, ValueId from, ValueId to);
 
 // A formula that only picks elements at fixed steps: a slice, a transpose or a broadcast.
 bool is_view(Formula formula);
+// A Map of such a formula that converts nothing, so that it can share its input's memory.
+bool is_view(const Graph& graph, const Node& node);
 // For a view that has each element of its tensor once: the output's axis for each of the
 // tensor's, or kNoAxis where that has size 1.
 std::optional<std::vector<int>> as_permutation(const Graph& graph, Formula formula,

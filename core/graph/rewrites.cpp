@@ -10,6 +10,7 @@ void simplify(Graph& graph) {
   drop_unused_nodes(graph);
   fuse(graph);
   split_image_reductions(graph);
+  store_halves(graph);
   order_depth_first(graph);
 }
 
@@ -55,6 +56,7 @@ void split_image_reductions(Graph& graph) {
       // The first reduced axis has the number of a new last axis already.
       rows.shape.push_back(reduce->extents.front());
       rows.type = reduce->term->type;
+      rows.may_be_half = false;
       const ValueId partial = graph.add_value(rows);
       nodes.push_back({Reduce{reduce->reducer,
                               {reduce->extents.begin() + 1, reduce->extents.end()},

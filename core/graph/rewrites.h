@@ -23,6 +23,10 @@ void fuse(Graph& graph);
 // Reduces an image's rows first, so that this can be done as they are produced.
 void split_image_reductions(Graph& graph);
 
+// Stores in F16 the tensors and layers that may be, unless they are kept in F32, are statistics of
+// many elements, or have constants that F16 cannot hold. Inputs and outputs keep their types.
+void store_halves(Graph& graph);
+
 // Puts each node as soon as possible after the one that it reads, so that tensors die young.
 void order_depth_first(Graph& graph);
 

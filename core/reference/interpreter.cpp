@@ -63,12 +63,19 @@ class NodeInterpreter {
     for (int axis = 0; axis < static_cast<int>(input.sizes.size()); ++axis) {
       if (std::count(order.begin(), order.end(), axis) == 0) order.push_back(axis);
     }
-    const Problem problem = layer.problem.at_size(
+    Problem problem = layer.problem.at_size(
         static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2]));
     Operands operands{input.transposed(order), {array_of_(layer.weights), {}}, {}};
     operands.input.sizes = sizes;
     operands.constants.weights.sizes = as_vector(problem.weights_sizes());
     if (layer.bias != kNoValue) operands.constants.bias = array_of_(layer.bias);
+    if (problem.dtype == DType::F16) {
+      problem.dtype = problem.weights_dtype = DType::F32;
+      operands.input = operands.input.converted(DType::F32);
+      auto& [weights, bias] = operands.constants;
+      weights = weights.converted(DType::F32);
+      if (bias) bias = bias->converted(DType::F32);
+    }
     convolve(layer, problem, operands);
   }
 
@@ -98,7 +105,14 @@ class NodeInterpreter {
 
   void store(std::int64_t flat, Estimate element) {
     result.exact.set(flat, element.value);
-    if (sum_error_ > 0) result.slack[flat] = static_cast<float>(element.slack);
+    if (sum_error_ == 0) return;
+    // The least difference may round to the next F16, which may be infinity.
+    if (result.exact.dtype == DType::F16 && element.slack > 0) {
+      const double most = std::abs(element.value) + element.slack;
+      const bool may_overflow = most > kLargestHalf && most - 2 * element.slack < 0x1p16;
+      element.slack += may_overflow ? HUGE_VAL : std::fmax(0x1p-10 * most, 0x1p-24);
+    }
+    result.slack[flat] = static_cast<float>(element.slack);
   }
 
   template <typename TotalAt>
@@ -213,7 +227,8 @@ Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs) {
   return graph.symbols_for(sizes);
 }
 
-std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs) {
+std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
+ const std::function<void(ValueId, const Array&)>& on_result) {
   const Symbols symbols = symbols_for(graph, inputs);
   std::map<ValueId, Array> arrays;
   for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs[i].value] = inputs[i];
@@ -227,6 +242,7 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs
   }
   for (const Node& node : graph.nodes) {
     arrays[node.output] = evaluate(graph, node, symbols, array_of);
+    if (on_result) on_result(node.output, arrays[node.output]);
     for (const ValueId input : inputs_of(node)) {
       if (--readers[input] == 0) arrays.erase(input);
     }

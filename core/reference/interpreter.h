@@ -28,7 +28,8 @@ Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
                const ArrayOf& array_of);
 
 // The graph's outputs. Throws InputError if it does not take these inputs.
-std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs);
+std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
+ const std::function<void(ValueId, const Array&)>& on_result = {});
 
 // Also checks the inputs' types.
 Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs);

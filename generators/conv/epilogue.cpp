@@ -99,7 +99,7 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
     Expr value = sum;
     if (problem.residual) value += to_float(residual, inputs.half);
     value = activate(problem.activation, value);
-    if (inputs.finish) value = inputs.finish(value, read);
+    if (inputs.finish) return inputs.finish(value, read);
     return problem.dtype == DType::F16 ? inputs.half.narrow(value) : value;
   }
 
@@ -109,6 +109,7 @@ Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
   const Expr biased = multiplies_bytes(conv.format.arithmetic)
                           ? cast<int>(cast<std::uint32_t>(sum) + cast<std::uint32_t>(bias))
                           : sum + bias;
+  if (inputs.finish) return inputs.finish(biased, read);
   const int zero_point = problem.quantization.output_zero_point;
   const auto [low, high] = output_range(problem);
   Expr scaled;

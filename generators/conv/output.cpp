@@ -61,7 +61,7 @@ void Convolution::write_output(const Expr& sum, const Position& position,
   const auto in_loops = [&](const Expr& e) { return Halide::Internal::substitute(loops, e); };
   o.where(in_loops(out_x.exists && out_y.exists && column.exists));
   stages.output = Halide::Func("output");
-  stages.output(dim::c, x, y, n) = Halide::undef(stored_type(problem.dtype));
+  stages.output(dim::c, x, y, n) = Halide::undef(stages.result.type());
   stages.output(in_loops(channel), within(in_loops(out_x.value), width.out_size),
                 within(in_loops(out_y.value), height.out_size),
                 within(in_loops(position.item), inputs.batch)) =

@@ -44,7 +44,7 @@ struct Inputs {
   HalfCodec half;
   // Lets Halide check the output's bounds, at the price of masked stores that go lane by lane.
   bool checkable = true;
-  // For a float layer of a whole model: what follows its bias, residual and activation.
+  // For a layer of a whole model: turns its sum and bias, in F32 or int32, into what is stored.
   std::function<Halide::Expr(const Halide::Expr& value, const ReadBeside& read)> finish{};
   std::optional<Band> column_band{}, row_band{};
 };

@@ -156,6 +156,15 @@ Halide::Type element_type(DType type) {
   return type == DType::Bool ? Halide::UInt(8) : stored_type(type);
 }
 
+Expr loaded_value(DType type, const Expr& element, const HalfCodec& half) {
+  if (type == DType::Bool) return element != 0;
+  return type == DType::F16 ? half.widen(element) : element;
+}
+
+Expr stored_value(DType type, const Expr& value, const HalfCodec& half) {
+  return type == DType::F16 ? half.narrow(value) : cast(element_type(type), value);
+}
+
 Expr to_halide(ir::Formula formula, const Leaves& leaves) {
   std::map<ir::Formula, Expr> translated;
   for (const ir::Formula& part : ir::parts_of({formula})) {

@@ -50,8 +50,8 @@ Expr replaces(Reducer reducer, Expr held, Expr term) {
 class Definition {
  public:
   Definition(const OpProblem& problem, const std::vector<Func>& inputs,
-             const std::vector<Expr>& parameters)
-      : problem_(problem), inputs_(inputs), parameters_(parameters) {
+             const std::vector<Expr>& parameters, const HalfCodec& half)
+      : problem_(problem), inputs_(inputs), parameters_(parameters), half_(half) {
     for (int axis = 0; axis < problem.rank(); ++axis)
       stages.axes.emplace_back("axis" + std::to_string(axis));
     position_.assign(stages.axes.begin(), stages.axes.end());
@@ -65,7 +65,7 @@ class Definition {
     }
     stages.output = Func("output");
     stages.output(stages.axes) =
-        cast(element_type(problem_.output.type), value(problem_.finish, {}, total));
+        stored_value(problem_.output.type, value(problem_.finish, {}, total), half_);
   }
 
   OpStages stages;
@@ -96,8 +96,8 @@ class Definition {
         index = unsafe_promise_clamped(index, 0, limit);
       }
     }
-    Expr element = inputs_[part->subject](position);
-    if (part->type == DType::Bool) element = element != 0;
+    Expr element =
+        loaded_value(problem_.inputs[part->subject].type, inputs_[part->subject](position), half_);
     return outside.defined() ? select(inside, element, outside) : element;
   }
 
@@ -213,6 +213,7 @@ class Definition {
   const OpProblem& problem_;
   const std::vector<Func>& inputs_;
   const std::vector<Expr>& parameters_;
+  const HalfCodec& half_;
   std::vector<Expr> position_;
 };
 
@@ -257,8 +258,8 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem) {
 }
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
-                          const std::vector<Func>& inputs, const std::vector<Expr>& parameters) {
-  Definition definition(problem, inputs, parameters);
+                          const std::vector<Func>& inputs, const std::vector<Expr>& parameters, const HalfCodec& half) {
+  Definition definition(problem, inputs, parameters, half);
   definition.define(format);
   return definition.stages;
 }

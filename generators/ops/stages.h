@@ -12,6 +12,7 @@
 
 #include <functional>
 
+#include "generators/conv/elements.h"
 #include "generators/ops/operation.h"
 
 namespace convc {
@@ -20,6 +21,10 @@ namespace convc {
 constexpr std::int64_t kLongestUnrolledSum = 16;
 
 Halide::Type element_type(DType type);
+
+// Between a tensor's element and the value that a formula has for it.
+Halide::Expr loaded_value(DType type, const Halide::Expr& element, const HalfCodec& half);
+Halide::Expr stored_value(DType type, const Halide::Expr& value, const HalfCodec& half);
 
 // What the leaves of a formula stand for.
 struct Leaves {
@@ -45,6 +50,6 @@ struct OpStages {
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Halide::Func>& inputs,
-                          const std::vector<Halide::Expr>& parameters);
+                          const std::vector<Halide::Expr>& parameters, const HalfCodec& half);
 
 }  // namespace convc

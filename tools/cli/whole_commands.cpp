@@ -55,18 +55,24 @@ double operations_of(const ir::Graph& graph) {
 }
 
 void print_verdict(const ModelPlan& plan, const ModelVerdict& verdict) {
-  constexpr const char* kRow = "{:>4}  {:<44}  {:<24}  {:>8}  {:>8}  {}\n";
+  constexpr const char* kRow = "{:>4}  {:<44}  {:<24}  {:>8}  {:>8}  {:>8}  {:>8}  {}\n";
   const auto print_row = [&](const std::string& number, const std::string& name,
-                             const std::string& method, const ErrorCheck& check) {
+                             const std::string& method, const ErrorCheck& check,
+                             const std::optional<Drift>& drift = {}) {
+    const auto error_text = [](double error) {
+      return error == 0 ? "0" : fmt::format("{:.1e}", error);
+    };
+    std::string result = check.passed() ? "ok" : "FAILED: it " + check.fault;
+    if (drift && !drift->fits) result = drift->largest > 1 ? "too large for F16" : "too small for F16";
     fmt::print(kRow, number, name, method,
-               check.error == 0 ? "0" : fmt::format("{:.1e}", check.error),
+               error_text(check.error),
                fmt::format("{:.1f}%", 100 * check.share),
-               check.passed() ? "ok" : "FAILED: it " + check.fault);
+drift ? error_text(drift->error) : "", drift ? fmt::format("{:.3g}", drift->largest) : "", result);
   };
-  fmt::print(kRow, "step", "nodes", "method", "L2 error", "of bound", "result");
+  fmt::print(kRow, "step", "nodes", "method", "L2 error", "of bound", "so far", "largest", "result");
   for (std::size_t i = 0; i < verdict.steps.size(); ++i) {
     print_row(std::to_string(i), step_label(plan.steps[i]),
-              step_method(plan.steps[i], verdict.variant), verdict.steps[i]);
+              step_method(plan.steps[i], verdict.variant), verdict.steps[i], verdict.drifts[i]);
   }
   for (std::size_t i = 0; i < verdict.outputs.size(); ++i) {
     print_row("", fmt::format("output {:?}", plan.graph.outputs[i].name), "from end to end",
@@ -116,8 +122,12 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
       {Placement::GuardAfter, execution.threads},
       [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
   print_verdict(plan, verdict);
-  if (!verdict.fault.empty())
-    throw RunError(fmt::format("{} failed on {}: {}", spec.path, plan.target.name, verdict.fault));
+  if (!verdict.fault.empty()) {
+    std::string advice = verdict.nodes_for_f32.empty() ? "" : "; add";
+    for (const std::string& node : verdict.nodes_for_f32) advice += " --keep-f32 " + as_argument(node);
+    throw RunError(
+        fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault, advice));
+  }
   fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
              plan.target.name);
 }
@@ -138,7 +148,7 @@ void bench_whole(const SpecOptions& spec, const Execution& execution, double sec
   } else {
     const std::vector<Array> expected = ir::evaluate(graph, inputs);
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      const ErrorCheck check = check_output(outcome.outputs[i], expected[i]);
+      const ErrorCheck check = check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant));
       if (!check.passed())
         throw RunError(
             fmt::format("{}: output {:?} {}", spec.path, graph.outputs[i].name, check.fault));

@@ -69,6 +69,7 @@ Flags WholeOptions::flags() {
        "--whole: fix or free an input's sizes; may be repeated"},
       {"--from", &from, "TENSOR", "--whole: make this tensor an input; may be repeated"},
       {"--to", &to, "TENSOR", "--whole: make this tensor an output; may be repeated"},
+      {"--keep-f32", &kept_in_f32, "NODE", "--whole: keep this node in F32; may be repeated"},
       {"--pack", &pack, "WHEN", "--whole: pack the weights at `load`, the default, or at `build`"},
       Flag{"--max-packed", &max_packed, "RATIO",
            "--whole: the most that packing may enlarge the weights"}
@@ -79,11 +80,11 @@ Flags WholeOptions::flags() {
 }
 
 void WholeOptions::check_unused() const {
-  if (shapes.empty() && from.empty() && to.empty() && pack.empty() && max_packed == 0 &&
+  if (shapes.empty() && from.empty() && to.empty() && kept_in_f32.empty() && pack.empty() && max_packed == 0 &&
       !no_bands && !dense)
     return;
   throw InputError(
-      "--shape, --from, --to, --pack, --max-packed, --no-bands and --dense need --whole");
+      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands and --dense need --whole");
 }
 
 std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& flag,
@@ -120,14 +121,13 @@ LoadedModel load_whole(const SpecOptions& spec, const std::vector<std::string>& 
   if (!spec.kernels.empty())
     throw InputError("--kernel cannot be used with --whole; --from and --to choose a part");
   const ImportOptions shared = spec.model.parsed();
-  if (shared.dtype == DType::F16) throw InputError("--dtype f16: --whole computes in f32");
   WholeImportOptions options{shared.constants,
                              parse_sizes("--shape", spec.whole.shapes, true),
                              parse_sizes("--typical", spec.typical, false),
                              {},
                              spec.whole.from,
                              spec.whole.to,
-                             shared.layout};
+                             shared.layout, shared.dtype, spec.whole.kept_in_f32, shared.precision.value_or(Precision::Accurate)};
   std::map<std::string, Array> given;
   for (const std::string& value : input_files) {
     const auto [name, file] = split_input(value);

@@ -15,7 +15,7 @@ struct SpecOptions;
 
 struct WholeOptions {
   bool enabled = false;
-  std::vector<std::string> shapes, from, to;
+  std::vector<std::string> shapes, from, to, kept_in_f32;
   double max_packed = 0;
   std::string pack;
   bool no_bands = false;

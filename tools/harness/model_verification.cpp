@@ -13,6 +13,12 @@ namespace convc {
 namespace {
 
 constexpr double kSumBound = 1e-5;
+constexpr double kF32OutputBound = 1e-4;
+constexpr double kHalfOutputBound = 1e-2;
+constexpr double kFastOutputBound = 3e-2;
+// Rounding to F16 loses more than about 1e-3 of a tensor whose elements are all smaller.
+constexpr double kLeastHalfRange = 0x1p-14;
+constexpr std::size_t kMostNodesBlamed = 3;
 constexpr double kLeastMagnitude = 0.01;
 
 struct Distance {
@@ -52,21 +58,89 @@ double root_ratio(double squared_error, double squared_size) {
   return squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
 }
 
+// The interpreter allows for the rounding of an F16 output, so F32 arithmetic keeps its own bound.
+double sum_bound(Problem problem, const Format& format) {
+  if (problem.dtype == DType::F16 && format.arithmetic == Arithmetic::F32)
+    problem.dtype = DType::F32;
+  return error_bound(problem, format).l2;
+}
+
+// Of a tensor in bands, only the rows that are needed are computed.
+std::vector<float> slack_of_unneeded(const ModelPlan& plan, std::size_t number,
+                                     const ModelOutcome& outcome, std::vector<float> slack) {
+  if (plan.buffers[plan.steps[number].write.place.buffer].kind != Buffer::Kind::Band) return slack;
+  const std::vector<char>& is_computed = outcome.is_computed[number];
+  slack.resize(outcome.steps[number].count());
+  for (std::size_t i = 0; i < std::min(is_computed.size(), slack.size()); ++i) {
+    if (is_computed[i] == 0) slack[i] = HUGE_VALF;
+  }
+  return slack;
+}
+
+Drift drift_of(const ModelPlan& plan, std::size_t number, const ModelOutcome& outcome,
+               const Array& expected) {
+  const Array& actual = outcome.steps[number];
+  const Distance d = distance(actual, expected, slack_of_unneeded(plan, number, outcome, {}), false);
+  Drift drift{0, d.fault.empty() ? root_ratio(d.error, d.size) : HUGE_VAL};
+  for (std::int64_t i = 0, count = expected.count(); i < count; ++i) {
+    const double magnitude = std::abs(expected.get(i));
+    if (std::isfinite(magnitude)) drift.largest = std::max(drift.largest, magnitude);
+  }
+  drift.fits = actual.dtype == expected.dtype || drift.largest == 0 ||
+               (drift.largest <= ir::kLargestHalf && drift.largest >= kLeastHalfRange);
+  return drift;
+}
+
+// The steps in F16 whose results are further from F32's than any of their inputs, by the most.
+std::vector<std::string> nodes_that_lose_most(const ModelPlan& plan, const ModelVerdict& verdict) {
+  std::map<int, double> errors;  // by buffer, which views share
+  std::multimap<double, std::string, std::greater<>> losses;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const ModelStep& step = plan.steps[i];
+    double before = 0;
+    bool has_halves = step.problem.dtype == DType::F16 ||
+                      plan.graph.values[step.write.value].type == DType::F16;
+    for (const Access& read : step.reads) {
+      before = std::max(before, errors[read.place.buffer]);
+      has_halves = has_halves || plan.graph.values[read.value].type == DType::F16;
+    }
+    const double after = verdict.drifts[i] ? verdict.drifts[i]->error : before;
+    errors[step.write.place.buffer] = std::max(errors[step.write.place.buffer], after);
+    if (has_halves && after > before) losses.emplace(after - before, step.node.origins.front());
+  }
+  std::vector<std::string> nodes;
+  for (const auto& [loss, node] : losses) {
+    if (nodes.size() < kMostNodesBlamed && loss >= losses.begin()->first / 4) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+// A tensor that is too large fails the model. One that is too small matters only if an output fails.
+void blame_halves(const ModelPlan& plan, bool has_failed_output, ModelVerdict& verdict) {
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const std::optional<Drift>& drift = verdict.drifts[i];
+    if (!drift || drift->fits || (drift->largest < 1 && !has_failed_output)) continue;
+    const ir::Node& node = plan.steps[i].node;
+    if (verdict.nodes_for_f32.empty()) {
+      verdict.fault = fmt::format("the tensor {:?} of node {:?} reaches {:.3g}, which does not fit F16",
+                                  plan.graph.values[node.output].name, node.origins.front(),
+                                  drift->largest);
+    }
+    verdict.nodes_for_f32.push_back(node.origins.front());
+  }
+  if (verdict.nodes_for_f32.empty() && has_failed_output)
+    verdict.nodes_for_f32 = nodes_that_lose_most(plan, verdict);
+}
+
 // A Winograd tile shares its rounding among its elements, so a layer is judged only as a whole.
 ErrorCheck check_step(const ModelPlan& plan, std::size_t number, const ModelOutcome& outcome,
                       const ir::Symbols& symbols, const ir::ArrayOf& array_of) {
   const ModelStep& step = plan.steps[number];
   const bool is_layer = step.layer() != nullptr;
   const double bound =
-      is_layer ? error_bound(step.problem, step.plans.at(outcome.variant).format).l2 : kSumBound;
+      is_layer ? sum_bound(step.problem, step.plans.at(outcome.variant).format) : kSumBound;
   ir::Evaluation expected = evaluate_with_slack(plan.graph, step.node, symbols, array_of, bound);
-  const std::vector<char>& is_computed = outcome.is_computed[number];
-  if (plan.buffers[step.write.place.buffer].kind == Buffer::Kind::Band) {
-    expected.slack.resize(expected.exact.count());
-    for (std::size_t i = 0; i < std::min(is_computed.size(), expected.slack.size()); ++i) {
-      if (is_computed[i] == 0) expected.slack[i] = HUGE_VALF;
-    }
-  }
+  expected.slack = slack_of_unneeded(plan, number, outcome, std::move(expected.slack));
   const Distance d = distance(outcome.steps[number], expected.exact, expected.slack, !is_layer);
   ErrorCheck check{root_ratio(d.error, d.size),
                    d.error < 0x1p-240 ? 0 : root_ratio(d.error, d.slack), d.fault};
@@ -122,15 +196,28 @@ std::vector<Array> random_inputs(const ir::Graph& graph, const ir::Symbols& symb
   return inputs;
 }
 
-ErrorCheck check_output(const Array& actual, const Array& expected) {
+double output_bound(const ModelPlan& plan, int variant) {
+  double bound = kF32OutputBound;
+  for (const ModelStep& step : plan.steps) {
+    const Precision precision =
+        step.layer() != nullptr ? precision_of(step.plans.at(variant).format) : Precision::Accurate;
+    if (precision == Precision::Fast) return kFastOutputBound;
+    if (precision != Precision::Accurate || step.problem.dtype == DType::F16 ||
+        plan.graph.values[step.write.value].type == DType::F16)
+      bound = kHalfOutputBound;
+  }
+  return bound;
+}
+
+ErrorCheck check_output(const Array& actual, const Array& expected, double bound) {
   const Distance d = distance(actual, expected, {}, false);
   const double error = root_ratio(
       d.error,
       std::max(d.size, kLeastMagnitude * kLeastMagnitude * static_cast<double>(expected.count())));
-  ErrorCheck check{error, error / kOutputBound, d.fault};
+  ErrorCheck check{error, error / bound, d.fault};
   if (check.passed() && check.share > 1)
     check.fault =
-        fmt::format("has an error of {:.1e}, over the bound of {:.0e}", error, kOutputBound);
+        fmt::format("has an error of {:.1e}, over the bound of {:.0e}", error, bound);
   return check;
 }
 
@@ -140,21 +227,34 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
   ModelConditions observed = conditions;
   observed.wants_steps = true;
   ModelOutcome outcome = built.run(inputs, observed);
-  ModelVerdict verdict{outcome.variant, {}, {}, {}};
-  check_steps(built.plan(), inputs, outcome, verdict, on_step);
+  const ModelPlan& plan = built.plan();
+  ModelVerdict verdict{outcome.variant, {}, {}, {}, {}, {}};
+  verdict.drifts.resize(plan.steps.size());
+  // Rewrites keep the numbers of the tensors that they keep.
+  const std::vector<Array> expected =
+      ir::evaluate(original, inputs, [&](ir::ValueId value, const Array& result) {
+        for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+          if (plan.steps[i].node.output == value)
+            verdict.drifts[i] = drift_of(plan, i, outcome, result);
+        }
+      });
+  check_steps(plan, inputs, outcome, verdict, on_step);
 
-  const std::vector<Array> expected = ir::evaluate(original, inputs);
+  const double bound = output_bound(plan, outcome.variant);
+  bool has_failed_output = false;
   const Placement other = conditions.placement == Placement::GuardAfter ? Placement::GuardBefore
                                                                         : Placement::GuardAfter;
   const std::vector<Array> alone = built.run(inputs, {other}).outputs;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i]));
+    ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i], bound));
+    has_failed_output = has_failed_output || !check.passed();
     if (check.passed() && alone[i].bytes != outcome.outputs[i].bytes) {
       check.fault = fmt::format("on {} threads is not the same as on one", conditions.threads);
     }
     if (verdict.fault.empty() && !check.passed())
       verdict.fault = fmt::format("output {:?} {}", original.outputs[i].name, check.fault);
   }
+  blame_halves(plan, has_failed_output, verdict);
   return verdict;
 }
 

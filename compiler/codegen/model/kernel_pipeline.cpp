@@ -66,7 +66,8 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
   }
   OpFormat format;
   schedule.choose_format(problem, format);
-  OpLowering lowering{define_operation(problem, format, inputs, parameters), {}, is_fallback};
+  const HalfCodec half = backend_of(schedule.platform()).half_codec(schedule.platform());
+  OpLowering lowering{define_operation(problem, format, inputs, parameters, half), {}, is_fallback};
   Halide::Func& output = lowering.stages.output;
   constrain_strides(output.output_buffer(), problem.output);
   for (int axis = 0; axis < problem.rank(); ++axis) {
@@ -117,10 +118,10 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule, const s
                 backend.half_codec(platform),
                 false};
   inputs.finish = [&](const Expr& total, const ReadBeside& read) {
-    return to_halide(spec.finish,
-                     {{}, {}, total, [&](ir::Formula load, const std::vector<Expr>& /*position*/) {
-                        return read(reads[load->subject]);
-                      }});
+    const auto load = [&](ir::Formula part, const std::vector<Expr>& /*position*/) {
+      return loaded_value(spec.reads[part->subject].type, read(reads[part->subject]), inputs.half);
+    };
+    return stored_value(spec.output.type, to_halide(spec.finish, {{}, {}, total, load}), inputs.half);
   };
   if (spec.band) {
     (spec.band == ir::kColumns ? inputs.column_band : inputs.row_band) =
