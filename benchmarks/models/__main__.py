@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cpu.__main__ import describe_cpu
 from ..cpu.layers import BenchError
-from . import chart, selection, tables
+from . import chart, quantize, selection, tables
 from .build import Compiler
 from .contest import Contest, Rules
 from .results import RIVALS, Results
@@ -19,7 +19,7 @@ from .runtimes import PEERS
 def parse_run(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench --whole",
-        description="Times whole models beside other runtimes, in F32. Flags after -- go to "
+        description="Times whole models beside other runtimes. Flags after -- go to "
         "`convc compile`. `scripts/bench --whole report` prints stored results.",
     )
     selection.add_arguments(parser, ["suite"])
@@ -28,6 +28,12 @@ def parse_run(arguments: list[str]) -> argparse.Namespace:
     add("--peers", nargs="*", choices=PEERS, help="alone, none (all)")
     add("--peers-only", action="store_true", help="leave convc out")
     add("--run-time-sizes", action="store_true", help="also compile without --shape, and compare")
+    add("--f16", action="store_true", help="also compile with --dtype f16, and compare")
+    add(
+        "--quantize",
+        choices=quantize.KINDS,
+        help="time 8-bit models, from ONNX Runtime's quantizer",
+    )
     add("--seconds", type=float, help="for each model and thread count (8, or 1.5 with --quick)")
     add("--json", type=Path, metavar="FILE", help="store the results")
     add("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
@@ -38,7 +44,9 @@ def rules_from(options: argparse.Namespace) -> Rules:
     cores = len(os.sched_getaffinity(0))
     if options.threads[-1] > cores:
         raise BenchError(f"cannot time {options.threads[-1]} threads on {cores} cores")
-    peers, seconds = (RIVALS, 1.5) if options.quick else (PEERS, 8)
+    peers, seconds = (RIVALS, 1.5) if options.quick else (RIVALS if options.quantize else PEERS, 8)
+    if options.quantize and (options.f16 or options.run_time_sizes):
+        raise BenchError("--quantize cannot be used with --f16 or --run-time-sizes")
     return Rules(
         compiler=None if options.peers_only else Compiler(options.convc, options.flags),
         peers=peers if options.peers is None else options.peers,
@@ -47,6 +55,8 @@ def rules_from(options: argparse.Namespace) -> Rules:
         bound=options.bound,
         times_only=options.quick,
         run_time_sizes=options.run_time_sizes,
+        half=options.f16,
+        quantization=options.quantize,
     )
 
 
@@ -60,6 +70,7 @@ def run(options: argparse.Namespace) -> int:
     rules = rules_from(options)
     versions = {peer: version(peer) for peer in rules.peers}
     results = Results(describe_cpu(None)[0], options.flags, options.threads, versions)
+    results.quantization = options.quantize
     status = 0
     for model in selection.chosen_models(options):
         print(f"timing {model.name}", file=sys.stderr)

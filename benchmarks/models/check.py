@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..cpu.layers import BenchError
-from . import selection
+from . import quantize, selection
 from .build import Compiler, link_session
 from .contest import expected_outputs, first_run
 from .workload import Model, Workload, worst_error
@@ -47,6 +47,21 @@ def check(model: Model, compiler: Compiler, options: argparse.Namespace) -> bool
     return passed
 
 
+def check_quantized(model: Model, kind: str, compiler: Compiler, threads: list[int]) -> bool:
+    with tempfile.TemporaryDirectory() as temporary:
+        work = Workload(model, Path(temporary))
+        expected = expected_outputs(work)
+        path, folder = quantize.quantize(work, kind), Path(temporary) / "compiled"
+        compiler.compile(path, [], folder)
+        link_session(folder)
+        sessions = [first_run("convc", folder, count, work.inputs) for count in threads]
+        error = max(worst_error(session.outputs(), expected) for session in sessions)
+        own = quantize.own_error(path, work.inputs, expected)
+    faults = ["FAILED"] if error > quantize.ALLOWANCE * own else []
+    print(f"{model.name:20} {kind:22} {error:.2e}, ONNX Runtime {own:.2e}", *faults, flush=True)
+    return not faults
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/check-models --whole",
@@ -62,10 +77,22 @@ def main(arguments: list[str]) -> int:
         metavar="SHAPE",
         help="further sizes of the first input",
     )
+    parser.add_argument(
+        "--quantize",
+        nargs="+",
+        default=[],
+        choices=quantize.KINDS,
+        help="check 8-bit models instead, by their distance from the F32 ones",
+    )
     options = selection.parse(parser, arguments)
     try:
         compiler = Compiler(options.convc, options.flags)
-        verdicts = [check(model, compiler, options) for model in selection.chosen_models(options)]
+        models = selection.chosen_models(options)
+        verdicts = [
+            check_quantized(model, kind, compiler, options.threads)
+            for model in models
+            for kind in options.quantize
+        ] or [check(model, compiler, options) for model in models]
     except (BenchError, OSError) as error:
         print(f"check-models: {error}", file=sys.stderr)
         return 2

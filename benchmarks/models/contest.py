@@ -1,5 +1,6 @@
 """Everything that is measured on one model."""
 
+import math
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,14 @@ import numpy as np
 
 from ..cpu.layers import BenchError
 from ..cpu.workload import Array
-from . import footprint
+from . import footprint, quantize
 from .build import Compiler, archive_in, link_session
-from .results import RUN_TIME, Compilation, ModelResult, Timing
+from .results import HALF, RUN_TIME, Compilation, ModelResult, Timing
 from .runtimes import Session, session_class
 from .timing import take_turns
 from .workload import Model, Workload, worst_error
+
+HALF_BOUND = 1e-2
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Rules:
     bound: float
     times_only: bool
     run_time_sizes: bool
+    half: bool = False
+    quantization: str | None = None  # one of quantize.KINDS
 
 
 def first_run(runtime: str, path: Path, threads: int, inputs: dict[str, Array]) -> Session:
@@ -50,7 +55,13 @@ class Contest:
         self.work = Workload(model, scratch)
         self.expected = expected_outputs(self.work)
         shapes = {name: list(array.shape) for name, array in self.work.inputs.items()}
-        self.result = ModelResult(model.name, model.path.stat().st_size, shapes)
+        self.path = model.path
+        if rules.quantization:
+            self.path = self.work.fixed = quantize.quantize(self.work, rules.quantization)
+        self.result = ModelResult(model.name, self.path.stat().st_size, shapes)
+        if rules.quantization:
+            error = quantize.own_error(self.path, self.work.inputs, self.expected)
+            self.result.quantization_error = error
         # For each contender: its runtime, and the files to open at each thread count.
         self.entries: dict[str, tuple[str, dict[int, Path]]] = {}
 
@@ -64,7 +75,7 @@ class Contest:
             self.entries.pop(name, None)
 
     def enter_convc(self, name: str, compiler: Compiler, sizes: list[str]) -> None:
-        path, folders = self.work.model.path, {}
+        path, folders = self.path, {}
         is_measured = name == "convc" and not self.rules.times_only
         if is_measured:
             compiler = replace(compiler, cache=self.scratch / "cache")
@@ -93,14 +104,20 @@ class Contest:
         np.savez(inputs, allow_pickle=False, **self.work.inputs)
         for name, (runtime, paths) in list(self.entries.items()):
             # ncnn crashes on some conversions, which had better happen in another process.
-            if name == "ncnn" or not (self.rules.times_only or name == RUN_TIME):
+            if name == "ncnn" or not (self.rules.times_only or name in (RUN_TIME, HALF)):
                 with self.dropped_on_failure(name):
                     path = paths[self.rules.threads[0]]
                     self.result.footprints[name] = footprint.measure(runtime, path, inputs)
 
-    def checked_error(self, session: Session) -> float:
+    def bound(self, name: str) -> float:
+        if (error := self.result.quantization_error) is not None:
+            # A peer that saturates is still timed, and its error is shown.
+            return quantize.ALLOWANCE * error if name.startswith("convc") else math.inf
+        return HALF_BOUND if name == HALF else self.rules.bound
+
+    def checked_error(self, name: str, session: Session) -> float:
         error = worst_error(session.outputs(), self.expected)
-        if error > self.rules.bound:
+        if error > self.bound(name):
             raise BenchError(f"the answer is wrong, with a relative L2 error of {error:.1e}")
         return error
 
@@ -109,12 +126,12 @@ class Contest:
         for name, (runtime, paths) in list(self.entries.items()):
             with self.dropped_on_failure(name):
                 session = first_run(runtime, paths[threads], threads, self.work.inputs)
-                self.checked_error(session)
+                self.checked_error(name, session)
                 sessions[name] = session
         runs = {name: session.run for name, session in sessions.items()}
         for name, times in take_turns(runs, self.rules.seconds if runs else 0).items():
             with self.dropped_on_failure(name):
-                error = self.checked_error(sessions[name])  # a run may spoil the next one
+                error = self.checked_error(name, sessions[name])  # a run may spoil the next one
                 self.result.timings.append(
                     Timing(name, threads, statistics.median(times), min(times), len(times), error)
                 )
@@ -123,6 +140,10 @@ class Contest:
         if compiler := self.rules.compiler:
             with self.dropped_on_failure("convc"):
                 self.enter_convc("convc", compiler, self.work.size_flags("--shape"))
+            if self.rules.half:
+                with self.dropped_on_failure(HALF):
+                    flags = [*self.work.size_flags("--shape"), "--dtype", "f16"]
+                    self.enter_convc(HALF, compiler, flags)
             if self.rules.run_time_sizes and self.work.has_run_time_sizes:
                 with self.dropped_on_failure(RUN_TIME):
                     self.enter_convc(RUN_TIME, compiler, self.work.size_flags("--typical"))

@@ -10,6 +10,7 @@ from ..cpu.results import ratio
 FORMAT = "models 1"
 RIVALS = ("onnxruntime", "openvino")  # a speed-up is over the faster of these
 RUN_TIME = "convc, run-time sizes"
+HALF = "convc, F16"
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Timing:
     seconds: float  # the median
     fastest: float
     runs: int
-    error: float  # against ONNX Runtime
+    error: float  # against ONNX Runtime in F32
 
 
 @dataclass
@@ -44,6 +45,7 @@ class ModelResult:
     footprints: dict[str, Footprint] = field(default_factory=dict)
     compilation: Compilation | None = None
     failures: dict[str, str] = field(default_factory=dict)  # by runtime
+    quantization_error: float | None = None  # of an 8-bit model, where no product saturates
 
     def timing(self, runtime: str, threads: int) -> Timing | None:
         return next((t for t in self.timings if (t.runtime, t.threads) == (runtime, threads)), None)
@@ -69,6 +71,7 @@ class Results:
     threads: list[int]
     peers: dict[str, str]  # name to version
     models: list[ModelResult] = field(default_factory=list)
+    quantization: str | None = None
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

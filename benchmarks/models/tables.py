@@ -2,7 +2,7 @@
 
 from ..cpu.results import ratio
 from ..cpu.tables import geometric_mean, number, table, times
-from .results import RIVALS, RUN_TIME, ModelResult, Results
+from .results import HALF, RIVALS, RUN_TIME, ModelResult, Results
 
 TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 MS, MB = 1e3, 1e-6
@@ -19,6 +19,7 @@ def thread_count(threads: int) -> str:
 def setting(results: Results) -> str:
     peers = (f"{title(name)} {version}" for name, version in results.peers.items())
     flags = [f"convc with {' '.join(results.flags)}"] if results.flags else []
+    flags += [f"8-bit, {results.quantization}"] if results.quantization else []
     return "; ".join([results.cpu, *flags, *peers])
 
 
@@ -33,6 +34,8 @@ def time_table(results: Results, threads: int) -> str:
     ratios |= {f"Over {name}": over_convc(name) for name in results.peers if name not in RIVALS}
     if any(run_time := over_convc(RUN_TIME)):
         ratios["Run-time sizes over fixed"] = run_time
+    if any(half := over_convc(HALF)):
+        ratios["F16 over F32"] = half
 
     rows = []
     for index, model in enumerate(results.models):
@@ -60,6 +63,19 @@ def scaling_table(results: Results, threads: int) -> str:
         for model in results.models
     )
     return table(f"Speed on {threads} threads over one", ["Model", *map(title, runtimes)], rows)
+
+
+def error_table(results: Results) -> str:
+    runtimes = list(dict.fromkeys(t.runtime for model in results.models for t in model.timings))
+    header = ["Model", *map(title, runtimes)]
+    rows = []
+    for model in results.models:
+        timings = (model.timing(runtime, results.threads[0]) for runtime in runtimes)
+        rows.append([model.name, *(f"{t.error:.2e}" if t else "n/a" for t in timings)])
+        if model.quantization_error is not None:
+            rows[-1].append(f"{model.quantization_error:.2e}")
+    header += ["ONNX Runtime, not saturating"] if results.quantization else []
+    return table("Relative L2 distance from the F32 model", header, rows)
 
 
 def compile_table(models: list[ModelResult]) -> str:
@@ -92,6 +108,8 @@ def markdown(results: Results) -> str:
     parts = [setting(results), *(time_table(results, threads) for threads in results.threads)]
     if 1 in results.threads:
         parts += [scaling_table(results, threads) for threads in results.threads if threads > 1]
+    if results.quantization or any(m.timing(HALF, results.threads[0]) for m in results.models):
+        parts.append(error_table(results))
     if any(model.compilation for model in results.models):
         parts += [
             compile_table(results.models),

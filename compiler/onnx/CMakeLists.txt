@@ -4,11 +4,11 @@ convc_component(onnx
           constants.cpp fusion.cpp geometry.cpp importer.cpp known_tensors.cpp quantization.cpp
           shapes.cpp write_model.cpp
           # Whole models.
-          builder.cpp flat_graph.cpp half_precision.cpp model_inputs.cpp operator.cpp
-          size_folding.cpp translation.cpp whole_model.cpp
-          operators/activations.cpp operators/elementwise.cpp operators/movement.cpp
-          operators/norms.cpp operators/products.cpp operators/reductions.cpp operators/resize.cpp
-          operators/shapes.cpp operators/windows.cpp
+          builder.cpp flat_graph.cpp half_precision.cpp layers.cpp model_inputs.cpp operator.cpp
+          quantized_values.cpp size_folding.cpp translation.cpp whole_model.cpp
+          operators/activations.cpp operators/elementwise.cpp operators/integer_products.cpp
+          operators/movement.cpp operators/norms.cpp operators/products.cpp operators/quantized.cpp
+          operators/reductions.cpp operators/resize.cpp operators/shapes.cpp operators/windows.cpp
   PUBLIC convc_reference
   PRIVATE onnx nlohmann_json::nlohmann_json)
 # These run once for each node, and their tables of lambdas are slow to optimise.

@@ -56,6 +56,13 @@ void Builder::begin_node(const std::string& op, const std::string& label) {
   place_ = fmt::format("{} node {:?}", op, label);
 }
 
+// Nodes are added in the order of their results' numbers.
+std::optional<ir::Node> Builder::producer(ValueId value) const {
+  const auto node = std::partition_point(graph.nodes.begin(), graph.nodes.end(),
+                                         [&](const ir::Node& each) { return each.output < value; });
+  return node != graph.nodes.end() && node->output == value ? std::optional(*node) : std::nullopt;
+}
+
 std::optional<Ratios> Builder::known(ValueId value) const {
   if (const auto found = size_lists_.find(value); found != size_lists_.end()) return found->second;
   const Array* array = constant(value);
@@ -199,6 +206,16 @@ ValueId Builder::reduce_axes(ir::Reducer reducer, const Shape& shape, const std:
 }
 
 ValueId Builder::reshape(ValueId value, const Shape& to) {
+  const ValueId result = reshape_elements(value, to);
+  const auto found = dequantized.find(value);
+  if (found == dequantized.end() || result == value) return result;
+  const auto [integers, scaling] = found->second;
+  if (ir::element_count(shape(scaling.scale)) * ir::element_count(shape(scaling.zero_point)) == 1)
+    dequantized[result] = {reshape(integers, to), scaling};
+  return result;
+}
+
+ValueId Builder::reshape_elements(ValueId value, const Shape& to) {
   const Shape from = shape(value);
   if (from == to) return value;
   require_equal(ir::element_count(from), ir::element_count(to),
@@ -223,7 +240,14 @@ ValueId Builder::transpose(ValueId value, const std::vector<int>& order) {
     position.at(axis) = ir::index(static_cast<int>(result.size()));
     result.push_back(shape(value).at(axis));
   }
-  return map(result, graph.element(value, position));
+  const ValueId moved = map(result, graph.element(value, position));
+  if (const auto found = dequantized.find(value);
+      found != dequantized.end() && found->second.scaling.block == 0) {
+    auto [integers, scaling] = found->second;
+    scaling.axis = static_cast<int>(std::find(order.begin(), order.end(), scaling.axis) - order.begin());
+    dequantized[moved] = {transpose(integers, order), scaling};
+  }
+  return moved;
 }
 
 ValueId Builder::size_list(const Shape& shape, DType type, const std::vector<Dim>& elements) {

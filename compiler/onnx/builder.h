@@ -24,10 +24,26 @@ struct UnmetRequirement : InputError {
   ir::Requirement requirement;
 };
 
+// real = (integer - zero_point) * scale. Each of the two has one element, or one for each index
+// along `axis`, or with a `block` one for so many indices along it and each index of the others.
+struct Scaling {
+  ir::ValueId scale = ir::kNoValue;
+  ir::ValueId zero_point = ir::kNoValue;
+  int axis = 0;
+  std::int64_t block = 0;
+};
+
+struct Dequantized {
+  ir::ValueId integers = ir::kNoValue;
+  Scaling scaling;
+};
+
 // Every function throws InputError for what cannot be computed.
 class Builder {
  public:
   ir::Graph graph;
+  std::map<ir::ValueId, Dequantized> dequantized;  // see quantized_values.h
+  std::map<ir::ValueId, int> stored_types;         // ONNX's, of the constants that the file holds
 
   // The model's node that the following primitives come from.
   void begin_node(const std::string& op, const std::string& label);
@@ -38,6 +54,8 @@ class Builder {
   [[nodiscard]] const Array* constant(ir::ValueId value) const {
     return graph.values[value].constant.get();
   }
+  // Empty for an input or a constant.
+  [[nodiscard]] std::optional<ir::Node> producer(ir::ValueId value) const;
   // The elements, where they are constants or follow from the inputs' sizes.
   [[nodiscard]] std::optional<Ratios> known(ir::ValueId value) const;
   [[nodiscard]] std::string text(const ir::Shape& shape) const {
@@ -72,6 +90,7 @@ class Builder {
   [[nodiscard]] ir::Formula spread(ir::ValueId value, const ir::Shape& shape) const;
 
  private:
+  ir::ValueId reshape_elements(ir::ValueId value, const ir::Shape& shape);
   bool fold_constant(const ir::Node& node);
   void fold_size_list(ir::Node& node);
 

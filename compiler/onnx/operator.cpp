@@ -111,6 +111,10 @@ Array Operator::tensor(const std::string& attribute) const {
   return to_computed_array(required(node, attribute).t(), model);
 }
 
+int Operator::stored_type(const std::string& attribute) const {
+  return required(node, attribute).t().data_type();
+}
+
 DType Operator::element_type(const std::string& attribute) const {
   return ir::computed_type(model_dtype(static_cast<int>(integer(attribute))));
 }
@@ -142,8 +146,8 @@ std::vector<int> axis_range(int first, int end) {
 const std::map<std::string, OperatorLowering>& all_operators() {
   static const auto table = [] {
     std::map<std::string, OperatorLowering> all;
-    for (const auto kind : {activation_operators, elementwise_operators, movement_operators,
-                            norm_operators, product_operators, reduction_operators,
+    for (const auto kind : {activation_operators, elementwise_operators, integer_product_operators, movement_operators,
+                            norm_operators, product_operators, quantized_operators, reduction_operators,
                             resize_operators, shape_operators, window_operators}) {
       for (auto& entry : kind()) all.insert(std::move(entry));
     }

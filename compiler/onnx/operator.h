@@ -57,6 +57,7 @@ struct Operator {
   [[nodiscard]] std::string word(const std::string& attribute,
                                  const std::vector<std::string>& choices) const;
   [[nodiscard]] Array tensor(const std::string& attribute) const;
+  [[nodiscard]] int stored_type(const std::string& attribute) const;  // ONNX's, of a tensor
   [[nodiscard]] DType element_type(const std::string& attribute) const;
 };
 
@@ -74,14 +75,17 @@ using Operators = std::vector<std::pair<std::string, OperatorLowering>>;
 // One for each file of operators/.
 Operators activation_operators();
 Operators elementwise_operators();
+Operators integer_product_operators();
 Operators movement_operators();
 Operators norm_operators();
 Operators product_operators();
+Operators quantized_operators();
 Operators reduction_operators();
 Operators resize_operators();
 Operators shape_operators();
 Operators window_operators();
 
+// An operator of another domain than the standard one has that before its name.
 const std::map<std::string, OperatorLowering>& all_operators();
 
 }  // namespace convc

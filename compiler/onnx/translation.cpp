@@ -119,15 +119,16 @@ class Translator {
     if (stored == nullptr || model_.producer(tensor) != nullptr) return std::nullopt;
     const ir::ValueId value = result_.builder.graph.add_constant(
         tensor, to_computed_array(*stored, model_.file().path()));
+    result_.builder.stored_types[value] = stored->data_type();
     if (stored->data_type() == onnx::TensorProto::FLOAT16) result_.halves.insert(tensor);
     return result_.tensors[tensor] = value;
   }
 
   void lower(const Node& node) {
-    const auto lowering = all_operators().find(node.op_type());
-    if (!is_op(&node, node.op_type()) || lowering == all_operators().end()) {
-      throw InputError("this operator is not supported");
-    }
+    const bool is_standard = is_op(&node, node.op_type());
+    const auto lowering =
+        all_operators().find(is_standard ? node.op_type() : node.domain() + "." + node.op_type());
+    if (lowering == all_operators().end()) throw InputError("this operator is not supported");
     if (part_.on_cycles.count(&node) > 0)
       throw InputError("it is on a cycle, so it needs its own result");
     const int opset = model_.opset_of(node);

@@ -8,6 +8,7 @@
 #include "compiler/onnx/half_precision.h"
 #include "compiler/onnx/model_inputs.h"
 #include "compiler/onnx/tensors.h"
+#include "core/graph/rewrites.h"
 
 namespace convc {
 namespace {
@@ -147,6 +148,7 @@ ir::Graph import_graph(const Graph& file, const WholeImportOptions& options) {
   }
   if (options.layout == Layout::NHWC) put_channels_last(part, translation.builder);
   choose_float_types(model, part, options, translation);
+  ir::drop_unused_nodes(translation.builder.graph);
   return std::move(translation.builder.graph);
 }
 

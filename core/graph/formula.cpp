@@ -22,8 +22,8 @@ constexpr const char* kNames[] = {
     "abs",      "sqrt",       "exp",   "expm1",   "log",       "log1p",   "erf",   "erfc",
     "sin",      "cos",        "tanh",  "sigmoid", "floor",     "ceil",    "round", "not",
     "add",      "sub",        "mul",   "div",     "floor_div", "pow",     "min",   "max",
-    "less",     "less_equal", "equal", "and",     "or",        "select"};
-static_assert(std::size(kNames) == static_cast<int>(Op::Select) + 1);
+    "less",     "less_equal", "equal", "and",     "or",        "select", "quantize"};
+static_assert(std::size(kNames) == static_cast<int>(Op::Quantize) + 1);
 
 struct TermOrder {
   static auto key(const Term& term) {
@@ -37,11 +37,12 @@ struct TermOrder {
 
 DType result_type(Op operation, const Formulas& arguments) {
   const DType type = arguments.back()->type;
+  if (operation == Op::Quantize && arguments[0]->type == DType::F32 && is_quantized(type)) return type;
   const bool logical = operation == Op::Not || operation == Op::And || operation == Op::Or;
   const bool real = (operation >= Op::Sqrt && operation <= Op::Round) || operation == Op::Pow;
-  const bool takes_any = operation == Op::Equal || operation >= Op::Select ||
+  const bool takes_any = operation == Op::Equal || operation == Op::Select ||
                          operation == Op::Min || operation == Op::Max;
-  bool suits = takes_any || (real ? is_floating(type) : logical == (type == DType::Bool));
+  bool suits = operation != Op::Quantize && (takes_any || (real ? is_floating(type) : logical == (type == DType::Bool)));
   std::vector<std::string_view> types;
   for (const Formula& argument : arguments) {
     const bool is_condition = operation == Op::Select && types.empty();
@@ -75,7 +76,30 @@ std::optional<Dim> fold_sizes(Op operation, Formula left, Formula right) {
   return std::nullopt;
 }
 
+bool is_function(Op operation) {
+  return (operation >= Op::Exp && operation <= Op::Sigmoid) || operation == Op::Pow;
+}
+
+Formula simplify_quantize(Formula steps, Formula zero_point) {
+  if (!zero_point.is(Op::Constant)) return {};
+  const DType type = zero_point->type;
+  const double zero = zero_point->number;
+  const Formulas& sides = steps->arguments;
+  if (steps.is(Op::Constant)) return constant(type, quantized(steps->number, zero, type));
+  // Saturation does the work of a ReLU whose zero is the lowest byte.
+  if (steps.is(Op::Max) && sides[1].is(Op::Constant) &&
+      quantized(sides[1]->number, zero, type) == lowest_of(type))
+    return apply(Op::Quantize, {sides[0], zero_point});
+  // Bytes that were dequantized with the same scale.
+  const bool shifts = steps.is(Op::Sub) && sides[1].is_constant(zero);
+  const Formula real = shifts ? sides[0] : steps;
+  if ((shifts || zero == 0) && real.is(Op::Cast) && real->arguments[0]->type == type)
+    return real->arguments[0];
+  return {};
+}
+
 Formula simplify(Op operation, Formula a, Formula b) {
+  if (operation == Op::Quantize) return simplify_quantize(a, b);
   if (const auto folded = fold_sizes(operation, a, b)) return size(*folded);
   const bool divides = operation == Op::Div || operation == Op::FloorDiv;
   if ((operation == Op::Add || operation == Op::Sub) && b.is_constant(0)) return a;
@@ -162,7 +186,8 @@ Formulas position_of(Formula load) {
 
 Formula cast(DType type, Formula value) {
   if (value->type == type) return value;
-  const bool widens = type == DType::F32 || (type == DType::S64 && !is_floating(value->type));
+  const bool widens = type == DType::F32 || (type == DType::S64 && !is_floating(value->type)) ||
+                      (type == DType::S32 && is_quantized(value->type));
   const bool fits =
       type == DType::S32 && value->type == DType::S64 && std::abs(value->number) < INT_MAX;
   if (value.is(Op::Constant) && (widens || fits)) return constant(type, value->number);
@@ -295,13 +320,22 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
   return named + texts[formula];
 }
 
+double quantized(double steps, double zero_point, DType type) {
+  return std::fmin(std::fmax(std::rint(steps) + zero_point, lowest_of(type)), highest_of(type));
+}
+
+bool is_exactly_rounded(Formula formula) {
+  const Formulas parts = parts_of({formula});
+  return std::none_of(parts.begin(), parts.end(),
+                      [](Formula part) { return is_function(part->operation); });
+}
+
 int operation_count(Formula formula) {
   int count = 0;
   for (const Formula& part : parts_of({formula})) {
     const Operation operation = part->operation;
     if (part->type != DType::F32 || operation < Operation::Cast) continue;
-    const bool is_function = operation >= Operation::Exp && operation <= Operation::Sigmoid;
-    count += is_function || operation == Operation::Pow ? kFunctionOperations : 1;
+    count += is_function(operation) ? kFunctionOperations : 1;
   }
   return count;
 }

@@ -59,6 +59,9 @@ enum class Operation : std::uint8_t {
   And,
   Or,
   Select,
+  // A float, rounded with ties to even, plus the second argument, saturated to that one's 8-bit
+  // type. NaN gives the lowest value.
+  Quantize,
 };
 
 struct Term;
@@ -133,6 +136,12 @@ Formula select(Formula condition, Formula yes, Operand no);
 
 // Every distinct part of the defined formulas, each after its arguments.
 Formulas parts_of(const Formulas& roots);
+
+// What Operation::Quantize gives.
+double quantized(double steps, double zero_point, DType type);
+
+// Whether every target gives the same bits: it has no function such as Exp.
+bool is_exactly_rounded(Formula formula);
 
 // Roughly how many vector instructions it takes, besides its loads.
 int operation_count(Formula formula);

@@ -37,12 +37,21 @@ bool suits_epilogue(Formula formula) {
     return total(part->type);
   });
   const Formulas parts = parts_of({bare});
-  return formula->type == DType::F32 && views <= kMostLoadedValues &&
+  return formula->type != DType::Bool && views <= kMostLoadedValues &&
          std::none_of(parts.begin(), parts.end(), [](Formula part) {
            return part.is_load() || part.is(Operation::Index) || part.is(Operation::Size) ||
-                  (part->type != DType::F32 && part->type != DType::Bool) ||
-                  (part.is(Operation::Total) && part->type != DType::F32);
+                  part->type == DType::S64 ||
+                  (part.is(Operation::Total) && part->type == DType::Bool);
          });
+}
+
+// Dequantizing again for each reader costs less than storing and loading the wider elements.
+bool only_widens_bytes(Formula formula) {
+  while ((formula.is(Operation::Mul) || formula.is(Operation::Sub)) &&
+         formula->arguments[1].is(Operation::Constant))
+    formula = formula->arguments[0];
+  return formula.is(Operation::Cast) && is_view(formula->arguments[0]) &&
+         is_quantized(formula->arguments[0]->type);
 }
 
 // A sum's last place is uncertain anyway, and a division takes ten times as long.
@@ -105,7 +114,7 @@ class Fusion {
     const Formulas loads = loads_of(formulas_of(node), value);
     const auto is_padded = [](Formula load) { return load.is(Operation::LoadOr); };
     if (loads.empty() || std::any_of(loads.begin(), loads.end(), is_padded)) return std::nullopt;
-    const bool is_free = is_view(formula) || formula->arguments.empty();
+    const bool is_free = is_view(formula) || formula->arguments.empty() || only_widens_bytes(formula);
     if (!is_free && (node.as<Convolution>() != nullptr || !computes_once(node, loads, value)))
       return std::nullopt;
     const auto inline_into = [&](Formula& reader) {
@@ -169,7 +178,8 @@ class Fusion {
     layer.finish = followed(layer.finish);
     if (!suits_epilogue(layer.finish) || !is_small_enough({layer.finish})) return std::nullopt;
     for (int& axis : layer.output_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
-    if (!fold_finish(graph_, layer)) layer.finish = with_reciprocals(layer.finish);
+    // An integer sum is exact, so what follows it must keep its rounding.
+    if (!is_quantized(layer.problem.dtype) && !fold_finish(graph_, layer)) layer.finish = with_reciprocals(layer.finish);
     return layer;
   }
 

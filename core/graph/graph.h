@@ -142,6 +142,9 @@ std::vector<ValueId> inputs_of(const Node& node);
 // Has the node read `to` wherever it read `from`, which has the same shape.
 void replace_input(Node& node, ValueId from, ValueId to);
 
+// Whether every target gives the same bits for the same inputs. A long sum of floats does not.
+bool is_exactly_rounded(const Node& node);
+
 // A formula that only picks elements at fixed steps: a slice, a transpose or a broadcast.
 bool is_view(Formula formula);
 // A Map of such a formula that converts nothing, so that it can share its input's memory.

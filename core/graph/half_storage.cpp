@@ -46,9 +46,11 @@ class HalfStorage {
       for (const ValueId input : inputs_of(node)) parents_[family(input)] = family(node.output);
     }
     for (const Node& node : graph_.nodes) {
-      if (is_kept(node)) kept_.insert(family(node.output));
+      if (!is_kept(node)) continue;
+      kept_.insert(family(node.output));
+      wide_.insert(family(node.output));
+      for (const ValueId input : inputs_of(node)) wide_.insert(family(input));
     }
-    wide_ = kept_;
     for (const std::vector<Port>* ports : {&graph_.inputs, &graph_.outputs}) {
       for (const Port& port : *ports) wide_.insert(family(port.value));
     }

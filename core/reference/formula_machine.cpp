@@ -14,7 +14,7 @@ using Op = Operation;
 constexpr double kFunctionError = 2e-6;
 constexpr double kFunctionFloor = 0.01;
 
-double exact(Op operation, bool whole, double a, double b, double c) {
+double exact(Op operation, DType type, double a, double b, double c) {
   switch (operation) {
     case Op::Neg:
       return -a;
@@ -57,7 +57,7 @@ double exact(Op operation, bool whole, double a, double b, double c) {
     case Op::Mul:
       return a * b;
     case Op::Div:
-      return whole && b == 0 ? 0 : a / b;
+      return !is_floating(type) && b == 0 ? 0 : a / b;
     case Op::FloorDiv:
       return b == 0 ? 0 : std::floor(a / b);
     case Op::Pow:
@@ -78,6 +78,8 @@ double exact(Op operation, bool whole, double a, double b, double c) {
       return a != 0 || b != 0 ? 1 : 0;
     case Op::Select:
       return a != 0 ? b : c;
+    case Op::Quantize:
+      return quantized(a, b, type);
     default:
       return a;
   }
@@ -151,10 +153,10 @@ Estimate FormulaMachine::compute(const Instruction& instruction) const {
     const auto moved = [&](int i) {
       return x[i].value + ((signs >> i & 1) != 0 ? x[i].slack : -x[i].slack);
     };
-    return as_stored(type, exact(operation, !is_floating(type), moved(0), moved(1), moved(2)));
+    return as_stored(type, exact(operation, type, moved(0), moved(1), moved(2)));
   };
   Estimate result{
-      as_stored(type, exact(operation, !is_floating(type), x[0].value, x[1].value, x[2].value))};
+      as_stored(type, exact(operation, type, x[0].value, x[1].value, x[2].value))};
   if (!with_slack_) return result;
 
   if (x[0].slack + x[1].slack + x[2].slack > 0) {

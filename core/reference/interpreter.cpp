@@ -164,6 +164,7 @@ class NodeInterpreter {
 
   void convolve(const Convolution& layer, const Problem& problem, const Operands& operands) {
     const Reference reference(problem, operands);
+    const bool has_bytes = is_quantized(problem.dtype);
     FormulaMachine finish = machine(layer.finish);
     const Position& sizes = result.exact.sizes;
     const Position pixels = {problem.batch, problem.out_height(), problem.out_width()};
@@ -180,8 +181,9 @@ class NodeInterpreter {
       place(kColumns, pixel[2]);
       for (int channel = 0; channel < problem.out_channels; ++channel) {
         place(kChannels, channel);
-        Estimate total{as_stored(problem.dtype, reference.value(taps, channel))};
-        if (sum_error_ > 0) {
+        Estimate total{has_bytes ? reference.integer_sum(taps, channel)
+                                 : as_stored(DType::F32, reference.value(taps, channel))};
+        if (sum_error_ > 0 && !has_bytes) {
           const double bias = problem.bias ? operands.constants.bias->get(channel) : 0;
           total.slack = sum_error_ * (reference.magnitude(taps, channel) + std::abs(bias));
         }

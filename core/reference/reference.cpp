@@ -161,6 +161,11 @@ double Reference::value(const Pixel& pixel, int channel) const {
     const double residual = residual_ ? residual_->get(pixel.index(channel)) : 0;
     return activate(problem_.activation, products + bias + residual);
   }
+  return requantize(problem_, channel, integer_sum(pixel, channel));
+}
+
+std::int32_t Reference::integer_sum(const Pixel& pixel, int channel) const {
+  const double bias = bias_ ? bias_->get(channel) : 0;
   const auto product = [](float x, float w) { return static_cast<std::int64_t>(x * w); };
   const std::int64_t total =
       static_cast<std::int64_t>(bias) + sum<std::int64_t>(pixel, channel, product);
@@ -168,7 +173,7 @@ double Reference::value(const Pixel& pixel, int channel) const {
     throw InputError(
         fmt::format("output channel {} has the sum {}, which overflows int32", channel, total));
   }
-  return requantize(problem_, channel, static_cast<std::int32_t>(total));
+  return static_cast<std::int32_t>(total);
 }
 
 double Reference::magnitude(const Pixel& pixel, int channel) const {

@@ -51,6 +51,8 @@ class Reference {
 
   // Floats are not rounded to the output's type.
   [[nodiscard]] double value(const Pixel& pixel, int channel) const;
+  // Of an 8-bit layer, with its bias. Throws InputError if that overflows.
+  [[nodiscard]] std::int32_t integer_sum(const Pixel& pixel, int channel) const;
   // Σ|x·w|
   [[nodiscard]] double magnitude(const Pixel& pixel, int channel) const;
 

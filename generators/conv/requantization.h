@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/layer/problem.h"
+#include "core/layer/byte_products.h"
 
 namespace convc {
 
@@ -18,11 +18,5 @@ bool has_left_shift(const Problem& problem);
 
 // The lowest and highest output, with the activation applied.
 std::pair<int, int> output_range(const Problem& problem);
-
-// The largest distance of any value of the type from a zero point.
-int reach_of(DType type, int zero_point);
-
-// The most that one product of an input and a weight can add to a sum.
-double largest_product(const Problem& problem);
 
 }  // namespace convc

@@ -127,6 +127,37 @@ Expr converted(DType type, const Expr& value) {
   return cast(element_type(type), value);
 }
 
+// Adding this rounds a small float, ties to even, and leaves the whole number in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+constexpr int kRounderBits = 0x4b400000;
+
+// kRounder plus the steps that the type can hold. NaN is not above the lowest, so it gives that.
+Expr rounded_steps(DType type, const Expr& steps, const Expr& zero_point) {
+  const auto limit = [&](int end) { return Halide::Internal::simplify(cast<float>(end - cast<int>(zero_point))); };
+  const Expr low = limit(lowest_of(type));
+  const Expr raised = select(functions::ieee(Call::strict_lt, low, steps), steps, low);
+  return functions::ieee(Call::strict_add,
+                         functions::ieee(Call::strict_min, raised, limit(highest_of(type))), kRounder);
+}
+
+Expr quantized(DType type, const Expr& steps, const Expr& zero_point) {
+  return cast(element_type(type), Halide::reinterpret<int>(rounded_steps(type, steps, zero_point)) -
+                                      kRounderBits + cast<int>(zero_point));
+}
+
+// Where a byte is dequantized at once, its steps never leave the registers of floats.
+Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& translated) {
+  const bool shifts = part.is(Operation::Sub) && part->arguments[1].is(Operation::Constant);
+  const ir::Formula real = shifts ? part->arguments[0] : part;
+  if (!real.is(Operation::Cast) || real->type != DType::F32) return {};
+  const ir::Formula byte = real->arguments[0];
+  if (!byte.is(Operation::Quantize) || !byte->arguments[1].is_constant(shifts ? part->arguments[1]->number : 0))
+    return {};
+  return functions::ieee(Call::strict_sub,
+                         rounded_steps(byte->type, translated.at(byte->arguments[0]), translated.at(byte->arguments[1])),
+                         kRounder);
+}
+
 Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves) {
   switch (part->operation) {
     case Operation::Constant:
@@ -142,6 +173,8 @@ Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leave
       return leaves.load(part, x);
     case Operation::Cast:
       return converted(part->type, x[0]);
+    case Operation::Quantize:
+      return quantized(part->type, x[0], x[1]);
     case Operation::Select:
       return select(x[0], x[1], x[2]);
     default:
@@ -171,7 +204,8 @@ Expr to_halide(ir::Formula formula, const Leaves& leaves) {
     std::vector<Expr> arguments;
     for (const ir::Formula& argument : part->arguments)
       arguments.push_back(translated.at(argument));
-    translated[part] = translate(part, arguments, leaves);
+    const Expr steps = steps_of_fresh_byte(part, translated);
+    translated[part] = steps.defined() ? steps : translate(part, arguments, leaves);
   }
   // Shared parts get names, or Halide would walk each once for every use.
   return Halide::Internal::common_subexpression_elimination(translated.at(formula));

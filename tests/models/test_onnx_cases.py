@@ -13,7 +13,7 @@ from support import ROOT, Workspace, relative_error
 
 DATA = Path(os.environ.get("CONVC_ONNX_TESTDATA", "/usr/share/libonnx-testdata/data"))
 TYPES = {TensorProto.FLOAT, TensorProto.UINT8, TensorProto.INT8, TensorProto.INT32}
-TYPES |= {TensorProto.INT64, TensorProto.BOOL}
+TYPES |= {TensorProto.INT64, TensorProto.BOOL, TensorProto.FLOAT16}
 
 # Inputs from these positions on decide a size, so they become constants.
 FIRST_SIZE_INPUT = {"ConstantOfShape": 0, "Range": 0, "Dropout": 1}

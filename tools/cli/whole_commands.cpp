@@ -63,6 +63,7 @@ void print_verdict(const ModelPlan& plan, const ModelVerdict& verdict) {
       return error == 0 ? "0" : fmt::format("{:.1e}", error);
     };
     std::string result = check.passed() ? "ok" : "FAILED: it " + check.fault;
+    if (check.passed() && !check.is_bounded) result = "no bound, since floats are quantized";
     if (drift && !drift->fits) result = drift->largest > 1 ? "too large for F16" : "too small for F16";
     fmt::print(kRow, number, name, method,
                error_text(check.error),
@@ -148,7 +149,7 @@ void bench_whole(const SpecOptions& spec, const Execution& execution, double sec
   } else {
     const std::vector<Array> expected = ir::evaluate(graph, inputs);
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      const ErrorCheck check = check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant));
+      const ErrorCheck check = check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i));
       if (!check.passed())
         throw RunError(
             fmt::format("{}: output {:?} {}", spec.path, graph.outputs[i].name, check.fault));

@@ -12,10 +12,6 @@
 namespace convc {
 namespace {
 
-constexpr double kSumBound = 1e-5;
-constexpr double kF32OutputBound = 1e-4;
-constexpr double kHalfOutputBound = 1e-2;
-constexpr double kFastOutputBound = 3e-2;
 // Rounding to F16 loses more than about 1e-3 of a tensor whose elements are all smaller.
 constexpr double kLeastHalfRange = 0x1p-14;
 constexpr std::size_t kMostNodesBlamed = 3;
@@ -56,13 +52,6 @@ Distance distance(const Array& actual, const Array& expected, const std::vector<
 
 double root_ratio(double squared_error, double squared_size) {
   return squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
-}
-
-// The interpreter allows for the rounding of an F16 output, so F32 arithmetic keeps its own bound.
-double sum_bound(Problem problem, const Format& format) {
-  if (problem.dtype == DType::F16 && format.arithmetic == Arithmetic::F32)
-    problem.dtype = DType::F32;
-  return error_bound(problem, format).l2;
 }
 
 // Of a tensor in bands, only the rows that are needed are computed.
@@ -136,9 +125,8 @@ void blame_halves(const ModelPlan& plan, bool has_failed_output, ModelVerdict& v
 ErrorCheck check_step(const ModelPlan& plan, std::size_t number, const ModelOutcome& outcome,
                       const ir::Symbols& symbols, const ir::ArrayOf& array_of) {
   const ModelStep& step = plan.steps[number];
-  const bool is_layer = step.layer() != nullptr;
-  const double bound =
-      is_layer ? sum_bound(step.problem, step.plans.at(outcome.variant).format) : kSumBound;
+  const bool is_layer = step.layer() != nullptr && !is_quantized(step.problem.dtype);
+  const double bound = sum_bound(step, outcome.variant);
   ir::Evaluation expected = evaluate_with_slack(plan.graph, step.node, symbols, array_of, bound);
   expected.slack = slack_of_unneeded(plan, number, outcome, std::move(expected.slack));
   const Distance d = distance(outcome.steps[number], expected.exact, expected.slack, !is_layer);
@@ -196,25 +184,12 @@ std::vector<Array> random_inputs(const ir::Graph& graph, const ir::Symbols& symb
   return inputs;
 }
 
-double output_bound(const ModelPlan& plan, int variant) {
-  double bound = kF32OutputBound;
-  for (const ModelStep& step : plan.steps) {
-    const Precision precision =
-        step.layer() != nullptr ? precision_of(step.plans.at(variant).format) : Precision::Accurate;
-    if (precision == Precision::Fast) return kFastOutputBound;
-    if (precision != Precision::Accurate || step.problem.dtype == DType::F16 ||
-        plan.graph.values[step.write.value].type == DType::F16)
-      bound = kHalfOutputBound;
-  }
-  return bound;
-}
-
 ErrorCheck check_output(const Array& actual, const Array& expected, double bound) {
   const Distance d = distance(actual, expected, {}, false);
   const double error = root_ratio(
       d.error,
       std::max(d.size, kLeastMagnitude * kLeastMagnitude * static_cast<double>(expected.count())));
-  ErrorCheck check{error, error / bound, d.fault};
+  ErrorCheck check{error, error == 0 ? 0 : error / bound, d.fault, std::isfinite(bound)};
   if (check.passed() && check.share > 1)
     check.fault =
         fmt::format("has an error of {:.1e}, over the bound of {:.0e}", error, bound);
@@ -240,13 +215,12 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
       });
   check_steps(plan, inputs, outcome, verdict, on_step);
 
-  const double bound = output_bound(plan, outcome.variant);
   bool has_failed_output = false;
   const Placement other = conditions.placement == Placement::GuardAfter ? Placement::GuardBefore
                                                                         : Placement::GuardAfter;
   const std::vector<Array> alone = built.run(inputs, {other}).outputs;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i], bound));
+    ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i)));
     has_failed_output = has_failed_output || !check.passed();
     if (check.passed() && alone[i].bytes != outcome.outputs[i].bytes) {
       check.fault = fmt::format("on {} threads is not the same as on one", conditions.threads);

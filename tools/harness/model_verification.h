@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "tools/harness/built_model.h"
+#include "tools/harness/model_bounds.h"
 
 namespace convc {
 
@@ -11,6 +12,7 @@ struct ErrorCheck {
   double error = 0;  // relative to the result, in the L2 norm
   double share = 0;  // of what a correct result may be out by; above 1 it has failed
   std::string fault;
+  bool is_bounded = true;
 
   [[nodiscard]] bool passed() const { return fault.empty(); }
 };
@@ -31,9 +33,6 @@ struct ModelVerdict {
   // Names the first step or output that is out of bounds. Empty if none is.
   std::string fault;
 };
-
-// On each output's relative L2 error. It follows from the least precise type that the plan has.
-double output_bound(const ModelPlan& plan, int variant);
 
 // Floats are standard normal; integers and booleans are 0 or 1, and bytes take any value.
 std::vector<Array> random_inputs(const ir::Graph& graph, const ir::Symbols& symbols,

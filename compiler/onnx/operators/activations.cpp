@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/quantized_values.h"
 
 namespace convc {
 namespace {
@@ -46,12 +47,30 @@ Formula prelu(const Operator& op, Formula x) {
   return select(less(x, 0), x * op.builder.spread(slope, op.shape(0)), x);
 }
 
+// A byte is at most 255 steps below the largest, so the powers come from a table. They are whole
+// numbers, whose sum does not depend on its order.
+ValueId softmax_of_bytes(Builder& b, const Bytes& bytes, const std::vector<int>& axes) {
+  constexpr double kUnit = 1 << 30;
+  Array powers = Array::zeros(DType::S32, {256});
+  for (int i = 0; i < 256; ++i) powers.set(i, kUnit * std::exp(-i * double{bytes.scale}));
+  const Shape shape = b.shape(bytes.value);
+  const Formula byte = b.graph.element(bytes.value);
+  const Formula largest = b.graph.element(b.reduce_axes(Reducer::Max, shape, axes, byte));
+  const Formula power = b.graph.element(b.graph.add_constant("powers", powers),
+                                        {cast(DType::S32, largest) - cast(DType::S32, byte)});
+  const ValueId sum = b.reduce_axes(Reducer::Sum, shape, axes, cast(DType::S64, power),
+                                    cast(DType::F32, total(DType::S64)));
+  return b.map(shape, cast(DType::F32, power) / b.graph.element(sum));
+}
+
 Results softmax(const Operator& op, bool logarithm) {
   Builder& b = op.builder;
   const Shape shape = op.shape(0);
   // Before opset 13 it covers all axes from `axis` on.
   const int axis = axis_within(op.integer("axis", op.opset < 13 ? 1 : -1), op.rank(0));
   const std::vector<int> axes = axis_range(axis, op.opset < 13 ? op.rank(0) : axis + 1);
+  if (const auto bytes = bytes_behind(b, op.input(0)); bytes && bytes->scale > 0 && !logarithm)
+    return {softmax_of_bytes(b, *bytes, axes)};
   const Formula shifted =
       op.element(0) - b.spread(b.reduce_axes(Reducer::Max, shape, axes, op.element(0)), shape);
   const Formula raised = of(Operation::Exp, shifted);

@@ -1,63 +1,13 @@
 // Convolutions and matrix products. A product by a constant matrix is a 1x1 convolution.
-#include <fmt/format.h>
-
 #include <climits>
 
-#include "compiler/onnx/convolution_attributes.h"
-#include "compiler/onnx/operator.h"
-#include "core/layer/spec.h"
+#include "compiler/onnx/layers.h"
+#include "compiler/onnx/quantized_values.h"
 
 namespace convc {
 namespace {
 
 using namespace ir;  // NOLINT(google-build-using-namespace)
-
-Axis sized_axis(const Builder& b, const Dim& extent) {
-  Axis axis;
-  axis.size = static_cast<int>(std::min<std::int64_t>(extent.at(b.graph.typical), INT_MAX));
-  axis.dynamic = !extent.constant();
-  return axis;
-}
-
-Dim output_extent(const Problem& problem, const Axis& axis, const Dim& input) {
-  if (problem.op == Op::ConvTranspose)
-    return (input - axis.size) * axis.stride + problem.output_size(axis);
-  if (axis.padding != Padding::Explicit) return divide_up(input, axis.stride);
-  return (input + axis.pad_begin + axis.pad_end - axis.span()) / axis.stride + 1;
-}
-
-// The Problem has its channels and axes, and gets its batch here.
-ValueId add_layer(Builder& b, Problem problem, ValueId input, const ImageAxes& axes,
-                  ValueId weights, ValueId bias) {
-  for (const ValueId operand : {input, weights, bias}) {
-    if (operand == kNoValue || b.type(operand) == DType::F32) continue;
-    throw InputError(
-        fmt::format("--whole computes in f32, and this is {}", name_of(b.type(operand))));
-  }
-  const auto extent = [&](ImageAxis axis) { return image_size(b.graph.values[input], axes, axis); };
-  b.require_equal(extent(kChannels), problem.in_channels, "the number of its input's channels");
-  Shape shape = b.shape(input);
-  shape[axes[kChannels]] = problem.out_channels;
-  for (const auto& [axis, window] :
-       {std::pair{kRows, problem.height}, std::pair{kColumns, problem.width}}) {
-    if (axes[axis] == kNoAxis) continue;
-    shape[axes[axis]] = output_extent(problem, window, extent(axis));
-    b.require_positive(shape[axes[axis]],
-                       fmt::format("the size of its result's axis {}", axes[axis]));
-  }
-  const Axis items = sized_axis(b, extent(kItems));
-  problem.name = "layer";
-  problem.batch = items.size;
-  problem.dynamic_batch = items.dynamic;
-  if (bias != kNoValue) bias = b.reshape(bias, {problem.out_channels});
-  problem.bias = bias != kNoValue && b.constant(bias) != nullptr;
-  validate(problem);
-  const ValueId sum = b.add(Convolution{problem, input, weights, problem.bias ? bias : kNoValue,
-                                        axes, axes, total(DType::F32)},
-                            DType::F32, shape);
-  if (problem.bias || bias == kNoValue) return sum;
-  return b.map(shape, b.graph.element(sum) + b.graph.element(bias, {index(axes[kChannels])}));
-}
 
 // A sum of 2D layers, one for each tap along the depth, which joins the batch.
 ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& depth,
@@ -67,11 +17,7 @@ ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& 
   const Shape filter = op.shape(1);
   const Dim planes = output_extent(problem, depth, in[2]);
   b.require_positive(planes, "the size of its result's axis 2");
-  Formula before = size(depth.pad_begin);
-  if (depth.padding != Padding::Explicit) {
-    const Dim both = max((planes - 1) * depth.stride + depth.span() - in[2], 0);
-    before = size(depth.padding == Padding::Same ? both / 2 : both - both / 2);
-  }
+  const Formula before = size(padding_before(problem, depth, in[2]));
   ValueId sum = kNoValue;
   for (int tap = 0; tap < depth.kernel; ++tap) {
     Formula plane = index(1) * depth.stride + tap * depth.dilation - before;
@@ -96,44 +42,31 @@ ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& 
 }
 
 Results convolve(const Operator& op, Op kind) {
-  Builder& b = op.builder;
-  const int rank = op.rank(1);
-  if (rank < 3 || rank > 5 || op.rank(0) != rank) {
-    throw InputError(fmt::format(
-        "its input has {} axes and its weights {}, but both need 3, 4 or 5", op.rank(0), rank));
-  }
-  std::vector<int> filter;
-  for (const Dim& extent : op.shape(1)) {
-    if (extent.constant().value_or(0) < 1) {
-      throw InputError(
-          fmt::format("its weights have the sizes {}, but need fixed ones", b.text(op.shape(1))));
-    }
-    filter.push_back(static_cast<int>(*extent.constant()));
-  }
-  Problem problem = read_channels(op.node, kind, filter);
-  std::vector<Axis> axes;
-  for (int axis = 2; axis < rank; ++axis) axes.push_back(sized_axis(b, op.shape(0)[axis]));
-  read_windows(op.node, kind, filter, axes);
-  problem.width = axes.back();
-  if (rank > 3) problem.height = axes[rank - 4];
+  const Windows windows = read_convolution(op, kind, op.input(1));
   const ValueId bias = op.has_input(2) ? op.input(2) : kNoValue;
-  if (rank == 5) return {convolve_volume(op, problem, axes[0], bias)};
-  return {add_layer(b, problem, op.input(0), {1, rank - 1, rank == 4 ? 2 : kNoAxis, 0}, op.input(1),
-                    bias)};
+  if (op.rank(0) == 5) return {convolve_volume(op, windows.problem, windows.axes[0], bias)};
+  return {add_layer(op.builder, windows.problem, op.input(0), windows.image_axes, op.input(1), bias)};
 }
 
-// `rows` has from 1 to 4 axes, of which the last is summed over.
-ValueId multiply_by_constant(Builder& b, ValueId rows, ValueId matrix, bool transposed) {
-  const std::vector<std::int64_t> sizes = b.constant(matrix)->sizes;
-  Problem problem;
-  problem.weights_layout = transposed ? WeightsLayout::OIHW : WeightsLayout::HWIO;
-  problem.in_channels = static_cast<int>(sizes[transposed ? 1 : 0]);
-  problem.out_channels = static_cast<int>(sizes[transposed ? 0 : 1]);
-  ImageAxes axes{};
-  for (int i = 0; i < 4; ++i) axes[i] = std::max(b.rank(rows) - 1 - i, kNoAxis);
-  problem.width = sized_axis(b, image_size(b.graph.values[rows], axes, kColumns));
-  problem.height = sized_axis(b, image_size(b.graph.values[rows], axes, kRows));
-  return add_layer(b, problem, rows, axes, matrix, kNoValue);
+ValueId multiply_by_constant(Builder& b, ValueId rows, ValueId matrix, bool transposed,
+                             ValueId bias = kNoValue) {
+  const auto [problem, axes] = matrix_layer(b, rows, matrix, transposed);
+  return add_layer(b, problem, rows, axes, matrix, bias);
+}
+
+// The sum is exact where both sides stand for bytes.
+std::optional<ValueId> multiply_bytes(Builder& b, ValueId left, ValueId right) {
+  constexpr double kMostTerms = INT_MAX / (255.0 * 255);
+  const std::optional<Bytes> first = bytes_behind(b, left);
+  const std::optional<Bytes> second = bytes_behind(b, right);
+  if (!first || !second) return std::nullopt;
+  const DType type = b.shape(left).back().highest() <= kMostTerms ? DType::S32 : DType::S64;
+  const auto centred = [&](const Bytes& bytes) {
+    return b.map(b.shape(bytes.value), cast(type, b.graph.element(bytes.value)) - bytes.zero_point);
+  };
+  const ValueId rows = centred(*first);
+  const ValueId sum = multiply(b, rows, centred(*second));
+  return b.map(b.shape(sum), cast(DType::F32, b.graph.element(sum)) * (first->scale * second->scale));
 }
 
 bool is_weight_matrix(const Builder& b, ValueId left, ValueId right) {
@@ -141,6 +74,29 @@ bool is_weight_matrix(const Builder& b, ValueId left, ValueId right) {
   return matrix != nullptr && matrix->sizes.size() == 2 && matrix->dtype == DType::F32 &&
          matrix->count() > 0 && element_count(b.shape(left)) != 0;
 }
+
+Results gemm(const Operator& op) {
+  Builder& b = op.builder;
+  if (op.rank(0) != 2 || op.rank(1) != 2) throw InputError("its first two inputs must be matrices");
+  const ValueId left =
+      op.integer("transA", 0) != 0 ? b.transpose(op.input(0), {1, 0}) : op.input(0);
+  const bool transposed = op.integer("transB", 0) != 0;
+  if (op.has_input(2) && b.dequantized.count(op.input(2)) > 0 && op.real("alpha", 1) == 1 &&
+      op.real("beta", 1) == 1 && is_weight_matrix(b, left, op.input(1)) &&
+      op.shape(2) == Shape{op.shape(1)[transposed ? 0 : 1]}) {
+    return {multiply_by_constant(b, left, op.input(1), transposed, op.input(2))};
+  }
+  const ValueId product =
+      is_weight_matrix(b, left, op.input(1))
+          ? multiply_by_constant(b, left, op.input(1), transposed)
+          : multiply(b, left, transposed ? b.transpose(op.input(1), {1, 0}) : op.input(1));
+  Formula result = b.graph.element(product) * op.real("alpha", 1);
+  if (op.has_input(2) && op.real("beta", 1) != 0)
+    result = result + b.spread(op.input(2), b.shape(product)) * op.real("beta", 1);
+  return {b.map(b.shape(product), result)};
+}
+
+}  // namespace
 
 ValueId multiply(Builder& b, ValueId left, ValueId right) {
   Shape a = b.shape(left);
@@ -154,6 +110,7 @@ ValueId multiply(Builder& b, ValueId left, ValueId right) {
     a.back() = c[1];
     return b.reshape(flat, a);
   }
+  if (const auto product = multiply_bytes(b, left, right)) return *product;
   // A vector is a row on the left and a column on the right, and that axis goes again afterwards.
   const bool is_row = a.size() == 1;
   const bool is_column = c.size() == 1;
@@ -177,24 +134,6 @@ ValueId multiply(Builder& b, ValueId left, ValueId right) {
   if (is_column) shape.pop_back();
   return b.reshape(product, shape);
 }
-
-Results gemm(const Operator& op) {
-  Builder& b = op.builder;
-  if (op.rank(0) != 2 || op.rank(1) != 2) throw InputError("its first two inputs must be matrices");
-  const ValueId left =
-      op.integer("transA", 0) != 0 ? b.transpose(op.input(0), {1, 0}) : op.input(0);
-  const bool transposed = op.integer("transB", 0) != 0;
-  const ValueId product =
-      is_weight_matrix(b, left, op.input(1))
-          ? multiply_by_constant(b, left, op.input(1), transposed)
-          : multiply(b, left, transposed ? b.transpose(op.input(1), {1, 0}) : op.input(1));
-  Formula result = b.graph.element(product) * op.real("alpha", 1);
-  if (op.has_input(2) && op.real("beta", 1) != 0)
-    result = result + b.spread(op.input(2), b.shape(product)) * op.real("beta", 1);
-  return {b.map(b.shape(product), result)};
-}
-
-}  // namespace
 
 Operators product_operators() {
   return {

@@ -121,7 +121,9 @@ Operators shape_operators() {
   return {
       {"Constant",
        [](const Operator& op) {
-         return Results{op.builder.graph.add_constant({}, constant_value(op))};
+         const ValueId value = op.builder.graph.add_constant({}, constant_value(op));
+         if (op.has("value")) op.builder.stored_types[value] = op.stored_type("value");
+         return Results{value};
        }},
       {"ConstantOfShape", constant_of_shape},
       {"Flatten", flatten},

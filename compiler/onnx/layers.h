@@ -1,0 +1,38 @@
+// Adds Convolutions to a graph, for the operators of floats and of integers alike.
+#pragma once
+
+#include "compiler/onnx/operator.h"
+
+namespace convc {
+
+// What a convolution node says, for its input number 0 and the weights given.
+struct Windows {
+  Problem problem;         // with the last two spatial axes
+  std::vector<Axis> axes;  // all spatial axes
+  ir::ImageAxes image_axes{};  // of a tensor with 3 or 4 axes
+};
+Windows read_convolution(const Operator& op, Op kind, ir::ValueId weights);
+
+Axis sized_axis(const Builder& b, const ir::Dim& extent);
+ir::Dim output_extent(const Problem& problem, const Axis& axis, const ir::Dim& input);
+ir::Dim padding_before(const Problem& problem, const Axis& axis, const ir::Dim& input);
+
+// A product of `rows`, which has from 1 to 4 axes, and a constant matrix.
+std::pair<Problem, ir::ImageAxes> matrix_layer(const Builder& b, ir::ValueId rows,
+                                               ir::ValueId matrix, bool transposed);
+
+// The Problem has its channels and axes, and gets its batch and types here. A layer of bytes takes
+// its zero points from the Problem, and gives S32. A layer of floats multiplies bytes where its
+// operands were dequantized from those.
+ir::ValueId add_layer(Builder& b, Problem problem, ir::ValueId input, const ir::ImageAxes& axes,
+                      ir::ValueId weights, ir::ValueId bias);
+
+// Sets the types and zero points of a layer of bytes. Returns how large a bias can be without any
+// sum leaving S32, which is negative if the products alone might.
+double set_byte_operands(Problem& problem, DType input, int input_zero_point,
+                         const Array& weight_zero_points);
+
+// MatMul, for operands of any one type.
+ir::ValueId multiply(Builder& b, ir::ValueId left, ir::ValueId right);
+
+}  // namespace convc
