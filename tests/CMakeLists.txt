@@ -53,7 +53,8 @@ add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/t
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 add_test(NAME model_benchmark COMMAND "${CONVC_PYTHON}" -m unittest tests/test_model_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-foreach(name IN ITEMS c_api commands functions kernel_import onnx_cases random_graphs refusals rewrites)
+foreach(name IN ITEMS c_api commands functions half kernel_import onnx_cases opencl quantized random_graphs refusals
+                    rewrites)
   add_test(NAME models.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/models")
   set_tests_properties(models.${name} PROPERTIES LABELS models

@@ -54,12 +54,14 @@ class GpuLoopNest {
 
   [[nodiscard]] Nest share_sums(const Stage& stage) const {
     Nest nest = share_block(stage, vector, x);
+    if (t_.line_items > 1) nest.items.emplace_back(y);
     (t_.part_items > 1 ? nest.items : nest.unrolled).emplace_back(part);
     return nest;
   }
 
   void arrange_direct() {
     Nest nest = share_block(store_, o_.vector, split_off(store_, o_.x, t_.block_rows()));
+    if (t_.line_items > 1) nest.items.push_back(split_off(store_, o_.y, t_.line_items));
     nest.groups = {o_.panel, o_.x, o_.y, o_.n};
     nest.apply(store_, o_.lane, gpu::stores_vectors(problem_, format_, g_));
     const LoopLevel block(s_.output, o_.panel);
@@ -85,7 +87,7 @@ class GpuLoopNest {
     return sums.bound(lane, 0, format_.lanes)
         .bound(vector, 0, format_.vectors)
         .bound_extent(x, t_.block_rows())
-        .bound_extent(y, 1)
+        .bound_extent(y, t_.line_items)
         .bound_extent(n, 1)
         .bound_extent(panel, 1);
   }
@@ -122,7 +124,9 @@ class GpuLoopNest {
     if (t_.staging != Staging::None) {
       stage_in_local_memory(LoopLevel(r.sum, stage_));
     } else if (t_.shared_inputs > 0) {
-      s_.source.function().definition().values()[0] = s_.guarded.value();
+      // Blocks at the edge are computed whole, so only a test of every position keeps loads inside.
+      if (g_.width.window.reads_padding && g_.height.window.reads_padding)
+        s_.source.function().definition().values()[0] = s_.guarded.value();
       s_.source.compute_at(r.sum, stage_)
           .store_in(MemoryType::Register)
           .bound_extent(c, format_.lanes)

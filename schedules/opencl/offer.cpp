@@ -35,6 +35,9 @@ void add_direct_formats(const Problem& problem, Format format, std::vector<Forma
     across.across_groups = true;
     across.lanes = std::min(kLanes, problem.out_channels);
     add_panel_widths(problem, across, formats);
+    across.lanes = 2 * kLanes;
+    if (size_of(problem.dtype) < 4 && problem.out_channels % across.lanes == 0)
+      add_panel_widths(problem, across, formats);
   }
   format.flat_pixels = true;
   for (; format.parts <= kMaxParts; format.parts *= 2) {
@@ -58,8 +61,9 @@ OpenclSchedule::OpenclSchedule(std::string name, std::string host_target, Gpu gp
 bool OpenclSchedule::supports(const Format& format) const {
   return format.arithmetic <= Arithmetic::S16 &&
          (format.flat_pixels || !format.fold_phases || format.algorithm == Algorithm::Winograd) &&
-         format.lanes <= kLanes && format.vectors <= kMaxVectors && format.parts <= kMaxParts &&
-         format.dot <= 8 && !format.packs_taps && !format.skips_zeros && !format.matrix_tile;
+         format.lanes <= (format.across_groups ? 2 : 1) * kLanes && format.vectors <= kMaxVectors &&
+         format.parts <= kMaxParts && format.dot <= 8 && !format.packs_taps &&
+         !format.skips_zeros && !format.matrix_tile;
 }
 
 Offer OpenclSchedule::offer(const Problem& problem) const {

@@ -100,8 +100,16 @@ class OperationKernel {
   // Returns a loop over `count` neighbouring outputs, and one over all such runs.
   std::pair<Loop, Loop> split_first_axis(int count) {
     if (order_.empty()) {
-      const Loop all = split_off(s_.output, Var::outermost(), 1);
-      return {split_off(s_.output, all, 1), all};
+      const Var inner("inner"), all("all");
+      s_.output.split(Var::outermost(), all, inner, 1);
+      // Splitting took away the loop that Halide wants around all others.
+      std::vector<Halide::Internal::Dim>& loops =
+          s_.output.function().definition().schedule().dims();
+      if (loops.back().var != Var::outermost().name()) {
+        loops.push_back(loops.back());
+        loops.back().var = Var::outermost().name();
+      }
+      return {inner, all};
     }
     Var all = s_.axes[order_[0]];
     const Loop inner = split_off(s_.output, all, count);

@@ -18,6 +18,8 @@ void arrange_work_items(const Format& format, const Knobs& knobs, GpuTiling& t) 
   t.rows = std::clamp(kMaxSums / (t.vectors * format.lanes), 1, knobs.at("item_rows"));
   t.row_items =
       std::clamp(kMaxWorkItems / (t.column_items * format.parts), 1, knobs.at("row_items"));
+  if (knobs.count("line_items") > 0)
+    t.line_items = std::min(kMaxWorkItems / (t.column_items * t.row_items), knobs.at("line_items"));
 }
 
 // Shrinks the stage, and then the block, until local memory holds it.
@@ -107,7 +109,7 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
   steps = largest_divisor(g.run_steps, knobs.at("stage_steps"));
   taps = largest_divisor(g.run_width, knobs.at("stage_taps"));
   fit_local_memory(format, g, *this);
-  work_items = column_items * row_items * part_items;
+  work_items = column_items * row_items * line_items * part_items;
 
   const bool winograd = format.algorithm == Algorithm::Winograd;
   const bool channels_adjacent = winograd || problem.layout == Layout::NHWC;
@@ -141,6 +143,8 @@ std::vector<Knob> OpenclSchedule::knobs(const Problem& /*problem*/, const Format
        0,
        3,
        {2, 3, 1, 0}}};
+  if (format.across_groups)
+    knobs.push_back({"line_items", "work-items down the image", 1, 16, {1, 2, 4, 7, 8, 14}});
   if (format.algorithm != Algorithm::Winograd) return knobs;
   knobs.push_back({"transform_lanes", "channels that one work-item transforms", 1, 4, {1, 2, 4}});
   knobs.push_back({"pass_megabytes",

@@ -49,6 +49,8 @@ struct GpuTiling {
   int adjacent_rows = 1;  // a work-item's rows come in runs of this many
   int vectors = 1;
   int row_items = 1;
+  int line_items =
+      1;  // rows of the image; a depthwise layer finds their shared inputs in the cache
   int column_items = 1;
   int part_items = 1;
   int work_items = 1;

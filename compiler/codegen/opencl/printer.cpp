@@ -30,6 +30,17 @@ class Operands : public IRGraphVisitor {
   void include(const Expr& operand) override { found.push_back(operand); }
 };
 
+Lanes in_words(const Lanes& elements, int per_word) {
+  const int bits = 32 / per_word;
+  Lanes words(elements.size() / per_word);
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    std::string& word = words[i / per_word];
+    word += fmt::format("{}(uint)({})({}) << {}", word.empty() ? "" : " | ",
+                        opencl_type(Halide::UInt(bits)), elements[i], i % per_word * bits);
+  }
+  return words;
+}
+
 // Memory holds F16 as bits, since a device without cl_khr_fp16 computes `real16` in F32.
 class HalvesAsBits : public IRMutator {
   using IRMutator::visit;
@@ -206,6 +217,9 @@ class Printer : public IRVisitor {
   struct Access {
     std::string vector_type, address;
     bool aligned = false;
+    // Above 1, the vector holds words of so many elements. NVIDIA's compiler would split a vector
+    // of more than four.
+    int per_word = 1;
     Lanes elements, conditions;
   };
 
@@ -229,6 +243,10 @@ class Printer : public IRVisitor {
       result.aligned =
           (is_multiple(node->alignment) || is_multiple(modulus_remainder(base, alignments_))) &&
           (!is_image || kernel_.images[buffer.image].alignment >= lanes);
+      if (result.aligned && lanes > 4 && type.bits() < 32) {
+        result.per_word = 32 / type.bits();
+        result.vector_type = fmt::format("uint{}", lanes / result.per_word);
+      }
       if (result.aligned) {
         result.address =
             fmt::format("*({} {}*)({})", buffer.space, result.vector_type, result.address);
@@ -251,7 +269,12 @@ class Printer : public IRVisitor {
       if (!from.conditions.empty())
         read = fmt::format("{} ? {} : ({})(0)", from.conditions[0], read, from.vector_type);
       const std::string vector = named(from.vector_type, read);
-      for (int i = 0; i < count; ++i) lanes.push_back(fmt::format("{}.s{:x}", vector, i));
+      for (int i = 0; i < count; ++i) {
+        lanes.push_back(fmt::format("{}.s{:x}", vector, i / from.per_word));
+        if (from.per_word == 1) continue;
+        lanes.back() = fmt::format("({})({} >> {})", opencl_type(load->type), lanes.back(),
+                                   i % from.per_word * load->type.bits());
+      }
       return lanes;
     }
     for (int i = 0; i < count; ++i) {
@@ -343,7 +366,7 @@ class Printer : public IRVisitor {
   }
 
   void visit(const Store* store) override {
-    const Lanes values = lanes_of(store->value);
+    Lanes values = lanes_of(store->value);
     const Access to = access(store, store->value.type());
     buffers_.at(store->name).written = true;
     const auto guard = [&](std::size_t lane) {
@@ -352,6 +375,7 @@ class Printer : public IRVisitor {
     for (std::size_t i = 0; i < to.elements.size(); ++i)
       line(fmt::format("{}{} = {};", guard(i), to.elements[i], values[i]));
     if (!to.elements.empty()) return;
+    if (to.per_word > 1) values = in_words(values, to.per_word);
     const std::string vector = fmt::format("({})({})", to.vector_type, fmt::join(values, ", "));
     line(guard(0) + (to.aligned
                          ? fmt::format("{} = {};", to.address, vector)

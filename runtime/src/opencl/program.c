@@ -116,6 +116,22 @@ static convc_status build_failure(const char* name, const convc_opencl_device* d
   return status;
 }
 
+/* Moves each line that is so marked to before the brace that opens its kernel. */
+static void raise_headings(char* ptx) {
+  static const char mark[] = "//hopper-heading:";
+  for (char* at = ptx; (at = strstr(at, mark)) != NULL;) {
+    char line[64];
+    const size_t length = strcspn(at, "\n") + 1;
+    char* brace = at;
+    while (brace > ptx && memcmp(brace - 1, "\n{\n", 3) != 0) --brace;
+    if (length > sizeof line) return;
+    memset(at, ' ', strlen(mark));
+    memcpy(line, at, length);
+    memmove(brace + length, brace, (size_t)(at - brace));
+    memcpy(brace, line, length);
+  }
+}
+
 /* NVIDIA's compiler refuses wgmma, which needs the target sm_90a. So the source has those
  * instructions in comments. The binary is PTX, in which this uncovers them and changes the target.
  */
@@ -130,6 +146,7 @@ static int uncover_wgmma(const convc_rt_queue* queue, const char* flags, cl_prog
     memmove(end + 1, end, strlen(end) + 1);
     *end = 'a';
     for (char* at = end; (at = strstr(at, cover)) != NULL;) memset(at, ' ', strlen(cover));
+    raise_headings(end);
     const size_t length = strlen((char*)binary) + 1;
     cl_program uncovered = convc_rt_cl.CreateProgramWithBinary(queue->context, 1, &queue->device,
                                                                &length, &binary, NULL, &error);

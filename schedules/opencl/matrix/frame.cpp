@@ -173,9 +173,11 @@ std::string frame_text(const Format& format, const Geometry& g, const MatrixTili
   std::string text = fmt::format(
       "\n#define ARITHMETIC {}\n#define LANES {}\n#define COLUMNS {}\n#define PANELS {}\n"
       "#define CHUNKS {}\n#define PADDING {:#x}U\n#define TEAMS {}\n#define TEAM_TILES {}\n"
-      "#define COPYING_TEAMS {}\n#define STAGE_CHUNKS {}\n#define MOST_BUFFERS {}\n{}",
+      "#define COPYING_TEAMS {}\n#define STAGE_CHUNKS {}\n#define MOST_BUFFERS {}\n"
+      "#define RESIDENT_GROUPS {}\n{}",
       arithmetic, format.lanes, t.columns, g.panels * g.points(), t.chunks, padding, t.teams,
-      t.team_tiles, t.copying_teams, t.stage_chunks, t.buffers, register_lists(format));
+      t.team_tiles, t.copying_teams, t.stage_chunks, t.buffers, t.resident_groups,
+      register_lists(format));
   for (const char* file : {"layout.cl", "instructions.cl", "product.cl"})
     text += matrix_sources().at(file);
   std::set<std::string> macros;

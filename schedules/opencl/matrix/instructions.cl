@@ -25,27 +25,17 @@
 #define WGMMA_OPTIONS ""
 #endif
 
-/* These round to nearest, and keep finite values finite. */
+/* Rounds to nearest. */
 #if CONVC_TENSOR_CORES == EMULATED
-INLINE uint OWN(round_bits)(float value, int dropped) {
+INLINE uint OWN(to_bf16)(float value, bool saturates) {
   const uint bits = as_uint(value), size = bits & 0x7fffffff;
-  if (size > 0x7f800000) return 0x7fc00000;
-  return (bits - size + min(size + (1U << (dropped - 1)), 0x7f7fffffU)) >> dropped << dropped;
-}
-INLINE uint OWN(to_tf32)(float value) {
-  return isinf(value) ? as_uint(value) : OWN(round_bits)(value, 13);
+  if (size > 0x7f800000) return 0x7fc0;
+  return (bits - size + min(size + 0x8000, saturates ? 0x7f7fffffU : 0x7f800000U)) >> 16;
 }
 INLINE uint OWN(to_bf16_pair)(float low, float high, bool saturates) {
-  const bool keeps_low = isinf(low) && !saturates, keeps_high = isinf(high) && !saturates;
-  return (keeps_low ? as_uint(low) : OWN(round_bits)(low, 16)) >> 16 |
-         (keeps_high ? as_uint(high) : OWN(round_bits)(high, 16));
+  return OWN(to_bf16)(low, saturates) | OWN(to_bf16)(high, saturates) << 16;
 }
 #else
-INLINE uint OWN(to_tf32)(float value) {
-  uint bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-  return bits;
-}
 INLINE uint OWN(to_bf16_pair)(float low, float high, bool saturates) {
   uint bits;
   if (saturates) {
@@ -71,7 +61,7 @@ INLINE void OWN(load_operand)(const __local uint4* operand, int row, int chunk, 
     parts[1][i] = OWN(to_bf16_pair)(low - as_float(leading << 16),
                                     high - as_float(leading & 0xffff0000), false);
 #else
-    parts[0][i] = ARITHMETIC == TF32 ? OWN(to_tf32)(as_float(word)) : word;
+    parts[0][i] = word;
 #endif
   }
 }
@@ -101,6 +91,11 @@ INLINE void OWN(load_operand)(const __local uint4* operand, int row, int chunk, 
 /* Keeps the compiler from moving a use of the sums across those. */
 #define PIN(sums) asm volatile("" : SUM_BINDINGS(sums) :: "memory")
 #define LOCAL_PLACE(memory) ((uint)(size_t)(memory) >> 4 & 0x3fff)
+/* Teams that wait for their products take turns, so that one's other work overlaps another's. */
+#define AWAIT_TURN \
+  if (TEAMS > 1) asm volatile("bar.sync %0, 256;" :: "r"((int)get_local_id(0) / 128 + 1) : "memory")
+#define PASS_TURN \
+  if (TEAMS > 1) asm volatile("bar.arrive %0, 256;" :: "r"(((int)get_local_id(0) / 128 + 1) % TEAMS + 1) : "memory")
 
 #else
 #define BEGIN_PRODUCTS
@@ -108,6 +103,8 @@ INLINE void OWN(load_operand)(const __local uint4* operand, int row, int chunk, 
 #define AWAIT_PRODUCTS(pending)
 #define PIN(sums)
 #define LOCAL_PLACE(memory) 0
+#define AWAIT_TURN
+#define PASS_TURN
 
 /* Word t of a row's first or second chunk, in the matrix that a descriptor stands for. */
 INLINE uint OWN(word_of)(const __local uint4* memory, ulong matrix, int row, int chunk, int t) {

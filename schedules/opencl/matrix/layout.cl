@@ -38,15 +38,14 @@
 #define WEIGHTS_DESCRIPTOR(weights, chunk) \
   DESCRIPTOR((weights) + (chunk) * COLUMNS, PARTS * COLUMNS, 8, 0)
 
-/* F32 operands are rounded or split on their way through registers. */
-#define IN_REGISTERS (CONVC_TENSOR_CORES == MMA || ARITHMETIC == TF32 || ARITHMETIC == BF16X3)
+/* BF16X3 splits the operand on its way through registers. */
+#define IN_REGISTERS (CONVC_TENSOR_CORES == MMA || ARITHMETIC == BF16X3)
 #if ARITHMETIC == F16F32
-#define CHUNK_OF(e) (ushort8)(e[0], e[1], e[2], e[3], e[4], e[5], e[6], e[7])
+#define WORD_OF(e, i) ((uint)e[2 * i] | (uint)e[2 * i + 1] << 16)
 #elif ARITHMETIC == U8S8 || ARITHMETIC == S8S8
-#define CHUNK_OF(e) \
-  (uchar16)(e[0], e[1], e[2], e[3], e[4], e[5], e[6], e[7], e[8], e[9], e[10], e[11], e[12], e[13], e[14], e[15])
+#define WORD_OF(e, i) as_uint((uchar4)((uchar)e[4 * i], (uchar)e[4 * i + 1], (uchar)e[4 * i + 2], (uchar)e[4 * i + 3]))
 #else
-#define CHUNK_OF(e) (float4)(e[0], e[1], e[2], e[3])
+#define WORD_OF(e, i) as_uint(e[i])
 #endif
 #define INLINE static inline __attribute__((always_inline))
 #define OWN(function) $(name)_##function

@@ -42,6 +42,10 @@ struct MatrixTiling {
   int pass_tiles = 1;
 
   [[nodiscard]] int rows() const { return teams * team_tiles * kTeamRows; }
+  // With wgmma, each work-item's equal share of a compute unit's.
+  [[nodiscard]] int fair_registers() const {
+    return 65536 / (resident_groups * (teams + copying_teams) * kTeamItems) / 8 * 8;
+  }
   [[nodiscard]] int stages() const { return divide_up(chunks, stage_chunks); }
   [[nodiscard]] int stage_bytes() const { return (rows() + columns) * stage_chunks * kChunkBytes; }
 };

@@ -12,7 +12,7 @@ constexpr int kMostColumns = 256;
 // A work-group's share of local memory: on an H100, and two stages on every other GPU that has mma.
 constexpr int kHopperLocalBytes = 226 << 10;
 constexpr int kMostStageBytes = 48 << 10;
-constexpr int kUnitRegisters = 65536;
+constexpr int kCopyingRegisters = 56;
 // For addresses, and for the epilogue.
 constexpr int kOtherRegisters = 36;
 // Larger transforms magnify the rounding of BF16x3 beyond the bound.
@@ -126,13 +126,14 @@ MatrixTiling::MatrixTiling(const Problem& problem, const Format& format, const G
     stage_chunks *= 2;
   const auto registers = [&] {
     const bool is_split = format.arithmetic == Arithmetic::BF16x3;
-    const int operands = operand_bytes(format.arithmetic) == 4 ? 2 * stage_chunks : 0;
-    return team_tiles * (columns / (is_split ? 1 : 2) + operands) + kOtherRegisters;
+    return team_tiles * (is_split ? columns + 2 * stage_chunks : columns / 2) + kOtherRegisters;
   };
   while (team_tiles > 1 && registers() > 200) --team_tiles;
   const auto exceeds_registers = [&] {
-    return registers() >
-           kUnitRegisters / (resident_groups * (teams + copying_teams) * kTeamItems) + 12;
+    // The assembler wants room for one instruction's sums, whatever the teams give each other.
+    const int fair = fair_registers();
+    const int given = std::max(fair - kCopyingRegisters, 0) * copying_teams / teams;
+    return registers() > fair + given || columns / 2 + kOtherRegisters > fair;
   };
   for (int* count : {&resident_groups, &copying_teams, &teams}) {
     while (*count > 1 && exceeds_registers()) --*count;

@@ -54,7 +54,7 @@ INLINE void OWN(copy_operand)($(parameters), int rows, int tile, int stage, uint
 #else
     $(operand) elements[16 / sizeof($(operand))];
     OWN(gather)($(arguments), tile % PANELS, row, chunk, elements);
-    const uint4 bytes = as_uint4(CHUNK_OF(elements));
+    const uint4 bytes = (uint4)(WORD_OF(elements, 0), WORD_OF(elements, 1), WORD_OF(elements, 2), WORD_OF(elements, 3));
     *place = is_new ? bytes : (uint4)(0);
 #endif
   }
@@ -73,6 +73,7 @@ INLINE void OWN(multiply_stage)(const __local uint4* memory, int buffer,
   }
 #if ARITHMETIC == BF16X3
   float own[TEAM_TILES][COLUMNS / 2];
+  AWAIT_TURN;
   BEGIN_PRODUCTS;
   UNROLL for (int i = 0; i < TEAM_TILES * STEPS; ++i) {
     const int step = i / TEAM_TILES, tile = i % TEAM_TILES;
@@ -85,6 +86,7 @@ INLINE void OWN(multiply_stage)(const __local uint4* memory, int buffer,
     MULTIPLY(own[tile], left[tile][step][0], WEIGHTS_DESCRIPTOR(weights, 4 * step), 1);
   }
   END_PRODUCTS;
+  PASS_TURN;
   AWAIT_PRODUCTS(0);
   UNROLL for (int tile = 0; tile < TEAM_TILES; ++tile) {
     PIN(own[tile]);
@@ -114,6 +116,10 @@ INLINE void OWN(finish_tile)($(parameters), int rows, int tile,
       $(sums) own[LANES];
       UNROLL for (int lane = 0; lane < LANES; ++lane)
         own[lane] = sums[first / VECTORS][(vector * LANES / 2 + lane / 2) * 4 + lower * 2 + lane % 2];
+#if ARITHMETIC == TF32
+      /* The operand's last 13 bits were cut off, which on average takes this much from it. */
+      UNROLL for (int lane = 0; lane < LANES; ++lane) own[lane] *= 1.00035f;
+#endif
       OWN(finish)($(arguments), tile % PANELS, min(row, rows - 1), vector * 4 + item % 4, own, values[i]);
     }
     UNROLL for (int i = 0; i < 2 * TOGETHER; ++i) {
@@ -141,6 +147,13 @@ INLINE void OWN(finish_tile)($(parameters), int rows, int tile,
 #define AWAIT(barrier, parity)                                                                   \
   asm volatile("{ .reg .pred done;\nAGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n" \
                "@!done bra AGAIN; }" :: "r"(barrier), "r"(parity) : "memory")
+/* Where registers are short, the copying teams give some of theirs to the others. */
+#define FAIR_REGISTERS (512 / (RESIDENT_GROUPS * (TEAMS + COPYING_TEAMS)) / 8 * 8)
+#define COPYING_REGISTERS (OPERAND_SIZE / COPIERS > 8 || !$(copies) ? 88 : 56)
+#define SUMMING_REGISTERS \
+  ((FAIR_REGISTERS + (FAIR_REGISTERS - COPYING_REGISTERS) * COPYING_TEAMS / TEAMS) / 8 * 8)
+#define MOVES_REGISTERS \
+  (SUMMING_REGISTERS > FAIR_REGISTERS && FAIR_REGISTERS < TEAM_TILES * PARTS * COLUMNS / 2 + 80 && FAIR_REGISTERS < 200)
 #define NEXT_BUFFER \
   if (++buffer == BUFFERS) buffer = 0, parity ^= 1
 
@@ -148,6 +161,7 @@ __kernel __attribute__((reqd_work_group_size(TEAMS * 128 + COPIERS, 1, 1))) $(he
   __local uint4 memory[BUFFERS * (OPERAND_SIZE + WEIGHTS_SIZE)] __attribute__((aligned(1024)));
   __local ulong barriers[2 * BUFFERS];
 $(offsets)
+  asm volatile("//hopper-heading:.minnctapersm %0\n" :: "n"(RESIDENT_GROUPS));
   const int item = get_local_id(0);
   if (item < BUFFERS) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(FULL(item)), "r"(COPIERS + 1));
@@ -157,6 +171,9 @@ $(offsets)
   barrier(CLK_LOCAL_MEM_FENCE);
   int buffer = 0, parity = 0;
   if (item >= TEAMS * 128) {
+#if MOVES_REGISTERS
+    asm volatile(HOPPER "setmaxnreg.dec.sync.aligned.u32 %0;\n" :: "n"(COPYING_REGISTERS));
+#endif
     FOR_EACH_TILE {
       _Pragma("unroll 1") for (int stage = 0; stage < STAGES; ++stage) {
         AWAIT(FREE(buffer), parity ^ 1);
@@ -181,6 +198,12 @@ $(offsets)
     }
     asm volatile("cp.async.wait_all;" ::: "memory");
     return;
+  }
+#if MOVES_REGISTERS
+  asm volatile(HOPPER "setmaxnreg.inc.sync.aligned.u32 %0;\n" :: "n"(SUMMING_REGISTERS < 240 ? SUMMING_REGISTERS : 240));
+#endif
+  if (IN_REGISTERS && item / 128 == TEAMS - 1) {
+    PASS_TURN;
   }
   FOR_EACH_TILE {
     START_SUMS;
