@@ -30,8 +30,9 @@ convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp kernels/edges_test.cpp
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
+          opencl/limits_test.cpp opencl/matrix_test.cpp
   LIBRARIES convc_cli convc_conv ${CMAKE_DL_LIBS}
-  TAGS awkward f16 oclgrind opencl property quantized sizes threads full large)
+  TAGS awkward f16 matrix oclgrind opencl property quantized sizes threads full large)
 add_executable(opencl_relay opencl/relay/host.c)
 target_compile_definitions(opencl_relay PRIVATE _GNU_SOURCE)
 target_link_libraries(opencl_relay PRIVATE ${CMAKE_DL_LIBS})
@@ -70,7 +71,7 @@ set_tests_properties(arm_model PROPERTIES
 
 # Tests compile these files themselves. The target gives clang-tidy their compile commands.
 add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c
-            opencl/app.c opencl/relay/driver.c)
+            opencl/app.c opencl/model_app.c opencl/relay/driver.c)
 target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 
 add_subdirectory(importer)

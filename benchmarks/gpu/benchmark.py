@@ -18,6 +18,7 @@ from ..cpu.layers import ROOT, BenchError, Layer, find_spec, read_layers
 from .clblast import clblast_contender
 from .contender import race, random_operands
 from .kernels import Library, compile_layers
+from .whole import run_models
 
 PEERS = ("cudnn", "cudnn-tensor", "clblast")
 # Relative L2 errors. Peers only have to show that they computed the right thing.
@@ -40,6 +41,7 @@ class Row:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench-gpu", description=__doc__)
     parser.add_argument("networks", nargs="*", default=["vgg16", "resnet50", "dcgan"])
+    parser.add_argument("--whole", action="store_true", help="the networks are .onnx models")
     parser.add_argument("--batches", type=int, nargs="+", default=[32, 1])
     parser.add_argument("--dtypes", choices=BOUNDS, nargs="+", default=list(BOUNDS))
     parser.add_argument("--layout", choices=("nhwc", "nchw"), default="nhwc", help="convc's")
@@ -156,7 +158,9 @@ def main() -> int:
     try:
         arguments = parse_arguments()
         with tempfile.TemporaryDirectory() as work:
-            run(arguments, (arguments.folder or Path(work)).resolve())
+            (run_models if arguments.whole else run)(
+                arguments, (arguments.folder or Path(work)).resolve()
+            )
     except (BenchError, OSError) as error:
         print(f"scripts/bench-gpu: {error}", file=sys.stderr)
         return 1

@@ -62,37 +62,37 @@ def compile_layers(
     (folder / "network.json").write_text(json.dumps(spec))
     command: list[str | Path] = [tool.resolve(), "compile", folder / "network.json"]
     run_tool([*command, "--target", "opencl", *flags, "-o", folder])
-    archive = ["-Wl,--whole-archive", str(folder / "libnetwork.a"), "-Wl,--no-whole-archive"]
-    run_tool(["cc", "-shared", "-o", folder / "network.so", *archive, "-lm", "-s"])
-    (folder / "libnetwork.a").unlink()
+    link_shared(folder / "libnetwork.a", folder / "network.so")
 
 
-class Library:
-    """What `compile_layers` left in a folder. All libraries of a process share one queue."""
+def link_shared(archive: Path, library: Path) -> None:
+    whole = ["-Wl,--whole-archive", str(archive), "-Wl,--no-whole-archive"]
+    run_tool(["cc", "-shared", "-s", "-o", library, *whole, "-ldl", "-lm"])
+    archive.unlink()
+
+
+class Runtime:
+    """The functions that every OpenCL library has. All libraries of a process share one queue."""
 
     queue = c_void_p()
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.api = ctypes.CDLL(str(folder / "network.so"))
+    def __init__(self, library: Path) -> None:
+        self.api = ctypes.CDLL(str(library))
         self.api.convc_last_error.restype = c_char_p
-        manifest = json.loads((folder / "network.manifest.json").read_text())
-        self.plans = {entry["name"]: entry["plans"] for entry in manifest["kernels"]}
         if not self.queue:
             self.call("convc_opencl_create_queue", None, byref(self.queue))
 
-    def call(self, function: str, *arguments: object) -> None:
-        if getattr(self.api, function)(*arguments):
+    def check(self, status: int) -> None:
+        if status:
             raise BenchError(self.api.convc_last_error().decode())
+
+    def call(self, function: str, *arguments: object) -> None:
+        self.check(getattr(self.api, function)(*arguments))
 
     def device(self) -> str:
         device = Device()
         self.call("convc_opencl_find_device", None, byref(device))
         return f"{device.name.decode()}, driver {device.driver_version.decode()}"
-
-    def method(self, layer: Layer, kernel: c_void_p) -> str:
-        plan = self.plans[layer.name][Prepared.from_address(kernel.value or 0).plan_index]
-        return f"{plan['algorithm']} in {plan['settings']['arithmetic']}"
 
     def finish(self) -> None:
         self.call("convc_opencl_finish", self.queue)
@@ -108,6 +108,20 @@ class Library:
         tensor, dense = self.allocate(array, cleanup), np.ascontiguousarray(array)
         self.call("convc_opencl_upload", self.queue, byref(tensor_of(dense)), byref(tensor))
         return tensor
+
+
+class Library(Runtime):
+    """What `compile_layers` left in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "network.so")
+        self.folder = folder
+        manifest = json.loads((folder / "network.manifest.json").read_text())
+        self.plans = {entry["name"]: entry["plans"] for entry in manifest["kernels"]}
+
+    def method(self, layer: Layer, kernel: c_void_p) -> str:
+        plan = self.plans[layer.name][Prepared.from_address(kernel.value or 0).plan_index]
+        return f"{plan['algorithm']} in {plan['settings']['arithmetic']}"
 
     def download_ends(self, tensor: DeviceTensor, like: Array, layout: str) -> Array:
         ends = np.empty((len(ENDS), 1, *like.shape[1:]), like.dtype)

@@ -2,16 +2,12 @@
 #include <random>
 
 #include "schedules/schedule.h"
-#include "tests/kernels/support.h"
+#include "tests/opencl/support.h"
 
 namespace convc {
 namespace {
 
 namespace fs = std::filesystem;
-
-const Target& opencl() {
-  return find_target(is_foreign(find_target("opencl")) ? "arm-opencl" : "opencl");
-}
 
 Problem nine_by_nine(int top, int left, int stride) {
   const std::string pads = std::to_string(top) + ", " + std::to_string(left) + ", 4, 3";
@@ -38,7 +34,7 @@ TEST_CASE("9x9 is right with every pair of paddings at every stride", "[full]") 
 // Small layers that between them take every path of the schedule.
 Library every_kind_of_kernel() {
   const std::string plain = R"("input": [2, 5, 7, 16], "out_channels": 24, "kernel": 3, "pads": 1)";
-  const std::vector<std::pair<std::string, Settings>> cases = {
+  const Cases cases = {
       {plain + R"(, "residual": true)",
        {{"algorithm", "direct"}, {"parts", "1"}, {"staging", "1"}}},
       {plain + R"(, "dtype": "f16")", {{"algorithm", "direct"}, {"parts", "2"}, {"staging", "2"}}},
@@ -52,32 +48,22 @@ Library every_kind_of_kernel() {
        R"("kernel": 3, "strides": 2)",
        {{"algorithm", "direct"}, {"fold_phases", "0"}, {"staging", "3"}}},
       {R"("input": [1, 6, 5, 10], "out_channels": 10, "groups": 10, "kernel": 3, "pads": 1)",
-       {{"across_groups", "1"}}}};
-  Library library{"kinds", opencl(), {}};
-  for (const auto& [keys, settings] : cases) {
-    Problem problem = problem_from(keys);
-    problem.name += std::to_string(library.kernels.size());
-    library.kernels.push_back({{problem, {}}, choose_plans(problem, opencl(), settings)});
-  }
-  return library;
+       {{"across_groups", "1"}}},
+      {R"("input": [1, 5, 9, 16], "dtype": "f16", "out_channels": 16, "groups": 16, "kernel": 3, "pads": 1)",
+       {{"across_groups", "1"},
+        {"lanes", "8"},
+        {"item_rows", "4"},
+        {"stage_taps", "3"},
+        {"line_items", "2"}}}};
+  return library_with(opencl(), cases);
 }
 
 TEST_CASE("Oclgrind finds no invalid access and no race", "[oclgrind]") {
-  const TemporaryFolder folder;
-  const fs::path log = folder.path() / "log";
-  ExecutionOptions execution;
-  execution.runner = "oclgrind --data-races --uniform-writes --log '" + log.string() + "'";
-  const Library library = every_kind_of_kernel();
-  const BuiltLibrary built(library, execution);
-  for (const PlannedKernel& planned : library.kernels) {
-    for (const Trial& trial : verification_trials(planned.kernel)) {
-      const TrialResult result = run_trial(built.runner(), planned.plans, trial);
-      INFO(to_json_text(planned.kernel.problem) << ", " << result.description);
-      CHECK(result.fault == "");
-      check_mentions(result.outcome.device, {"Oclgrind"});
-      CHECK(read_file(log) == "");
-    }
-  }
+  check_under_oclgrind(every_kind_of_kernel(), "", SIZE_MAX);
+}
+
+TEST_CASE("every kind of kernel runs on a device with hardly any local memory", "[oclgrind]") {
+  check_under_oclgrind(every_kind_of_kernel(), "--local-mem-size 16 --max-wgsize 7", 1);
 }
 
 void check_random_plans(int rounds) {
@@ -85,7 +71,7 @@ void check_random_plans(int rounds) {
       R"("input": [3, 9, 11, 48], "out_channels": 72, "kernel": 3, "pads": 1)",
       R"("input": [2, 74, 6, 5], "layout": "nchw", "out_channels": 22, "groups": 2, "kernel": [2, 5], "pads": 2)",
       R"("input": [2, 5, 4, 32], "op": "conv_transpose", "out_channels": 6, "kernel": 5, "strides": 2, "pads": 1)"};
-  const Schedule& schedule = find_schedule(opencl().schedules[0]);
+  const Schedule& schedule = find_schedule(opencl().schedules.back());
   std::mt19937 random(4);
   Library library{"random", opencl(), {}};
   for (int i = 0; i < rounds * static_cast<int>(layers.size()); ++i) {
@@ -126,7 +112,7 @@ const char* const kAppLayer =
 
 Library app_library(const Target& target) {
   const Problem problem = problem_from(kAppLayer);
-  return {"app", target, {{{problem, {}}, choose_plans(problem, target)}}};
+  return {"app", target, {{{problem, {}}, choose_plans(problem, target, {{"staging", "1"}})}}};
 }
 
 TEST_CASE("an app's own queue and buffers, the cache folder, and every failure", "[opencl]") {
@@ -175,25 +161,29 @@ TEST_CASE("an app's own queue and buffers, the cache folder, and every failure",
                  {"prepare: 12", "did not build", "broken"});
 }
 
-TEST_CASE("both hosts get the same kernels, and a foreign one reports its missing driver",
-          "[opencl]") {
-  std::vector<std::string> sources;
-  for (const char* name : {"opencl", "arm-opencl"}) {
-    const TemporaryFolder folder;
-    const Library library = app_library(find_target(name));
-    BuildOptions options;
-    options.emit = {"opencl"};
-    if (is_foreign(library.target)) {
-      const PlannedKernel& planned = library.kernels[0];
-      const Trial trial{planned.kernel.problem, data_kinds(DType::F32)[0]};
-      check_mentions(run_trial(BuiltLibrary(library, {}).runner(), planned.plans, trial).fault,
-                     {"no OpenCL driver", "status 11"});
-    }
-    write_library(library, folder.path(), options);
-    sources.push_back(read_file(folder.path() / ("k." + std::string(name) + ".cl")));
-  }
-  check_mentions(sources[0], {"__kernel"});
-  CHECK(sources[0] == sources[1]);
+TEST_CASE("a foreign host reports its missing driver", "[opencl]") {
+  const Library library =
+      app_library(find_target(opencl().name == "opencl" ? "arm-opencl" : "opencl"));
+  const PlannedKernel& planned = library.kernels[0];
+  const Trial trial{planned.kernel.problem, data_kinds(DType::F32)[0]};
+  check_mentions(run_trial(BuiltLibrary(library, {}).runner(), planned.plans, trial).fault,
+                 {"no OpenCL driver", "status 11"});
+}
+
+TEST_CASE("a phone's plans verify, in half precision too", "[opencl]") {
+  const std::string layer =
+      R"("input": [1, 9, 10, 96], "out_channels": 32, "kernel": 3, "pads": 1)";
+  const std::string fast = layer + R"(, "dtype": "f16", "precision": "fast")";
+  Library library = library_with(find_target("arm-opencl"),
+                                 {{layer, {}},
+                                  {fast, {{"algorithm", "direct"}}},
+                                  {fast, {{"algorithm", "winograd"}, {"staging", "2"}}}});
+  CHECK(library.kernels[0].plans[0].knobs.at("staging") == 0);
+  CHECK(precision_of(library.kernels[1].plans[0].format) == Precision::Fast);
+  library.target = opencl();
+  for (PlannedKernel& planned : library.kernels)
+    planned.plans[0].schedule = opencl().schedules.back();
+  check_library(library);
 }
 
 }  // namespace

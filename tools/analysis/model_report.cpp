@@ -112,6 +112,7 @@ std::string step_method(const ModelStep& step, int variant) {
   std::string text = fmt::format("{}x{}", p.height.kernel, p.width.kernel);
   if (p.width.stride > 1) text += fmt::format("{}{}", p.op == Op::Conv ? '/' : '*', p.width.stride);
   if (p.groups > 1) text += p.group_inputs() == 1 ? " depthwise" : " grouped";
+  if (format.matrix_tile) text += " matrix";
   if (format.algorithm != Algorithm::Winograd)
     return text + (format.skips_zeros ? " skipping zeros" : " direct");
   return text + fmt::format(" winograd {}x{}", format.tile_height, format.tile_width);
