@@ -7,6 +7,7 @@
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/opencl/matrix/matrix_schedule.h"
 #include "schedules/schedule.h"
+#include "schedules/wasm/wasm.h"
 
 namespace convc {
 namespace {
@@ -15,7 +16,7 @@ std::vector<std::unique_ptr<Schedule>>& schedules() {
   static std::vector<std::unique_ptr<Schedule>> list = [] {
     std::vector<std::unique_ptr<Schedule>> built_in;
     for (const Cpu& cpu : {x86_avx2(), x86_avx512(), x86_avx512_vnni(), arm_neon(), arm_neon_f16(),
-                           portable_cpu()}) {
+                           portable_cpu(), wasm_simd()}) {
       built_in.push_back(std::make_unique<CpuSchedule>(cpu));
     }
     built_in.push_back(std::make_unique<MatrixSchedule>("opencl-matrix", "x86-64-linux"));

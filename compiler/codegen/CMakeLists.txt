@@ -1,11 +1,11 @@
 set(lowering
   library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
-  cpp/cpp_backend.cpp cpu/cpu_backend.cpp cpu/wide_offsets.cpp
+  cpp/cpp_backend.cpp cpu/cpu_backend.cpp cpu/objects.cpp cpu/wide_offsets.cpp
   model/kernel_pipeline.cpp model/model_library.cpp
   opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp)
 convc_component(codegen
   SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
-          runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp
+          runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp cpu/apple_marks.cpp cpu/stack_probe.cpp
           model/kernel_cache.cpp model/kernel_spec.cpp model/model_manifest.cpp model/slots.cpp
           model/interface.cpp model/tables.cpp model/weights_file.cpp opencl/program.cpp
           ${lowering}
@@ -16,7 +16,8 @@ convc_use_halide_header(convc_codegen ${lowering})
 convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   include/convc/convc.h include/convc/half.h include/convc/openmp.h include/convc/view.hpp
   src/buffers.c src/cpu_features.h src/errors.c src/layer.h src/packed.c src/run.c src/tasks.c
-  src/tensors.c
+  src/tensors.c src/last_error.h src/system_features.h src/libc/libc.h src/libc/print.c
+  include/convc/pool_system.h
   include/convc/model.h include/convc/pool.h include/convc/session.h src/model.h src/model/bands.c
   src/model/run.c src/model/session.c src/model/sizes.c src/model/steps.c src/model/weights.c
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h

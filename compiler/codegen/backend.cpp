@@ -7,7 +7,13 @@
 namespace convc {
 namespace {
 
+// The engine that runs it makes the machine code.
+class WasmBackend : public CpuBackend {
+  [[nodiscard]] bool has_machine_code() const override { return false; }
+};
+
 const CpuBackend kCpu;
+const WasmBackend kWasm;
 const OpenclBackend kOpencl;
 const CppBackend kCpp;
 
@@ -15,6 +21,7 @@ const CppBackend kCpp;
 
 const Backend& backend_of(const Target& target) {
   if (target.uses_opencl) return kOpencl;
+  if (target.processor == Processor::Wasm) return kWasm;
   return target.processor == Processor::Any ? kCpp : kCpu;
 }
 

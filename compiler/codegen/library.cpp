@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/cpu/branch_protection.h"
+#include "compiler/codegen/cpu/objects.h"
 #include "compiler/codegen/manifest.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "compiler/codegen/wrapper.h"
@@ -61,14 +62,21 @@ void write_shared_headers(const Build& build) {
 
 void Build::compile(const std::string& file, const std::string& source) const {
   const fs::path path = work / file;
-  replace_file(path, source);
-  Command command = split_command(options.cc.empty() ? default_cc(library.target) : options.cc);
+  const Target& target = library.target;
+  const ObjectFormat format = rules_of(target.system).format;
+  const bool needs_no_sdk = target.system != System::Linux && path.extension() == ".c";
+  replace_file(path, needs_no_sdk ? without_system_headers(source) : source);
+  Command command = split_command(options.cc.empty() ? default_cc(target) : options.cc);
   if (path.extension() == ".c") {
     // The archive's index has only the symbols of machine code, whatever the project's flags say.
     command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1", "-fno-lto"});
-    for (const std::string& flag : branch_protection_flags(library.target.processor))
-      command.push_back(flag);
+    if (format == ObjectFormat::Elf) {
+      for (const std::string& flag : branch_protection_flags(target.processor))
+        command.push_back(flag);
+    }
   }
+  // Code for Windows is always relocatable. For WebAssembly, that is the choice of --cc.
+  if (format == ObjectFormat::Elf || format == ObjectFormat::MachO) command.emplace_back("-fPIC");
   // Kernels are cached for any compiler and flags, so those must leave no trace in them.
   if (path.extension() == ".s") command.emplace_back("-g0");
   if (path.extension() == ".cpp") {
@@ -77,8 +85,8 @@ void Build::compile(const std::string& file, const std::string& source) const {
                    {"-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics"});
   }
   command.insert(command.end(),
-                 {"-w", "-fPIC", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(),
-                  "-c", path.string(), "-o", fs::path(path).replace_extension(".o").string()});
+                 {"-w", "-ffile-prefix-map=" + work.string() + "=.", "-I", work.string(), "-c",
+                  path.string(), "-o", fs::path(path).replace_extension(".o").string()});
   run_checked(command);
 }
 
@@ -127,6 +135,7 @@ void stage_library(const Library& library, const fs::path& folder, const BuildOp
   const TemporaryFolder work;
   const TemporaryFolder outputs(existing);
   const Build build{library, options, work.path(), outputs.path()};
+  write_common_objects(build);
   fill(build);
   write_archive(build, build.outputs / ("lib" + library.name + ".a"));
   write_shared_headers(build);

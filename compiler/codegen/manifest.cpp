@@ -75,6 +75,7 @@ std::string manifest_text(const Library& library) {
   const Json manifest = {{"version", kManifestVersion},
                          {"name", library.name},
                          {"target", library.target.name},
+                         {"system", rules_of(library.target.system).name},
                          {"kernels", kernels}};
   return manifest.dump(2) + "\n";
 }

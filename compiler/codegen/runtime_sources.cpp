@@ -25,6 +25,12 @@ std::string amalgamate(std::initializer_list<const char*> paths) {
   return runtime_symbol(std::regex_replace(text, own_include, ""));
 }
 
+std::string without_system_headers(const std::string& source) {
+  // The compiler has cpuid.h itself.
+  static const std::regex include("#include <(?!cpuid)[^>]*>");
+  return amalgamate({"src/libc/libc.h"}) + std::regex_replace(source, include, "");
+}
+
 std::string runtime_declarations(bool with_opencl) {
   return amalgamate({"include/convc/convc.h", "src/layer.h"}) +
          (with_opencl ? amalgamate({"include/convc/opencl.h", "src/opencl/program.h"}) : "");
@@ -44,8 +50,10 @@ std::string opencl_model_definitions() {
 }
 
 std::string cpu_runtime_definitions() {
-  return amalgamate({"src/cpu_features.h", "src/errors.c", "src/tensors.c", "src/buffers.c",
-                     "src/packed.c", "src/tasks.c", "src/run.c"});
+  // A C++ file holds all of a library. An archive has this part as an object of its own.
+  return "#ifdef __cplusplus\n" + amalgamate({"src/last_error.h"}) + "#endif\n" +
+         amalgamate({"src/cpu_features.h", "src/system_features.h", "src/errors.c", "src/tensors.c",
+                     "src/buffers.c", "src/packed.c", "src/tasks.c", "src/run.c"});
 }
 
 std::string model_runtime_declarations(bool with_opencl) {

@@ -16,6 +16,9 @@ std::string runtime_symbol(std::string_view text);
 // The named files of runtime/ as one text that includes only system headers.
 std::string amalgamate(std::initializer_list<const char*> paths);
 
+// C source that has the runtime's own declarations in place of the C library's headers.
+std::string without_system_headers(const std::string& source);
+
 // What a kernel's wrapper needs declared, the definitions for every library, and those that an
 // OpenCL library adds.
 std::string runtime_declarations(bool with_opencl = false);

@@ -46,6 +46,7 @@ std::vector<Target>& targets() {
        true},
       {"arm-opencl", "OpenCL 1.2 from an Armv8 host", Processor::Arm, {"arm-opencl"}, true},
       {"cpp", "portable C++ source", Processor::Any, {"cpp"}},
+      {"wasm", "WebAssembly with 128-bit SIMD", Processor::Wasm, {"wasm"}, false, System::Wasm},
   };
   return list;
 }
@@ -55,6 +56,20 @@ const Target& host_target() {
     if (runs_natively(find_target(name))) return find_target(name);
   }
   return find_target("cpp");
+}
+
+std::string lowercase(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+System find_system(const std::string& name) {
+  std::vector<std::string> names;
+  for (const SystemRules& system : kSystems) {
+    if (system.name == lowercase(name)) return static_cast<System>(names.size());
+    names.emplace_back(system.name);
+  }
+  throw InputError(fmt::format("unknown system {:?}; expected {}", name, fmt::join(names, ", ")));
 }
 
 }  // namespace
@@ -68,8 +83,7 @@ void add_target(Target target) {
 }
 
 const Target& find_target(const std::string& name) {
-  std::string lower = name;
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lower = lowercase(name);
   if (lower == "host") return host_target();
   std::vector<std::string> names;
   for (const Target& target : targets()) {
@@ -80,6 +94,31 @@ const Target& find_target(const std::string& name) {
       fmt::format("unknown target \"{}\"; expected host, {}", name, fmt::join(names, ", ")));
 }
 
+Target find_target(const std::string& name, const std::string& system_name) {
+  // Linux is the default, so naming it changes nothing.
+  const System system = system_name.empty() ? System::Linux : find_system(system_name);
+  const bool is_wasm = system == System::Wasm;
+  Target target = find_target(is_wasm && lowercase(name) == "host" ? "wasm" : name);
+  if (system == System::Linux) return target;
+  if (target.processor != Processor::Any && (target.processor == Processor::Wasm) != is_wasm) {
+    throw InputError(
+        fmt::format("--system {}: the target {} is for {}", system_name, target.name,
+                    is_wasm ? "another processor" : "browsers and WASI, on any system"));
+  }
+  if (target.uses_opencl && !rules_of(system).has_opencl) {
+    throw InputError(fmt::format(
+        "--system {}: convc has no OpenCL there; choose a target for a CPU", system_name));
+  }
+  target.system = system;
+  return target;
+}
+
+std::string target_label(const Target& target) {
+  const std::string system = rules_of(target.system).name;
+  const bool is_plain = target.system == System::Linux || target.name == system;
+  return is_plain ? target.name : target.name + " on " + system;
+}
+
 bool runs_natively(const Target& target) {
   if (target.processor != Processor::Any && target.processor != kHostProcessor) return false;
   return convc_rt_has_all(convc_rt_detect_cpu(),
@@ -87,6 +126,19 @@ bool runs_natively(const Target& target) {
 }
 
 std::string default_cc(const Target& target) {
+  const SystemRules& system = rules_of(target.system);
+  if (target.system != System::Linux && target.processor != Processor::Any) {
+    return fmt::format("clang --target={} -fno-stack-protector", target.processor == Processor::X86
+                                                                     ? system.x86_triple
+                                                                     : system.other_triple);
+  }
+  if (target.system == System::Wasm) return system.program_cc;
+  if (target.system != System::Linux) {
+    throw InputError(fmt::format(
+        "the target {} needs the C++ headers of {}; name its compiler with --cc, or leave out "
+        "--system and use --emit cpp",
+        target.name, system.name));
+  }
   if (target.processor == Processor::Any || target.processor == kHostProcessor) return "cc";
   return target.processor == Processor::Arm ? "aarch64-linux-gnu-gcc" : "x86_64-linux-gnu-gcc";
 }

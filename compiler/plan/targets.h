@@ -16,10 +16,18 @@ void add_target(Target target);
 // Resolves "host". Throws InputError, listing the names, for an unknown one.
 const Target& find_target(const std::string& name);
 
+// The same for one of kSystems, where an empty name means the target's own. Throws InputError if
+// the two do not go together.
+Target find_target(const std::string& name, const std::string& system);
+
+// The target's name, and its system's where that says more.
+std::string target_label(const Target& target);
+
 // Whether this machine's processor runs the target's code without an emulator.
 bool runs_natively(const Target& target);
 
-// The C compiler for the target unless the user names one: cc, or aarch64-linux-gnu-gcc.
+// The C compiler for the target unless the user names one: cc, aarch64-linux-gnu-gcc, or for other
+// systems clang.
 std::string default_cc(const Target& target);
 
 }  // namespace convc

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "core/layer/system.h"
+
 namespace convc {
 
-enum class Processor : std::uint8_t { X86, Arm, Any };
+enum class Processor : std::uint8_t { X86, Arm, Any, Wasm };
 
 struct Target {
   std::string name;
@@ -16,6 +18,7 @@ struct Target {
   // Best first. The archive holds a plan from each that applies, and picks one at run time.
   std::vector<std::string> schedules;
   bool uses_opencl = false;  // chooses its Backend, which answers everything else
+  System system = System::Linux;
 };
 
 }  // namespace convc

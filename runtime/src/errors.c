@@ -2,20 +2,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "last_error.h"
 #include "layer.h"
 
-/* These two keep their names and sizes in every release, since all libraries share them. */
-enum { CONVC_RT_MESSAGE_SIZE = 4096 };
-__attribute__((weak)) __thread char convc_error_message[CONVC_RT_MESSAGE_SIZE];
-
-__attribute__((weak)) const char* convc_last_error(void) {
-  return convc_error_message;
-}
-
 static void write_message(const char* name, const char* format, va_list arguments) {
-  const int prefix = snprintf(convc_error_message, CONVC_RT_MESSAGE_SIZE, "%.256s: ", name);
-  vsnprintf(convc_error_message + prefix, (size_t)(CONVC_RT_MESSAGE_SIZE - prefix), format,
-            arguments);
+  /* Not by the array's name, since compilers differ in how they keep a thread's variables. */
+  char* message = (char*)convc_last_error();
+  const int prefix = snprintf(message, CONVC_RT_MESSAGE_SIZE, "%.256s: ", name);
+  vsnprintf(message + prefix, (size_t)(CONVC_RT_MESSAGE_SIZE - prefix), format, arguments);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_fail_in(const char* name, convc_status status,

@@ -7,8 +7,20 @@
 
 #include "convc/convc.h"
 
-/* Every library carries the runtime, and the linker keeps one. */
-#define CONVC_RT_SHARED __attribute__((weak, visibility("hidden")))
+/* Every library carries the runtime, and the linker keeps one. A COMMON function keeps its name in
+ * every release. Windows' linkers disagree on weak symbols, but all merge inline functions. */
+#if defined(_WIN32) && defined(__cplusplus)
+#define CONVC_RT_COMMON __attribute__((used)) inline
+#elif defined(_WIN32)
+#define CONVC_RT_COMMON extern inline
+#else
+#define CONVC_RT_COMMON __attribute__((weak))
+#endif
+#ifdef _WIN32
+#define CONVC_RT_SHARED CONVC_RT_COMMON
+#else
+#define CONVC_RT_SHARED CONVC_RT_COMMON __attribute__((visibility("hidden")))
+#endif
 
 /* A shared object exports its public functions, but no other object's can stand in for them. */
 #ifdef __ELF__
@@ -39,7 +51,7 @@ struct halide_buffer_t {
 };
 #endif
 
-enum { CONVC_RT_ALIGNMENT = 64, CONVC_RT_MAX_DIMENSIONS = 5 };
+enum { CONVC_RT_ALIGNMENT = 64, CONVC_RT_MAX_DIMENSIONS = 5, CONVC_RT_MESSAGE_SIZE = 4096 };
 
 /* 2^31 - 2^24, which leaves room to round an axis up to whole blocks within 32 bits. */
 enum { CONVC_RT_LONGEST_AXIS = 0x7f000000 };

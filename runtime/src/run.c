@@ -1,13 +1,14 @@
 /* Runs a kernel on the CPU. */
 #include "cpu_features.h"
 #include "layer.h"
+#include "system_features.h"
 
 /* cpuid takes tens of microseconds in a virtual machine. */
 CONVC_RT_SHARED int convc_rt_cpu_has(uint32_t wanted) {
   static uint32_t known;
   uint32_t features = __atomic_load_n(&known, __ATOMIC_RELAXED);
   if (!features) {
-    features = convc_rt_detect_cpu() | 1U << 31;
+    features = convc_rt_detect_cpu() | convc_rt_ask_system() | 1U << 31;
     __atomic_store_n(&known, features, __ATOMIC_RELAXED);
   }
   return convc_rt_has_all(features, wanted);

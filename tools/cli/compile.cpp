@@ -5,6 +5,7 @@
 #include <sstream>
 #include <utility>
 
+#include "compiler/plan/targets.h"
 #include "core/layer/names.h"
 #include "core/support/error.h"
 #include "tools/cli/execution_options.h"
@@ -81,7 +82,7 @@ class Compile : public Subcommand {
     write_library(library, folder_, with_progress(build_, library, spec_.jobs));
     if (!depfile_.empty()) replace_file(depfile_, rule);
     fmt::print("{}: {} kernel{} for {}\n", archive.string(), library.kernels.size(),
-               library.kernels.size() == 1 ? "" : "s", library.target.name);
+               library.kernels.size() == 1 ? "" : "s", target_label(library.target));
     print_operators_left(model);
   }
 
@@ -116,7 +117,7 @@ class Compile : public Subcommand {
       SpecOptions for_cpp = spec_;
       for_cpp.target = "cpp";
       for_cpp.settings.clear();
-      for_cpp.manifest = for_cpp.tuning = "";
+      for_cpp.manifest = for_cpp.tuning = for_cpp.system = "";
       portable = plan_whole(for_cpp, loaded, threads_);
     }
     write_model_library(plan, folder_, options, portable ? &*portable : nullptr);
@@ -124,7 +125,7 @@ class Compile : public Subcommand {
     if (!depfile_.empty())
       replace_file(depfile_, make_rule(archive, spec_.path, loaded.model.data_files));
     fmt::print("{}: {}_run, {} step{} for {}\n", archive.string(), plan.name, plan.steps.size(),
-               plan.steps.size() == 1 ? "" : "s", plan.target.name);
+               plan.steps.size() == 1 ? "" : "s", target_label(plan.target));
   }
 
   SpecOptions spec_;

@@ -8,7 +8,7 @@ namespace convc {
 
 Flag cc_flag(std::string& cc) {
   return {"--cc", &cc, "COMMAND",
-          "The target's C compiler; cc or aarch64-linux-gnu-gcc by default"};
+          "The target's C compiler; cc, aarch64-linux-gnu-gcc or clang by default"};
 }
 
 BuildOptions with_progress(BuildOptions options, const Library& library, int jobs) {
@@ -24,7 +24,7 @@ Flags ExecutionOptions::flags() {
   return {
       Flag{"--threads", &threads, "N", "Threads that each kernel runs on"}.within(1, 1024),
       {"--runner", &runner, "COMMAND",
-       "Runs the program whose path is appended; qemu-aarch64 by default for Arm"},
+       "Runs the program whose path is appended; by default qemu-aarch64, wine or node"},
       {"--device", &device, "DEVICE",
        "The OpenCL device: its number in `convc targets`, or a part of its name"},
       cc_flag(cc),

@@ -78,6 +78,7 @@ Flags SpecOptions::flags() {
   const Flags own = {
       {"SPEC", &path, "FILE", "The spec, or an .onnx model"},
       {"--target", &target, "TARGET", "The machine to build for; `convc targets` lists them"},
+      {"--system", &system, "SYSTEM", "linux, the default, or android, macos, ios or windows"},
       {"--kernel", &kernels, "NAME", "Only this kernel; may be repeated"},
       {"--set", &settings, "NAME=VALUE", "Pin a setting of every kernel's plan; may be repeated"},
       {"--plan", &manifest, "MANIFEST", "Build the plans that an earlier manifest records"},
@@ -94,6 +95,10 @@ Flags SpecOptions::flags() {
           .within(1, 1024),
   };
   return joined({own, model.flags(), whole.flags()});
+}
+
+Target SpecOptions::chosen_target() const {
+  return find_target(target, system);
 }
 
 Model SpecOptions::load_model() const {
@@ -143,7 +148,7 @@ Library SpecOptions::plan(Spec spec, int threads) const {
   if (!tuning.empty()) {
     tuned.emplace(tuning, tuning_device, tuning_threads > 0 ? tuning_threads : threads);
   }
-  Library library{spec.name, find_target(target), {}};
+  Library library{spec.name, chosen_target(), {}};
   for (Kernel& kernel : spec.kernels) {
     std::vector<Plan> plans;
     std::vector<std::string> notes;

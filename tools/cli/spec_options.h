@@ -26,9 +26,12 @@ struct SpecOptions {
   double max_error = 0;
   int jobs = 0;
   WholeOptions whole{};
+  std::string system{};
 
   Flags flags();
 
+  // What --target and --system name.
+  [[nodiscard]] Target chosen_target() const;
   // The spec with only the kernels that --kernel names.
   [[nodiscard]] Spec load() const { return load_model().spec; }
   // The same with all of an ONNX model's steps. A spec file has none.

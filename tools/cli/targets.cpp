@@ -33,9 +33,9 @@ std::string availability(const Target& target, bool has_device) {
   if (runs_natively(target)) return "yes";
   if (!is_foreign(target)) return "no";
   for (const Command& tool : {split_command(default_cc(target)), default_runner_command(target)}) {
-    if (!starts(tool)) return "needs " + tool[0];
+    if (!starts({tool[0]})) return "needs " + tool[0];
   }
-  return "emulated";
+  return target.system == System::Wasm ? "in node" : "emulated";
 }
 
 class Targets : public Subcommand {
@@ -51,7 +51,9 @@ class Targets : public Subcommand {
     }
     print_row("host", "yes", "the default; here it is " + find_target("host").name);
     print_row("reference", "yes", "the interpreter; for `convc run` only");
-    fmt::print("\nOpenCL devices, for --device:{}\n", devices.empty() ? " none" : "");
+    fmt::print("\nSystems, for --system:");
+    for (const SystemRules& system : kSystems) fmt::print(" {}", system.name);
+    fmt::print("\n\nOpenCL devices, for --device:{}\n", devices.empty() ? " none" : "");
     for (std::size_t i = 0; i < devices.size(); ++i) {
       const convc_opencl_device& device = devices[i];
       fmt::print("{}  {} ({}{}, driver {})\n", i, device.name, device.is_gpu ? "GPU, " : "",

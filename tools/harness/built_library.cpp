@@ -24,6 +24,15 @@ Runner build_runner(const Library& library, const std::filesystem::path& folder,
 }  // namespace
 
 RunnerOptions Execution::runner_options(const Target& target) const {
+  const SystemRules& system = rules_of(target.system);
+  const bool runs_here = target.system == System::Linux ||
+                         (*system.program_cc != '\0' && target.processor != Processor::Arm);
+  if (!runs_here && (cc.empty() || runner.empty())) {
+    throw InputError(fmt::format(
+        "code for {} cannot run here; name that system's compiler with --cc and a device with "
+        "--runner, or leave out --system to run the same plans as on Linux",
+        target_label(target)));
+  }
   RunnerOptions options;
   options.cc = cc.empty() ? default_cc(target) : cc;
   if (!runner.empty()) options.command = split_command(runner);

@@ -26,6 +26,40 @@ constexpr Processor kThisProcessor = Processor::Arm;
 constexpr Processor kThisProcessor = Processor::X86;
 #endif
 
+// The few calls of WASI that a runner makes. Node's own module for them is experimental.
+constexpr const char* kWasiHost = R"(
+const fs = require("fs");
+let memory;
+const transfer = (call) => (file, pieces, count, result) => {
+  const view = new DataView(memory.buffer);
+  const word = (address) => view.getUint32(address >>> 0, true);
+  while (count-- > 1 && word(pieces + 4) === 0) pieces += 8;
+  const bytes = new Uint8Array(memory.buffer, word(pieces), Math.min(word(pieces + 4), 1 << 30));
+  view.setUint32(result >>> 0, call(file, bytes), true);
+  return 0;
+};
+const calls = {
+  fd_read: transfer(fs.readSync),
+  fd_write: transfer(fs.writeSync),
+  proc_exit: process.exit,
+  clock_time_get(clock, precision, result) {
+    new DataView(memory.buffer).setBigUint64(result >>> 0, process.hrtime.bigint(), true);
+    return 0;
+  },
+};
+const badFile = () => 8;
+const wasi_snapshot_preview1 = new Proxy(calls, {get: (known, name) => known[name] ?? badFile});
+try {
+  const program = new WebAssembly.Module(fs.readFileSync(process.argv[1]));
+  const {exports} = new WebAssembly.Instance(program, {wasi_snapshot_preview1});
+  memory = exports.memory;
+  exports._start();
+} catch (error) {
+  fs.writeSync(2, `${error}\n`);
+  process.exit(1);
+}
+)";
+
 std::string kernel_table(const std::vector<std::string>& names) {
   return fmt::format(
       "#include \"convc/convc.h\"\n"
@@ -73,6 +107,9 @@ bool is_foreign(const Target& target) {
 }
 
 Command default_runner_command(const Target& target) {
+  // A kernel's first call may be its only one, so it must not start in the quick compiler's code.
+  if (target.system == System::Wasm) return {"node", "--no-liftoff", "--eval", kWasiHost};
+  if (target.system == System::Windows) return {"env", "WINEDEBUG=-all", "wine"};
   if (!is_foreign(target)) return {};
   const std::string processor = target.processor == Processor::Arm ? "aarch64" : "x86_64";
   // An OpenCL runner is linked dynamically, with the cross compiler's libraries.

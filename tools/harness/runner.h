@@ -41,7 +41,7 @@ struct RunnerOptions {
   std::string cc;
   // If set, gets the standard error of each process that succeeds.
   std::function<void(const std::string&)> on_messages;
-  // Gets the program's path as its last argument. Empty means qemu for a foreign target.
+  // Gets the program's path as its last argument. Empty means default_runner_command().
   Command command;
   bool threaded = true;           // links OpenMP, which more than one thread needs
   double time_limit_seconds = 0;  // for each process; 0 means none

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "compiler/codegen/backend.h"
+#include "compiler/plan/targets.h"
 #include "core/support/error.h"
 #include "tools/harness/runner/protocol.h"
 
@@ -13,6 +15,11 @@ namespace convc {
 namespace fs = std::filesystem;
 
 const std::map<std::string, std::string_view>& runner_sources();
+
+std::string program_cc(const Target& target, const std::string& cc) {
+  const std::string own = rules_of(target.system).program_cc;
+  return own.empty() || cc != default_cc(target) ? cc : own;
+}
 
 void link_runner(const fs::path& program, const fs::path& archive, const Target& target,
                  const RunnerOptions& options, const std::vector<std::string>& sources,
@@ -23,18 +30,29 @@ void link_runner(const fs::path& program, const fs::path& archive, const Target&
 
   const fs::path library = fs::absolute(archive);
   const std::string headers = library.parent_path();
-  Command link = split_command(options.cc);
+  Command link = split_command(program_cc(target, options.cc));
   // A library named like a system header must not hide that header.
   link.insert(link.end(),
               {"-iquote", headers, "-idirafter", headers, "-o", program, folder / "table.c"});
   for (const std::string& name : sources) link.push_back(folder / name);
   link.push_back(library);
-  if (target.processor == Processor::Any) link.emplace_back("-lstdc++");
+  const bool is_wasm = target.system == System::Wasm;
+  if (target.processor == Processor::Any && !is_wasm) link.emplace_back("-lstdc++");
   link.emplace_back("-lm");
-  link.insert(link.end(), flags.begin(), flags.end());
+  std::copy_if(flags.begin(), flags.end(), std::back_inserter(link), [&](const std::string& flag) {
+    return !is_wasm || (flag != "-pthread" && flag != "-fopenmp");
+  });
+  // With the stack first, an overflow traps.
+  if (is_wasm) link.emplace_back("-Wl,--stack-first,-z,stack-size=1048576");
   // The other machine may have another C library. OpenCL drivers need the dynamic loader.
-  if (!options.command.empty() && !backend_of(target).has_device()) link.emplace_back("-static");
+  if (!options.command.empty() && !backend_of(target).has_device() &&
+      rules_of(target.system).format != ObjectFormat::MachO) {
+    link.emplace_back("-static");
+  }
   run_checked(link);
+  // Windows' tools add the extension, and Wine looks for it.
+  const fs::path with_extension = program.string() + ".exe";
+  if (fs::exists(with_extension)) fs::copy_file(with_extension, program);
 }
 
 std::string ask_runner(const fs::path& program, const RunnerOptions& options,

@@ -10,6 +10,9 @@
 
 namespace convc {
 
+// The compiler that links a program with an archive that `cc` built. Only that needs an SDK.
+std::string program_cc(const Target& target, const std::string& cc);
+
 // Links `sources`, which are named files of runner/, with the text `table` and the archive.
 // `options.command` is set already. Throws RunError.
 void link_runner(const std::filesystem::path& program, const std::filesystem::path& archive,

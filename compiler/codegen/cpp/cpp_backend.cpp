@@ -70,6 +70,10 @@ std::string cpp_source(const std::string& name, const std::vector<Halide::Module
   if (const std::size_t at = text.find(shuffle); at != std::string::npos) {
     text.insert(at, "if constexpr (std::is_class_v<InputVec>) return Vec{a[Indices]...}; else ");
   }
+  // Halide guesses that compilers have _Float16 where some do not. The kernels never use it.
+  const std::string guess = "#define HALIDE_CPP_COMPILER_HAS_FLOAT16";
+  for (std::size_t at = 0; (at = text.find(guess, at)) != std::string::npos;)
+    text.erase(at, guess.size());
   return kHeading + text;
 }
 

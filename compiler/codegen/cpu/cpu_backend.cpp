@@ -4,21 +4,18 @@
 
 #include <regex>
 
-#include "compiler/codegen/cpu/branch_protection.h"
+#include "compiler/codegen/cpu/objects.h"
 #include "compiler/codegen/cpu/wide_offsets.h"
 #include "compiler/codegen/pipelines.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "compiler/codegen/wrapper.h"
 #include "core/support/files.h"
-#include "core/support/process.h"
 #include "runtime/src/cpu_features.h"
 #include "schedules/lowering.h"
 #include "schedules/schedule.h"
 
 namespace convc {
 namespace {
-
-using Halide::OutputFileType;
 
 // Halide's VNNI target permits more than VNNI; see x86_avx512_vnni().
 std::uint32_t further_features(const std::string& assembly) {
@@ -37,48 +34,25 @@ std::uint32_t further_features(const std::string& assembly) {
   return features;
 }
 
-std::string assembly_of(const Build& build, const Halide::Module& module) {
-  const MemoryFile assembly;
-  module.compile({{OutputFileType::assembly, assembly.path()}});
-  const Processor processor = build.library.target.processor;
-  // LLVM does not tell the assembler which extensions it used.
-  return (processor == Processor::Arm ? ".arch armv8.2-a+fp16+dotprod\n" : "") +
-         with_branch_protection(assembly.contents(), processor);
-}
-
-// Also writes what the build emits of the module, under `name`.
-std::string emitted_assembly(const Build& build, const Halide::Module& module,
-                             const std::string& name) {
-  std::string assembly = assembly_of(build, module);
-  if (build.emits("asm")) replace_file(build.outputs / (name + ".s"), assembly);
-  if (build.emits("stmt_html")) {
-    const MemoryFile page;
-    module.compile({{OutputFileType::stmt_html, page.path()}});
-    replace_file(build.outputs / (name + ".html"), page.contents());
-  }
-  return assembly;
-}
-
 BuiltPlan build_plan(const Build& build, const Problem& problem, const Plan& plan,
                      std::size_t index, const std::string& stem, const std::string& tag) {
   const std::string name = fmt::format("{}.{}", problem.name, plan.schedule);
-  build.compile(fmt::format("{}_{}_pack.s", stem, index),
-                assembly_of(build, lower_pack(problem, plan, pack_symbol(problem, index, tag))));
+  write_object(build, fmt::format("{}_{}_pack", stem, index),
+               lower_pack(problem, plan, pack_symbol(problem, index, tag)));
 
   const RunPipeline run =
       lower_run(problem, plan, run_symbol(problem, index, tag), build.options.assertions);
   BuiltPlan built{run.scratch.shared, run.scratch.task,
                   find_schedule(plan.schedule).platform().cpu_features, run.program};
   if (build.emits("opencl")) replace_file(build.outputs / (name + ".cl"), run.program.source);
-  const std::string assembly = emitted_assembly(build, run.module, name);
-  build.compile(fmt::format("{}_{}_run.s", stem, index), assembly);
+  const std::string assembly =
+      write_object(build, fmt::format("{}_{}_run", stem, index), run.module, name);
   if (run.program.needs_fallback()) {
     const RunPipeline fallback =
         lower_run(problem, plan, run_symbol(problem, index, tag + "_fallback"),
                   build.options.assertions, true);
     built.fallback = fallback.program;
-    build.compile(fmt::format("{}_{}_fallback.s", stem, index),
-                  assembly_of(build, fallback.module));
+    write_object(build, fmt::format("{}_{}_fallback", stem, index), fallback.module);
   }
   if ((built.cpu_features & CONVC_RT_VNNI) != 0) built.cpu_features |= further_features(assembly);
   return built;
@@ -126,19 +100,14 @@ std::string CpuBackend::wrapper_preamble() const {
 std::string CpuBackend::object_of(const Build& build, const std::string& name,
                                   const Halide::Module& module) const {
   const TemporaryFolder folder;
-  Build{build.library, build.options, folder.path(), {}}.compile(
-      "kernel.s", emitted_assembly(build, module, name));
+  write_object({build.library, build.options, folder.path(), build.outputs}, "kernel", module,
+               name);
   return read_file(folder.path() / "kernel.o");
 }
 
 void CpuBackend::embed(const Build& build, const std::string& stem, const std::string& symbol,
                        std::string_view bytes) const {
-  replace_file(build.work / (stem + ".bin"), bytes);
-  const std::string assembly = fmt::format(
-      ".section .rodata\n.balign 64\n.globl {0}\n.hidden {0}\n{0}:\n.incbin \"{1}.bin\"\n"
-      ".section .note.GNU-stack,\"\",%progbits\n",
-      symbol, stem);
-  build.compile(stem + ".s", with_branch_protection(assembly, build.library.target.processor));
+  write_data_object(build, stem, symbol, bytes);
 }
 
 std::vector<Job> native_jobs(const Build& build) {
@@ -153,21 +122,6 @@ std::vector<Job> native_jobs(const Build& build) {
                     build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
                   }});
   return jobs;
-}
-
-void write_archive(const Build& build, const std::filesystem::path& archive) {
-  std::set<std::string> objects;
-  for (const auto& entry : std::filesystem::directory_iterator(build.work)) {
-    if (entry.path().extension() == ".o") objects.insert(entry.path().string());
-  }
-  // LLVM ends its process when it cannot write.
-  run_in_children(
-      1,
-      [&](int /*index*/) {
-        Halide::create_static_library({objects.begin(), objects.end()},
-                                      Halide::Target("x86-64-linux"), archive.string());
-      },
-      [&](int /*index*/) { return "cannot write " + archive.filename().string(); });
 }
 
 }  // namespace convc

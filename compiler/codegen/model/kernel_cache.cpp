@@ -44,9 +44,9 @@ std::optional<GeneratedKernel> GeneratedKernel::from_entry(const std::string& en
 }
 
 // The program holds every schedule, those from outside the tree too.
-KernelCache::KernelCache() : folder_(cache_folder()) {
+KernelCache::KernelCache(System system) : folder_(cache_folder()) {
   static const std::string tool = fmt::format("{:016x} ", stable_hash(read_file("/proc/self/exe")));
-  tool_ = tool;
+  tool_ = tool + rules_of(system).name + " ";
 }
 
 fs::path KernelCache::file_of(const std::string& key) const {

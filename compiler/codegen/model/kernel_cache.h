@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "core/layer/target.h"
+
 namespace convc {
 
 struct GeneratedKernel {
@@ -19,7 +21,7 @@ struct GeneratedKernel {
 
 class KernelCache {
  public:
-  KernelCache();
+  explicit KernelCache(System system = System::Linux);
 
   [[nodiscard]] std::optional<GeneratedKernel> find(const std::string& key) const;
   // Does nothing where the cache cannot be written.

@@ -58,7 +58,7 @@ class ModelBuilder {
   void add_objects(const Build& build) {
     const Backend& backend = backend_of(plan_.target);
     const std::string how = backend.has_machine_code() ? "" : build.options.cc + "\n";
-    const KernelCache cache;
+    const KernelCache cache(plan_.target.system);
     std::vector<Job> jobs;
     std::map<std::string, GeneratedKernel> generated;
     for (const auto& entry : kernels_) {

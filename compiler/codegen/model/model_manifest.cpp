@@ -70,6 +70,7 @@ std::string model_manifest_text(const ModelPlan& plan, const ModelBuildOptions& 
                          {"model_version", kModelManifestVersion},
                          {"name", plan.name},
                          {"target", plan.target.name},
+                         {"system", rules_of(plan.target.system).name},
                          {"variants", plan.variants},
                          {"inputs", ports_json(plan.graph, plan.graph.inputs)},
                          {"outputs", ports_json(plan.graph, plan.graph.outputs)},

@@ -1,4 +1,4 @@
-/* A small thread pool for apps that have none. Compile and link with -pthread.
+/* A small thread pool for apps that have none. Except on Windows, compile and link with -pthread.
  *
  *   convc_pool* pool = convc_create_pool(4);
  *   convc_use_pool(&context, pool);
@@ -11,18 +11,17 @@
 #ifndef CONVC_POOL_H
 #define CONVC_POOL_H
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "convc.h"
+#include "pool_system.h"
 
 /* Looks of an idle thread before it yields its core, and before it sleeps: about a millisecond. */
 enum { CONVC_POOL_SPINS = 1 << 10, CONVC_POOL_YIELDS = 1 << 11 };
 
 typedef struct convc_pool_thread {
   struct convc_pool* pool;
-  pthread_t handle;
+  convc_pool_handle handle;
   int index;
   /* Set by the caller, and cleared by whoever takes the task. */
   int offered;
@@ -35,33 +34,28 @@ typedef struct convc_pool {
   convc_task task;
   void* argument;
   int unfinished, sleepers, stopping;
-  pthread_mutex_t lock;
-  pthread_cond_t wake;
+  convc_pool_gate gate;
 } convc_pool;
 
 static inline void convc_pool_pause(int looks) {
   if (looks >= CONVC_POOL_SPINS) {
-    sched_yield();
-    return;
+    convc_pool_yield();
+  } else {
+    convc_pool_relax();
   }
-#if defined(__x86_64__)
-  __asm__ volatile("pause");
-#elif defined(__aarch64__)
-  __asm__ volatile("yield");
-#endif
 }
 
 static inline int convc_pool_take(convc_pool* pool, convc_pool_thread* thread) {
-  if (!__atomic_load_n(&thread->offered, __ATOMIC_RELAXED) ||
-      !__atomic_exchange_n(&thread->offered, 0, __ATOMIC_ACQUIRE)) {
+  if (!CONVC_POOL_LOAD(&thread->offered, RELAXED) ||
+      !CONVC_POOL_EXCHANGE(&thread->offered, 0, ACQUIRE)) {
     return 0;
   }
   pool->task(pool->argument, thread->index);
-  __atomic_fetch_sub(&pool->unfinished, 1, __ATOMIC_RELEASE);
+  CONVC_POOL_ADD(&pool->unfinished, -1, RELEASE);
   return 1;
 }
 
-static inline void* convc_pool_serve(void* argument) {
+static inline convc_pool_result convc_pool_serve(void* argument) {
   convc_pool_thread* self = (convc_pool_thread*)argument;
   convc_pool* pool = self->pool;
   for (int looks = 0;;) {
@@ -69,15 +63,15 @@ static inline void* convc_pool_serve(void* argument) {
     convc_pool_pause(looks);
     if (++looks < CONVC_POOL_SPINS + CONVC_POOL_YIELDS) continue;
     looks = 0;
-    pthread_mutex_lock(&pool->lock);
-    __atomic_fetch_add(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
-    if (!pool->stopping && !__atomic_load_n(&self->offered, __ATOMIC_SEQ_CST)) {
-      pthread_cond_wait(&pool->wake, &pool->lock);
+    convc_pool_lock(&pool->gate);
+    CONVC_POOL_ADD(&pool->sleepers, 1, SEQ_CST);
+    if (!pool->stopping && !CONVC_POOL_LOAD(&self->offered, SEQ_CST)) {
+      convc_pool_wait(&pool->gate);
     }
-    __atomic_fetch_sub(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
+    CONVC_POOL_ADD(&pool->sleepers, -1, SEQ_CST);
     const int stopping = pool->stopping;
-    pthread_mutex_unlock(&pool->lock);
-    if (stopping) return NULL;
+    convc_pool_unlock(&pool->gate);
+    if (stopping) return 0;
   }
 }
 
@@ -88,18 +82,18 @@ static inline void convc_pool_parallel_for(void* context_pool, int count, convc_
   if (count < 1) return;
   pool->task = task;
   pool->argument = argument;
-  __atomic_store_n(&pool->unfinished, shared - 1, __ATOMIC_RELAXED);
-  for (int i = 1; i < shared; ++i) __atomic_store_n(&pool->helpers[i].offered, 1, __ATOMIC_SEQ_CST);
-  if (__atomic_load_n(&pool->sleepers, __ATOMIC_SEQ_CST)) {
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->lock);
+  CONVC_POOL_STORE(&pool->unfinished, shared - 1, RELAXED);
+  for (int i = 1; i < shared; ++i) CONVC_POOL_STORE(&pool->helpers[i].offered, 1, SEQ_CST);
+  if (CONVC_POOL_LOAD(&pool->sleepers, SEQ_CST)) {
+    convc_pool_lock(&pool->gate);
+    convc_pool_wake_all(&pool->gate);
+    convc_pool_unlock(&pool->gate);
   }
   task(argument, 0);
   for (int i = shared; i < count; ++i) task(argument, i);
   /* A thread that has not woken yet is not waited for. */
   for (int i = 1; i < shared; ++i) convc_pool_take(pool, &pool->helpers[i]);
-  for (int looks = 0; __atomic_load_n(&pool->unfinished, __ATOMIC_ACQUIRE);) {
+  for (int looks = 0; CONVC_POOL_LOAD(&pool->unfinished, ACQUIRE);) {
     convc_pool_pause(looks);
     if (looks < CONVC_POOL_SPINS) ++looks;
   }
@@ -107,13 +101,12 @@ static inline void convc_pool_parallel_for(void* context_pool, int count, convc_
 
 static inline void convc_destroy_pool(convc_pool* pool) {
   if (!pool) return;
-  pthread_mutex_lock(&pool->lock);
+  convc_pool_lock(&pool->gate);
   pool->stopping = 1;
-  pthread_cond_broadcast(&pool->wake);
-  pthread_mutex_unlock(&pool->lock);
-  for (int i = 1; i < pool->threads; ++i) pthread_join(pool->helpers[i].handle, NULL);
-  pthread_cond_destroy(&pool->wake);
-  pthread_mutex_destroy(&pool->lock);
+  convc_pool_wake_all(&pool->gate);
+  convc_pool_unlock(&pool->gate);
+  for (int i = 1; i < pool->threads; ++i) convc_pool_join(pool->helpers[i].handle);
+  convc_pool_destroy_gate(&pool->gate);
   free(pool);
 }
 
@@ -124,13 +117,12 @@ static inline convc_pool* convc_create_pool(int threads) {
       (convc_pool*)calloc(1, sizeof(convc_pool) + (size_t)threads * sizeof(convc_pool_thread));
   if (!pool) return NULL;
   pool->helpers = (convc_pool_thread*)(void*)(pool + 1);
-  pthread_mutex_init(&pool->lock, NULL);
-  pthread_cond_init(&pool->wake, NULL);
+  convc_pool_create_gate(&pool->gate);
   for (pool->threads = 1; pool->threads < threads; ++pool->threads) {
     convc_pool_thread* helper = &pool->helpers[pool->threads];
     helper->pool = pool;
     helper->index = pool->threads;
-    if (pthread_create(&helper->handle, NULL, convc_pool_serve, helper) != 0) {
+    if (!convc_pool_start(&helper->handle, convc_pool_serve, helper)) {
       convc_destroy_pool(pool);
       return NULL;
     }

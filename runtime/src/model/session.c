@@ -6,8 +6,6 @@
 
 #include "../model.h"
 
-#define SESSION_FUNCTION __attribute__((weak))
-
 /* The outputs are followed by their capacities, and then by room for the shapes of a run. */
 static size_t* capacities_of(const convc_session* session) {
   return (size_t*)(void*)(session->outputs + session->model->output_count);
@@ -25,9 +23,9 @@ static convc_status reserve(const convc_session* session, void** memory, size_t*
                                     "cannot allocate %zu bytes", size);
 }
 
-SESSION_FUNCTION convc_status convc_create_session_from(convc_session* session,
-                                                        const convc_model* model,
-                                                        const void* weights, size_t weights_size) {
+CONVC_RT_COMMON convc_status convc_create_session_from(convc_session* session,
+                                                       const convc_model* model,
+                                                       const void* weights, size_t weights_size) {
   const convc_session empty = {model, {NULL, 0, 0, NULL, NULL}, NULL, NULL};
   if (session) *session = empty;
   if (!session || !model)
@@ -47,12 +45,12 @@ SESSION_FUNCTION convc_status convc_create_session_from(convc_session* session,
   return status;
 }
 
-SESSION_FUNCTION convc_status convc_create_session(convc_session* session,
-                                                   const convc_model* model) {
+CONVC_RT_COMMON convc_status convc_create_session(convc_session* session,
+                                                  const convc_model* model) {
   return convc_create_session_from(session, model, NULL, 0);
 }
 
-SESSION_FUNCTION convc_status convc_run_session(convc_session* session, const convc_array* inputs) {
+CONVC_RT_COMMON convc_status convc_run_session(convc_session* session, const convc_array* inputs) {
   if (!session || !session->prepared || (!inputs && session->model->input_count > 0)) {
     return convc_rt_fail_in("convc", CONVC_ERROR_NULL_POINTER,
                             "the session was not created, or its inputs are null");
@@ -82,7 +80,7 @@ SESSION_FUNCTION convc_status convc_run_session(convc_session* session, const co
                             : status;
 }
 
-SESSION_FUNCTION void convc_destroy_session(convc_session* session) {
+CONVC_RT_COMMON void convc_destroy_session(convc_session* session) {
   if (!session) return;
   for (int i = 0; session->outputs && i < session->model->output_count; ++i)
     free(session->outputs[i].data);

@@ -1,15 +1,133 @@
 #include "buffer.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* Wide enough to catch an access that is a whole row out. */
 #define GUARD_SIZE ((size_t)4 << 20)
+
+/* Each system's guarded pages, and its word of an access to the guards. */
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <malloc.h>
+#include <windows.h>
+
+#define allocate_lines(size) _aligned_malloc(size, 64)
+#define free_lines _aligned_free
+
+static size_t page_size(void) {
+  return 4096;
+}
+
+static unsigned char* map_between_guards(size_t size) {
+  unsigned char* all = VirtualAlloc(NULL, size + 2 * GUARD_SIZE, MEM_RESERVE, PAGE_NOACCESS);
+  return all ? VirtualAlloc(all + GUARD_SIZE, size, MEM_COMMIT, PAGE_READWRITE) : NULL;
+}
+
+static void unmap_with_guards(unsigned char* region, size_t size) {
+  (void)size;
+  VirtualFree(region - GUARD_SIZE, 0, MEM_RELEASE);
+}
+
+static int forbid_writes(unsigned char* region, size_t size) {
+  DWORD before;
+  return VirtualProtect(region, size, PAGE_READONLY, &before);
+}
+
+static void (*fault_handler)(uintptr_t address);
+
+static LONG WINAPI on_fault(EXCEPTION_POINTERS* exception) {
+  const EXCEPTION_RECORD* record = exception->ExceptionRecord;
+  if (record->ExceptionCode == EXCEPTION_ACCESS_VIOLATION)
+    fault_handler(record->ExceptionInformation[1]);
+  fail("the kernel crashed with exception %#lx", record->ExceptionCode);
+}
+
+static void start_process(void (*handler)(uintptr_t address)) {
+  for (int file = 0; file < 3; ++file) _setmode(file, _O_BINARY);
+  fault_handler = handler;
+  SetUnhandledExceptionFilter(on_fault);
+}
+
+#elif defined(__wasm__)
+/* WebAssembly cannot protect memory, so only stray writes show: as changes to the poison. */
+#define allocate_lines(size) aligned_alloc(64, size)
+#define free_lines free
+
+static size_t page_size(void) {
+  return 4096;
+}
+
+static unsigned char* map_between_guards(size_t size) {
+  return allocate_lines(size);
+}
+
+static void unmap_with_guards(unsigned char* region, size_t size) {
+  (void)size;
+  free(region);
+}
+
+static int forbid_writes(unsigned char* region, size_t size) {
+  (void)region;
+  (void)size;
+  return 1;
+}
+
+static void start_process(void (*handler)(uintptr_t address)) {
+  (void)handler;
+}
+
+#else
+#include <signal.h>
+#include <sys/mman.h>
+
+#define allocate_lines(size) aligned_alloc(64, size)
+#define free_lines free
+
+static size_t page_size(void) {
+  return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static unsigned char* map_between_guards(size_t size) {
+  unsigned char* all =
+      mmap(NULL, size + 2 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (all == MAP_FAILED || mprotect(all + GUARD_SIZE, size, PROT_READ | PROT_WRITE) != 0) {
+    return NULL;
+  }
+  return all + GUARD_SIZE;
+}
+
+static void unmap_with_guards(unsigned char* region, size_t size) {
+  munmap(region - GUARD_SIZE, size + 2 * GUARD_SIZE);
+}
+
+static int forbid_writes(unsigned char* region, size_t size) {
+  return mprotect(region, size, PROT_READ) == 0;
+}
+
+static void (*fault_handler)(uintptr_t address);
+
+static void on_fault(int number, siginfo_t* info, void* context) {
+  (void)context;
+  fault_handler((uintptr_t)info->si_addr);
+  raise(number);
+}
+
+static void start_process(void (*handler)(uintptr_t address)) {
+  struct sigaction action;
+  memset(&action, 0, sizeof action);
+  action.sa_sigaction = on_fault;
+  action.sa_flags = SA_SIGINFO | SA_RESETHAND;
+  fault_handler = handler;
+  sigaction(SIGSEGV, &action, NULL);
+}
+
+#endif
+
 #define MOST_BUFFERS 16384
 
 static buffer buffers[MOST_BUFFERS];
@@ -21,6 +139,7 @@ void fail(const char* format, ...) {
   vfprintf(stderr, format, arguments);
   va_end(arguments);
   fputc('\n', stderr);
+  fflush(stderr);
   _exit(1);
 }
 
@@ -34,15 +153,6 @@ static size_t round_up(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
-static unsigned char* map_between_guards(size_t size) {
-  unsigned char* all =
-      mmap(NULL, size + 2 * GUARD_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (all == MAP_FAILED || mprotect(all + GUARD_SIZE, size, PROT_READ | PROT_WRITE) != 0) {
-    return NULL;
-  }
-  return all + GUARD_SIZE;
-}
-
 buffer* new_buffer(const char* name, size_t size, size_t alignment,
                    enum runner_placement placement) {
   if (buffer_count == MOST_BUFFERS) fail("the runner has too many buffers");
@@ -50,10 +160,9 @@ buffer* new_buffer(const char* name, size_t size, size_t alignment,
   memory->name = name;
   memory->size = size;
   memory->guarded = placement != RUNNER_HEAP;
-  memory->region_size =
-      round_up(size + alignment, memory->guarded ? (size_t)sysconf(_SC_PAGESIZE) : 64);
+  memory->region_size = round_up(size + alignment, memory->guarded ? page_size() : 64);
   memory->region = memory->guarded ? map_between_guards(memory->region_size)
-                                   : aligned_alloc(64, memory->region_size);
+                                   : allocate_lines(memory->region_size);
   if (memory->region == NULL) fail("cannot allocate %zu bytes for the %s", size, name);
   memset(memory->region, POISON, memory->region_size);
   memory->data = memory->region;
@@ -66,7 +175,7 @@ buffer* new_buffer(const char* name, size_t size, size_t alignment,
 }
 
 void make_read_only(const buffer* memory) {
-  if (memory->guarded && mprotect(memory->region, memory->region_size, PROT_READ) != 0) {
+  if (memory->guarded && !forbid_writes(memory->region, memory->region_size)) {
     fail("cannot protect the %s", memory->name);
   }
 }
@@ -86,16 +195,14 @@ void release_buffers(void) {
       fail("the kernel wrote past the end of the %s", memory->name);
     }
     if (memory->guarded) {
-      munmap(memory->region - GUARD_SIZE, memory->region_size + 2 * GUARD_SIZE);
+      unmap_with_guards(memory->region, memory->region_size);
     } else {
-      free(memory->region);
+      free_lines(memory->region);
     }
   }
 }
 
-static void on_fault(int number, siginfo_t* info, void* context) {
-  const uintptr_t address = (uintptr_t)info->si_addr;
-  (void)context;
+static void explain_fault(uintptr_t address) {
   for (int i = 0; i < buffer_count; ++i) {
     const buffer* memory = &buffers[i];
     const uintptr_t first = (uintptr_t)memory->region - GUARD_SIZE;
@@ -106,13 +213,8 @@ static void on_fault(int number, siginfo_t* info, void* context) {
          offset < 0 ? "before the start of" : "past the end of", memory->name, (long)offset,
          memory->size);
   }
-  raise(number);
 }
 
 void report_faults(void) {
-  struct sigaction action;
-  memset(&action, 0, sizeof action);
-  action.sa_sigaction = on_fault;
-  action.sa_flags = SA_SIGINFO | SA_RESETHAND;
-  sigaction(SIGSEGV, &action, NULL);
+  start_process(explain_fault);
 }

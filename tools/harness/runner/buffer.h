@@ -34,7 +34,8 @@ int is_poison(const unsigned char* bytes, size_t size);
 /* Fails if anything was written beside a buffer, and frees them all. */
 void release_buffers(void);
 
-/* Makes a stray access fail with the name of the buffer beside it. */
+/* Makes a stray access fail with the name of the buffer beside it. Call it before any input or
+ * output, since on Windows it also makes those binary. */
 void report_faults(void);
 
 #endif

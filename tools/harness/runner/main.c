@@ -134,6 +134,14 @@ static void run_again_over_zeros(const call* it, const tensor* output, const buf
   }
 }
 
+#ifdef __wasm__
+/* There is only one thread, but the work is still divided as it is for several. */
+static void take_turns(void* pool, int count, convc_task task, void* argument) {
+  (void)pool;
+  while (count > 0) task(argument, --count);
+}
+#endif
+
 static void serve(const struct runner_request* request) {
   const convc_kernel* kernel = convc_runner_kernels[request->kernel]();
   const int64_t placement = request->placement;
@@ -163,6 +171,9 @@ static void serve(const struct runner_request* request) {
   it.context.workspace_size = workspace->size;
 #ifdef _OPENMP
   if (it.context.threads > 1) it.context.parallel_for = convc_openmp_parallel_for;
+#elif defined(__wasm__)
+  if (it.context.threads > 1 && request->timing_seconds > 0) fail("this runner has one thread");
+  it.context.parallel_for = take_turns;
 #else
   if (it.context.threads > 1) fail("this runner was built for one thread");
 #endif
