@@ -16,12 +16,13 @@ std::vector<std::unique_ptr<Schedule>>& schedules() {
   static std::vector<std::unique_ptr<Schedule>> list = [] {
     std::vector<std::unique_ptr<Schedule>> built_in;
     for (const Cpu& cpu : {x86_avx2(), x86_avx512(), x86_avx512_vnni(), arm_neon(), arm_neon_f16(),
-                           portable_cpu(), wasm_simd()}) {
+                           portable_cpu()}) {
       built_in.push_back(std::make_unique<CpuSchedule>(cpu));
     }
     built_in.push_back(std::make_unique<MatrixSchedule>("opencl-matrix", "x86-64-linux"));
     built_in.push_back(std::make_unique<OpenclSchedule>("opencl", "x86-64-linux"));
     built_in.push_back(std::make_unique<OpenclSchedule>("arm-opencl", "arm-64-linux", Gpu::Phone));
+    built_in.push_back(std::make_unique<WasmSchedule>());
     return built_in;
   }();
   return list;

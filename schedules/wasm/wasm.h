@@ -1,9 +1,19 @@
+// WebAssembly with 128-bit SIMD. It has the CPUs' loop nest, but an engine compiles it a second
+// time and assigns the registers, so other tiles suit it.
 #pragma once
 
-#include "schedules/cpu/cpu.h"
+#include "schedules/cpu/cpu_schedule.h"
 
 namespace convc {
 
-Cpu wasm_simd();
+class WasmSchedule : public CpuSchedule {
+ public:
+  WasmSchedule();
+
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& problem,
+                                        const Format& format) const override;
+  [[nodiscard]] CostModel cost_model_in(const Problem& problem, const Format& format,
+                                        const Surroundings& surroundings) const override;
+};
 
 }  // namespace convc

@@ -9,6 +9,7 @@
 #include "compiler/codegen/cpu/branch_protection.h"
 #include "compiler/codegen/cpu/stack_probe.h"
 #include "compiler/codegen/runtime_sources.h"
+#include "compiler/plan/targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "core/support/process.h"
@@ -67,14 +68,10 @@ std::string with_marks(const std::string& assembly, const Target& target) {
   return is_elf ? with_branch_protection(assembly, target.processor) : assembly;
 }
 
-std::string assembly_of(const Halide::Module& module, const Target& target) {
-  // LLVM does not tell the assembler which extensions it used. Older clangs cannot name the dot
-  // product or the matrix product, so this names the first architecture that has each.
-  const char* architecture = module.target().has_feature(Halide::Target::ARMv86a)
-                                 ? ".arch armv8.6-a+fp16\n"
-                                 : ".arch armv8.4-a+fp16\n";
-  return (target.processor == Processor::Arm ? architecture : "") +
-         with_marks(output_of(module, OutputFileType::assembly), target);
+// LLVM does not tell the assembler which extensions it used. Empty for other processors.
+std::string arm_architecture(const Halide::Target& target) {
+  if (target.arch != Halide::Target::ARM) return {};
+  return target.has_feature(Halide::Target::ARMv86a) ? "armv8.6-a+fp16" : "armv8.2-a+fp16+dotprod";
 }
 
 // Edits a finished object, which may have come from the cache.
@@ -95,15 +92,23 @@ std::string write_object(const Build& build, const std::string& stem, const Hali
   // Branch protection is added to the text. Other formats' assemblers may not know LLVM's syntax.
   const bool is_assembled = system.format == ObjectFormat::Elf;
   const bool shows_assembly = !name.empty() && build.emits("asm");
+  const std::string architecture = arm_architecture(module.target());
   std::string assembly;
   if (is_assembled || shows_assembly || module.target().has_feature(Halide::Target::AVX512_Zen4))
-    assembly = assembly_of(module, target);
+    assembly = with_marks(output_of(module, OutputFileType::assembly), target);
   if (is_assembled) {
-    build.compile(stem + ".s", assembly);
+    // Older clangs ignore the directive `.arch`, so the architecture is a flag.
+    BuildOptions options = build.options;
+    if (options.cc.empty()) options.cc = default_cc(target);
+    if (!architecture.empty()) options.cc += " -march=" + architecture;
+    Build{build.library, options, build.work, build.outputs}.compile(stem + ".s", assembly);
   } else {
     replace_file(build.work / (stem + ".o"), output_of(module, OutputFileType::object));
   }
-  if (shows_assembly) replace_file(build.outputs / (name + ".s"), assembly);
+  if (shows_assembly) {
+    replace_file(build.outputs / (name + ".s"),
+                 (architecture.empty() ? "" : ".arch " + architecture + "\n") + assembly);
+  }
   if (!name.empty() && build.emits("stmt_html"))
     replace_file(build.outputs / (name + ".html"), output_of(module, OutputFileType::stmt_html));
   return assembly;
