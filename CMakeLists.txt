@@ -45,7 +45,7 @@ if(CONVC_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   add_subdirectory(benchmarks/cpu)
   add_subdirectory(benchmarks/prices)
 endif()

@@ -12,7 +12,16 @@ set(wheel_halide "${wheel_folder}/halide/lib64/cmake/Halide")
 # headers, so PATH is not searched.
 set(halide_search 21 COMPONENTS Halide NO_SYSTEM_ENVIRONMENT_PATH
                   PATHS ${venv_halide} "${wheel_halide}")
-if(DEFINED ENV{Halide_DIR} AND NOT Halide_DIR)
+if(SKBUILD)
+  # The wheel's tool must be linked to the library that it will find when installed.
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(*u.find_spec('halide').submodule_search_locations)"
+    OUTPUT_VARIABLE halide_package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(Halide_DIR "${halide_package}/lib64/cmake/Halide" CACHE PATH "" FORCE)
+  # Its other package, which only forwards, must not be found first either.
+  set(HalideHelpers_DIR "${halide_package}/lib64/cmake/HalideHelpers" CACHE PATH "" FORCE)
+elseif(DEFINED ENV{Halide_DIR} AND NOT Halide_DIR)
   set(Halide_DIR "$ENV{Halide_DIR}" CACHE PATH "The folder of HalideConfig.cmake" FORCE)
 endif()
 find_package(Halide ${halide_search} QUIET)

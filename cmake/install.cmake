@@ -1,6 +1,10 @@
-# The installed package and its CPack archive. Every path in it is relative, so it can be moved.
+# The installed package, its CPack archive, and under scikit-build-core the wheel's copy of it.
+# Every path in it is relative, so it can be moved.
 
 include(CMakePackageConfigHelpers)
+if(SKBUILD)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
 include(GNUInstallDirs)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/convc")
@@ -11,8 +15,13 @@ set(private_includedir "${CMAKE_INSTALL_INCLUDEDIR}/convc-tool")
 # The tool, with every shared library that a bare Linux system lacks. Unlike a RUNPATH, an RPATH
 # also serves those libraries' own dependencies.
 file(RELATIVE_PATH bin_to_lib "/${CMAKE_INSTALL_BINDIR}" "/${private_libdir}")
+set(bin_to_halide "${bin_to_lib}/halide")
+if(SKBUILD)
+  # Halide's own wheel lies beside this one.
+  set(bin_to_halide ../../halide/lib64)
+endif()
 set_target_properties(convc convc-generators PROPERTIES INSTALL_RPATH
-  "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_lib}/halide")
+  "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_halide}")
 target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
 target_link_options(convc-generators PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS convc convc-generators EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
@@ -21,42 +30,18 @@ install(RUNTIME_DEPENDENCY_SET carried
   PRE_EXCLUDE_REGEXES "^ld-linux" "^libHalide" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
 # Apart, so that a program which links it does not also get the copies of its system's libraries.
 get_target_property(halide_type Halide::Halide TYPE)
-if(halide_type STREQUAL "SHARED_LIBRARY")
+if(halide_type STREQUAL "SHARED_LIBRARY" AND NOT SKBUILD)
   install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION "${private_libdir}/halide")
 endif()
 install(EXPORT convc-targets NAMESPACE convc:: DESTINATION "${package_dir}")
 
-get_property(components GLOBAL PROPERTY CONVC_COMPONENTS)
-foreach(component IN LISTS components)
-  get_target_property(folder ${component} SOURCE_DIR)
-  file(RELATIVE_PATH relative_folder "${PROJECT_SOURCE_DIR}" "${folder}")
-  if(relative_folder MATCHES "^(tests|benchmarks)")
-    continue()
-  endif()
-  install(TARGETS ${component} EXPORT convc-schedules-targets
-    ARCHIVE DESTINATION "${private_libdir}"
-    INCLUDES DESTINATION "${private_includedir}" "${CMAKE_INSTALL_INCLUDEDIR}")
-  install(DIRECTORY "${folder}/" DESTINATION "${private_includedir}/${relative_folder}"
-          FILES_MATCHING PATTERN "*.h")
-endforeach()
-install(TARGETS ${CONVC_FORWARDING_TARGETS} EXPORT convc-schedules-targets)
-install(DIRECTORY "${CONVC_FORWARDING_HEADERS}/" DESTINATION "${private_includedir}")
-install(EXPORT convc-schedules-targets NAMESPACE convc:: DESTINATION "${package_dir}")
 install(DIRECTORY runtime/include/ TYPE INCLUDE)
-
-get_target_property(halide_library Halide::Halide LOCATION)
-get_target_property(halide_definitions Halide::Halide INTERFACE_COMPILE_DEFINITIONS)
-get_target_property(halide_header Halide::Halide HEADER_SET)
-list(FILTER halide_header INCLUDE REGEX "/Halide\\.h$")
-cmake_path(GET halide_library FILENAME halide_library_name)
-cmake_path(GET halide_header PARENT_PATH halide_includedir)
-install(DIRECTORY "${halide_includedir}/" DESTINATION "${private_includedir}/halide"
-        FILES_MATCHING PATTERN "Halide*.h")
+if(NOT SKBUILD)
+  include(cmake/install_schedules.cmake)
+endif()
 
 install(FILES LICENSE README.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC)
-install(FILES "${halide_includedir}/../share/doc/Halide/LICENSE.txt"
-        DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses" RENAME halide.txt OPTIONAL)
 foreach(library IN ITEMS fmt onnx protobuf)
   file(REAL_PATH "/usr/share/doc/lib${library}-dev/copyright" copyright)
   install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses"
@@ -71,10 +56,16 @@ write_basic_package_version_file(package/convc-config-version.cmake
 install(
   FILES "${PROJECT_BINARY_DIR}/package/convc-config.cmake"
         "${PROJECT_BINARY_DIR}/package/convc-config-version.cmake"
-        cmake/aarch64-linux-gnu.cmake cmake/convc_add_library.cmake cmake/convc_generate.cmake
+        cmake/aarch64-linux-gnu.cmake cmake/wasm32-wasi.cmake cmake/x86_64-w64-mingw32.cmake
+        cmake/convc_add_library.cmake cmake/convc_generate.cmake cmake/convc_toolchain.cmake
   DESTINATION "${package_dir}")
 
-if(PROJECT_IS_TOP_LEVEL)
+if(SKBUILD)
+  foreach(name IN ITEMS convc-config.cmake convc-config-version.cmake)
+    install(FILES cmake/wheel-config.cmake DESTINATION "${SKBUILD_DATA_DIR}/share/cmake/convc"
+            RENAME ${name})
+  endforeach()
+elseif(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   set(CPACK_PACKAGE_FILE_NAME "convc-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
   set(CPACK_VERBATIM_VARIABLES ON)

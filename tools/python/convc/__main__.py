@@ -1,0 +1,3 @@
+from convc._tool import main
+
+main()

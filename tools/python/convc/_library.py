@@ -1,0 +1,156 @@
+"""A compiled model's C API, through ctypes, which releases the GIL for each call."""
+
+import _ctypes
+import ctypes
+import os
+import weakref
+from collections.abc import Sequence
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convc._tool import Error, InputError
+
+# In the order of convc_dtype, which begins at 1.
+DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?")]
+ERROR_TYPE, ERROR_SHAPE = 2, 3
+MAX_RANK = 8
+
+
+class CDims(ctypes.Structure):
+    _fields_ = (("rank", c_int), ("sizes", c_int64 * MAX_RANK))
+
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes[: self.rank])
+
+
+class CArray(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("dtype", c_int), ("dims", CDims))
+
+
+class CPort(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("dtype", c_int), ("dims", CDims), ("typical", CDims))
+
+
+class CModel(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("input_count", c_int),
+        ("output_count", c_int),
+        ("inputs", POINTER(CPort)),
+        ("outputs", POINTER(CPort)),
+        ("prepared_size", CFUNCTYPE(c_size_t)),
+        ("prepare", CFUNCTYPE(c_int, c_void_p, c_size_t)),
+        ("prepare_from", CFUNCTYPE(c_int, c_void_p, c_size_t, c_void_p, c_size_t)),
+        ("output_shapes", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("workspace_size", CFUNCTYPE(c_size_t, c_void_p, c_int)),
+    )
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. A size of None is known only at run time."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+def ports_of(ports: Sequence[CPort]) -> tuple[Port, ...]:
+    return tuple(
+        Port(
+            port.name.decode(errors="surrogateescape"),
+            DTYPES[port.dtype - 1],
+            tuple(None if size < 0 else size for size in port.dims.shape()),
+        )
+        for port in ports
+    )
+
+
+class Library:
+    """The loaded code and its prepared weights, which all threads share."""
+
+    def __init__(self, path: Path, weights: Path | None, unloads: bool) -> None:
+        self.code = code = ctypes.CDLL(str(path))
+        if unloads:
+            weakref.finalize(self, _ctypes.dlclose, code._handle).atexit = False
+        code.convc_last_error.restype = c_char_p
+        code.bridge_model.restype = POINTER(CModel)
+        code.bridge_create_lane.restype = c_void_p
+        code.bridge_destroy_lane.argtypes = (c_void_p,)
+        code.bridge_run.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p)
+        self.model = model = code.bridge_model().contents
+        self.inputs = ports_of(model.inputs[: model.input_count])
+        self.outputs = ports_of(model.outputs[: model.output_count])
+        self.prepared = np.empty(model.prepared_size(), np.uint8)
+        self.prepared_address = self.prepared.ctypes.data
+        memory = (self.prepared_address, self.prepared.size)
+        if weights is None:
+            self.check(model.prepare(*memory))
+        else:
+            self.weights = np.fromfile(weights, np.uint8)
+            self.check(model.prepare_from(self.weights.ctypes.data, self.weights.size, *memory))
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            kind = InputError if status in (ERROR_TYPE, ERROR_SHAPE) else Error
+            raise kind(self.code.convc_last_error().decode(errors="replace"))
+
+
+def end_lane(library: Library, handle: int, process: int) -> None:
+    # A forked child does not have the threads.
+    if os.getpid() == process:
+        library.code.bridge_destroy_lane(handle)
+
+
+class Lane:
+    """The threads and the workspace of one run at a time."""
+
+    def __init__(self, library: Library, threads: int) -> None:
+        self.library, self.threads, self.process = library, threads, os.getpid()
+        self.handle = library.code.bridge_create_lane(threads)
+        if not self.handle:
+            raise Error(f"cannot start {threads} threads")
+        weakref.finalize(self, end_lane, library, self.handle, self.process).atexit = False
+        self.inputs, self.outputs = (
+            (CArray * len(ports))(*(CArray(None, DTYPES.index(port.dtype) + 1) for port in ports))
+            for ports in (library.inputs, library.outputs)
+        )
+        self.workspace = np.empty(0, np.uint8)
+        self.workspace_address = 0
+        self.input_shapes: list[tuple[int, ...]] | None = None
+        self.output_shapes: list[tuple[int, ...]] = []
+
+    def resize(self, shapes: list[tuple[int, ...]]) -> None:
+        model = self.library.model
+        self.input_shapes = None
+        inputs = (CDims * len(shapes))(*(CDims(len(s), s[:MAX_RANK]) for s in shapes))
+        outputs = (CDims * len(self.outputs))()
+        self.library.check(model.output_shapes(inputs, outputs))
+        for array, dims in zip([*self.inputs, *self.outputs], [*inputs, *outputs], strict=True):
+            array.dims = dims
+        size = model.workspace_size(inputs, self.threads)
+        if size > self.workspace.size:
+            self.workspace = np.empty(size, np.uint8)
+            self.workspace_address = self.workspace.ctypes.data
+        self.input_shapes, self.output_shapes = shapes, [dims.shape() for dims in outputs]
+
+    def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        """The inputs are dense and aligned, and have the model's types."""
+        library = self.library
+        shapes = [array.shape for array in inputs]
+        if shapes != self.input_shapes:
+            self.resize(shapes)
+        outputs = []
+        for index, array in enumerate(inputs):
+            self.inputs[index].data = array.ctypes.data
+        for index, shape in enumerate(self.output_shapes):
+            outputs.append(np.empty(shape, library.outputs[index].dtype))
+            self.outputs[index].data = outputs[index].ctypes.data
+        memory = (self.workspace_address, self.workspace.size, library.prepared_address)
+        library.check(library.code.bridge_run(self.handle, *memory, self.inputs, self.outputs))
+        return outputs

@@ -1,0 +1,38 @@
+/* What Python calls in a compiled model's shared library. MODEL is the model's NAME_model. */
+#include "convc/model.h"
+#include "convc/pool.h"
+
+const convc_model* MODEL(void);
+
+/* All that one run at a time needs of its own. */
+typedef struct bridge_lane {
+  convc_context context;
+  convc_pool* pool;
+} bridge_lane;
+
+const convc_model* bridge_model(void) {
+  return MODEL();
+}
+
+bridge_lane* bridge_create_lane(int threads) {
+  bridge_lane* lane = calloc(1, sizeof *lane);
+  if (lane) lane->pool = convc_create_pool(threads);
+  if (!lane || !lane->pool) {
+    free(lane);
+    return NULL;
+  }
+  convc_use_pool(&lane->context, lane->pool);
+  return lane;
+}
+
+void bridge_destroy_lane(bridge_lane* lane) {
+  convc_destroy_pool(lane->pool);
+  free(lane);
+}
+
+convc_status bridge_run(bridge_lane* lane, void* workspace, size_t workspace_size,
+                        const void* prepared, const convc_array* inputs, convc_array* outputs) {
+  lane->context.workspace = workspace;
+  lane->context.workspace_size = workspace_size;
+  return MODEL()->run(&lane->context, prepared, inputs, outputs);
+}
