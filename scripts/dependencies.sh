@@ -64,5 +64,9 @@ need_test_dependencies() {
   need_packages catch2 clang git make libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
     ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind libgdk-pixbuf-2.0-dev \
     libsndfile1-dev pkg-config
+  # For other systems.
+  need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 libc++abi-dev-wasm32 \
+    nodejs emscripten chromium g++-mingw-w64-x86-64-win32 wine wine64 musl-tools
+  command -v javac >/dev/null || need_packages default-jdk-headless
   need_wheels numpy onnx
 }

@@ -1,0 +1,1 @@
+"""The speed of WebAssembly, and the cost of a call from Python."""
