@@ -112,7 +112,7 @@ class Tune : public Subcommand {
   [[nodiscard]] std::string device_name(const Target& target) const {
     const std::string& given = spec_.tuning_device;
     if (!bundle_.empty() || !import_.empty()) return given.empty() ? "bundle" : given;
-    if (is_foreign(target) && execution_.runner.empty()) {
+    if (is_foreign(target) && target.processor != Processor::Wasm && execution_.runner.empty()) {
       throw InputError(fmt::format(
           "an emulator's times say nothing of {}; name a device with --runner, or use --bundle",
           target.name));

@@ -65,6 +65,30 @@ static convc_rt_pass sizes_only(const convc_rt_model* model, const int64_t* comp
   return pass;
 }
 
+#if SIZE_MAX <= UINT32_MAX
+/* Keeps every count of bytes within a size_t. */
+static convc_status check_address_space(const convc_rt_pass* pass, const convc_dims* inputs,
+                                        size_t pitch) {
+  const convc_model* described = pass->model->described;
+  const convc_rt_slot* slots = pass->model->output_sizes;
+  double bytes = (double)convc_rt_value(pass, pass->model->arena_size);
+  for (int i = -described->input_count; i < described->output_count; ++i) {
+    const convc_port* port = i < 0 ? &described->inputs[-1 - i] : &described->outputs[i];
+    double array = (double)convc_dtype_size(port->dtype);
+    for (int axis = 0; axis < port->dims.rank; ++axis) {
+      array *= (double)(i < 0 ? dims_of(pass->model, inputs, pitch, -1 - i)->sizes[axis]
+                              : convc_rt_value(pass, *slots++));
+    }
+    bytes += array;
+  }
+  if (bytes <= INT32_MAX) return CONVC_OK;
+  return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
+                          "at these sizes the tensors take %lld MiB, which is over the limit of "
+                          "2048 with 32-bit addresses",
+                          (long long)(bytes / (1 << 20)));
+}
+#endif
+
 CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
                                                     const convc_dims* inputs, size_t pitch) {
   const convc_model* described = model->described;
@@ -99,7 +123,11 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
                             text_of(dims_of(model, inputs, pitch, 0), 0).text, r->subject,
                             (long long)actual, words[r->kind], (long long)wanted);
   }
+#if SIZE_MAX <= UINT32_MAX
+  return check_address_space(&pass, inputs, pitch);
+#else
   return CONVC_OK;
+#endif
 }
 
 /* Moves `slots` on to the next output's. */

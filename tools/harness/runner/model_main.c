@@ -48,13 +48,14 @@ static void run(const void* argument) {
   check(it->model->run(&it->context, it->prepared, it->inputs, it->outputs));
 }
 
+static convc_pool_gate results_gate;
+
 /* Copies the part into the step's whole result, and marks its elements in the bytes after that. */
 static void keep_part(void* user, int step, const convc_part* part) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   convc_array* result = (convc_array*)user + step;
   const size_t element = convc_dtype_size(part->dtype);
   const int rank = part->whole.rank;
-  pthread_mutex_lock(&lock);
+  convc_pool_lock(&results_gate);
   if (!result->data) {
     *result = (convc_array){NULL, part->dtype, part->whole};
     result->data = zeros(convc_dims_count(&part->whole), element + 1);
@@ -73,7 +74,7 @@ static void keep_part(void* user, int step, const convc_part* part) {
     for (axis = rank - 1; axis >= 0 && ++position[axis] == part->sizes[axis]; --axis)
       position[axis] = 0;
   }
-  pthread_mutex_unlock(&lock);
+  convc_pool_unlock(&results_gate);
 }
 
 static void send_steps(const call* it) {
@@ -186,6 +187,7 @@ static void serve(const struct model_request* request) {
 int main(void) {
   struct model_request request;
   report_faults();
+  convc_pool_create_gate(&results_gate);
   while (fread(&request, sizeof request, 1, stdin) == 1) {
     if (request.magic != RUNNER_MAGIC) fail("the runner's standard input was altered on its way");
     serve(&request);
