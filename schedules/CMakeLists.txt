@@ -7,7 +7,7 @@ convc_component(schedules
   SOURCES formats.cpp registry.cpp ${lowering}
           cpu/cost.cpp cpu/offer.cpp cpu/tiling.cpp cpu/traffic.cpp cpu/transform_cost.cpp
           arm/arm.cpp cpp/cpp.cpp wasm/wasm.cpp x86/x86.cpp
-          opencl/cost.cpp opencl/phone_cost.cpp opencl/offer.cpp opencl/tiling.cpp opencl/matrix/cost.cpp opencl/matrix/offer.cpp
+          opencl/cost.cpp opencl/depthwise_cost.cpp opencl/phone_cost.cpp opencl/offer.cpp opencl/tiling.cpp opencl/matrix/cost.cpp opencl/matrix/offer.cpp
   PUBLIC convc_conv convc_ops
   PRIVATE convc_runtime)
 convc_use_halide_header(convc_schedules ${lowering})

@@ -3,18 +3,15 @@
 // or by memory.
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 
+#include "schedules/opencl/large_gpu.h"
 #include "schedules/opencl/opencl_schedule.h"
 #include "schedules/opencl/tiling.h"
 
 namespace convc {
 namespace {
 
-// The device: an NVIDIA H100 or H200.
-constexpr int kUnits = 132;
 constexpr int kCyclesPerMicrosecond = 1980;
-constexpr int kWarp = 32;
 constexpr int kSchedulers = 4;
 constexpr int kUnitRegisters = 65536;
 constexpr int kUnitLocalBytes = 220 << 10;
@@ -57,13 +54,6 @@ constexpr double kUnstagedRegisters = 0.415;
 constexpr double kTwoBufferRegisters = 0.762;
 constexpr double kOverlap = 1.72;
 
-// Limits overlap, but not perfectly.
-double overlapped(std::initializer_list<double> limits) {
-  double sum = 0;
-  for (const double limit : limits) sum += std::pow(limit, kOverlap);
-  return std::pow(sum, 1 / kOverlap);
-}
-
 template <typename Loops>
 double loads_per_item(const Loops& loops) {
   int loads = 1;
@@ -95,10 +85,7 @@ class GpuCost {
 
   [[nodiscard]] double cycles(const GpuTiling& t) const {
     const double rows = product_rows(problem_, format_, g_);
-    const double images =
-        1.0 * problem_.batch * size_of(problem_.dtype) *
-        (1.0 * problem_.height.size * problem_.width.size * problem_.in_channels +
-         1.0 * problem_.out_height() * problem_.out_width() * problem_.out_channels);
+    const double images = image_bytes(problem_);
     if (!is_winograd()) {
       const double others = format_.flat_pixels ? 1 : 1.0 * g_.height.window.steps * problem_.batch;
       return product_cycles(t, std::ceil(rows / t.block_rows()) * others, images);
@@ -109,8 +96,9 @@ class GpuCost {
         1.0 * g_.source_channels * g_.pieces() + g_.panels * format_.panel_width();
     const double intermediates = 4 * blocks * t.block_rows() * channels;
     const double transforms =
-        2 * kLaunchCycles + overlapped({kTransformLatency * g_.points() * t.transform_lanes,
-                                        (images / passes + intermediates) / kTransformBytes});
+        2 * kLaunchCycles +
+        overlapped(kOverlap, {kTransformLatency * g_.points() * t.transform_lanes,
+                              (images / passes + intermediates) / kTransformBytes});
     return passes * (product_cycles(t, blocks, intermediates) + transforms);
   }
 
@@ -121,11 +109,6 @@ class GpuCost {
     work.sums = t.rows * t.vectors * format_.lanes;
     work.input_loads = staged ? loads_per_item(t.operand_copy) : depth * t.rows / t.channel_lanes;
     work.group_bytes = 4 * depth * format_.parts * (t.block_rows() + format_.panel_width());
-    if (format_.across_groups) {
-      const int columns = std::min(t.rows * t.taps, (t.rows - 1) * g_.width.window.stride + t.taps);
-      work.input_loads = columns * t.vectors * t.steps;
-      work.group_bytes = 4 * work.input_loads * format_.lanes * t.work_items;
-    }
     work.weight_loads = staged ? loads_per_item(t.weights_copy)
                                : depth * t.vectors * (g_.step > 1 ? format_.lanes : 1);
 
@@ -181,7 +164,8 @@ class GpuCost {
     const double waves = std::ceil(groups / resident);
     const double stalls = 1 + kLoneGroupStall / std::min(groups, resident);
     return kLaunchCycles +
-           overlapped({std::ceil(warps / kSchedulers) * instructions * stalls, warps * local,
+           overlapped(kOverlap,
+                      {std::ceil(warps / kSchedulers) * instructions * stalls, warps * local,
                        groups * stages * work.group_bytes / kUnitCacheBytes, waves * latency,
                        (bytes + 4 * g_.weight_count()) / kMemoryBytes});
   }
@@ -194,7 +178,8 @@ class GpuCost {
 }  // namespace
 
 CostModel OpenclSchedule::cost_model(const Problem& problem, const Format& format) const {
-  return gpu_ == Gpu::Phone ? phone_cost_model(problem, format) : GpuCost(problem, format);
+  if (gpu_ == Gpu::Phone) return phone_cost_model(problem, format);
+  return format.across_groups ? depthwise_cost_model(problem, format) : GpuCost(problem, format);
 }
 
 }  // namespace convc

@@ -44,14 +44,14 @@ class OperationKernel {
     const Loop item = split_off(s_.output, all, kGroupItems);
     Nest{{}, {}, {item}, {}, {all}}.apply(s_.output, lane, lanes > 1);
     if (!problem_.reducer) return;
-    s_.total.compute_at(s_.output, item.var).store_in(MemoryType::Register).never_partition_all();
-    s_.total.update().never_partition_all();
-    if (s_.partial.defined()) return keep_in_registers(s_.partial.compute_at(s_.total, s_.parts));
+    keep_in_registers(s_.total.compute_at(s_.output, item.var), lanes);
+    if (s_.partial.defined())
+      return keep_in_registers(s_.partial.compute_at(s_.total, s_.parts), 1);
     if (lanes > 1) {
       const Var& along = s_.axes[order_[0]];
       Loops loops = {along};
       loops.insert(loops.end(), s_.reduced.rbegin(), s_.reduced.rend());
-      s_.total.bound_extent(along, lanes).vectorize(along).update().reorder(loops).vectorize(along);
+      s_.total.vectorize(along).update().reorder(loops).vectorize(along);
     }
     const auto terms = ir::element_count(problem_.extents).constant();
     for (std::size_t i = 0; terms && *terms <= kLongestUnrolledWindow && i < s_.reduced.size(); ++i)
@@ -69,7 +69,7 @@ class OperationKernel {
     const Loop lane = split_off(s_.output, item, 1);
     const Loop group = split_off(s_.output, all, 1);
     Nest{{}, {}, {item}, {}, {group, all}}.apply(s_.output, lane, false);
-    s_.total.compute_at(s_.output, item.var).store_in(MemoryType::Register).never_partition_all();
+    keep_in_registers(s_.total.compute_at(s_.output, item.var), 1);
 
     Func shared = s_.partial.in();
     shared.compute_at(s_.output, group.var).store_in(MemoryType::GPUShared);
@@ -80,7 +80,7 @@ class OperationKernel {
       if (is_shared) items.insert(items.begin(), s_.axes[axis]);
     }
     Nest{{}, {}, items, {}, {}}.apply(shared, split_off(shared, s_.part, 1), false);
-    keep_in_registers(s_.partial.compute_at(shared, items[0].var));
+    keep_in_registers(s_.partial.compute_at(shared, items[0].var), 1);
   }
 
  private:
@@ -124,9 +124,14 @@ class OperationKernel {
     return {inner, all};
   }
 
-  static void keep_in_registers(Func& partial) {
-    partial.store_in(MemoryType::Register).never_partition_all();
-    for (int update = 0; update < 2; ++update) partial.update(update).never_partition_all();
+  void keep_in_registers(Func& sums, int lanes) const {
+    sums.store_in(MemoryType::Register).never_partition_all();
+    for (const Var& axis : sums.args())
+      sums.bound_extent(axis, lanes > 1 && axis.same_as(s_.axes[order_[0]]) ? lanes : 1);
+    for (int update = 0; update < sums.num_update_definitions(); ++update) {
+      sums.update(update).unscheduled();
+      sums.update(update).never_partition_all();
+    }
   }
 
   const OpProblem& problem_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "schedules/opencl/large_gpu.h"
 #include "schedules/opencl/opencl_schedule.h"
 #include "schedules/opencl/tiling.h"
 
@@ -14,8 +15,8 @@ constexpr double kCores = 10;
 constexpr double kCyclesPerSecond = 800e6;
 // For each core and cycle. Half-precision arithmetic has twice the rate.
 constexpr double kMultiplications = 64;
-constexpr double kCacheBytes = 64;
-constexpr int kWarp = 16;
+constexpr double kLoadedBytes = 64;
+constexpr int kWarpItems = 16;
 // Work-items that a core needs to hide its latency, and the registers that each may have before
 // only half as many fit, and before they spill.
 constexpr double kBusyItems = 512;
@@ -33,20 +34,21 @@ double seconds(const Problem& problem, const Format& format, const Geometry& g,
                         : format.flat_pixels ? 1
                                              : 1.0 * g.height.window.steps * problem.batch;
   const double rows = std::ceil(product_rows(problem, format, g) / t.block_rows()) * t.block_rows();
-  const double items = rows / t.block_rows() * others * g.panels * round_up(t.work_items, kWarp);
+  const double items =
+      rows / t.block_rows() * others * g.panels * round_up(t.work_items, kWarpItems);
   const double columns = t.vectors * format.lanes;
   const double terms = 1.0 * g.steps() * format.dot * g.pieces();
 
   // A warp's work-items share what they load, as far as they have the same rows or columns.
-  const double sharing_rows = format.across_groups ? 1 : std::min(t.column_items, kWarp);
+  const double sharing_rows = format.across_groups ? 1 : std::min(t.column_items, kWarpItems);
   const double input_loads = format.across_groups ? t.rows * columns : t.rows;
   const double load_bytes = input_loads * size_of(problem.dtype) / std::sqrt(sharing_rows) *
                                 (t.channel_lanes > 1 ? 1 : 2) +
-                            columns * element / std::sqrt(kWarp / sharing_rows);
+                            columns * element / std::sqrt(kWarpItems / sharing_rows);
   const double staging = t.staging == Staging::None ? 1 : 1.3;
   const double term_cycles =
       std::max((t.rows * columns * element / 4 + 0.5 * (t.rows + t.vectors)) / kMultiplications,
-               load_bytes / kCacheBytes) *
+               load_bytes / kLoadedBytes) *
       staging;
 
   const double sums = t.rows * columns * (element / 4 + (g.has_partial_sums ? 1 : 0));
@@ -59,10 +61,7 @@ double seconds(const Problem& problem, const Format& format, const Geometry& g,
   const double arithmetic = items * (terms + 8) * term_cycles * penalty *
                             std::sqrt(kBusyItems / resident) / kCores / kCyclesPerSecond;
 
-  double bytes = g.weight_count() * g.weight_bytes +
-                 1.0 * problem.batch * size_of(problem.dtype) *
-                     (1.0 * problem.height.size * problem.width.size * problem.in_channels +
-                      1.0 * problem.out_height() * problem.out_width() * problem.out_channels);
+  double bytes = g.weight_count() * g.weight_bytes + image_bytes(problem);
   if (!is_winograd) return kLaunchSeconds + std::hypot(arithmetic, bytes / kMemoryBytesPerSecond);
   bytes += 2 * rows * g.points() *
            (element * g.source_channels * g.pieces() + 4.0 * g.panels * format.panel_width());

@@ -56,7 +56,7 @@ class Opencl(unittest.TestCase):
         with Workspace() as work:
             log = work.path / "log"
             runner = f"oclgrind --data-races --local-mem-size 1000000 --log '{log}'"
-            flags = ("--dtype", "f16", "--set", "matrix_tile=1", "--runner", runner)
+            flags = ("--dtype", "f16", "--set", "algorithm=direct", "--runner", runner)
             report = self.verify_small(*flags, CONVC_OPENCL_TENSOR_CORES="emulated")
             self.assertIn("matrix", report)
             self.assertEqual(log.read_text(), "")

@@ -98,6 +98,10 @@ std::vector<std::string> summary_of(const ModelReport& report) {
                   measured->median_seconds * 1e3, report.threads, report.threads == 1 ? "" : "s",
                   measured->timed_runs, measured->least_seconds * 1e3,
                   measured->prepare_seconds * 1e3, megabytes(measured->workspace_size)));
+  if (plan.target.uses_opencl) {
+    lines.push_back(fmt::format("A run launches {} kernels, and the device holds {:.2f} MB.",
+                                measured->launches, megabytes(measured->device_bytes)));
+  }
   if (report.is_emulated)
     lines.emplace_back("These are an emulator's times; they say nothing of hardware.");
   return lines;
@@ -182,6 +186,8 @@ std::string ModelReport::json() const {
                 {"prepared_bytes", measured->prepared_size},
                 {"workspace_bytes", measured->workspace_size}});
   }
+  if (measured != nullptr && plan.target.uses_opencl)
+    all.update({{"launches", measured->launches}, {"device_bytes", measured->device_bytes}});
   all.update({{"groups", groups}, {"steps", steps}});
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -80,11 +80,12 @@ Flags WholeOptions::flags() {
 }
 
 void WholeOptions::check_unused() const {
-  if (shapes.empty() && from.empty() && to.empty() && kept_in_f32.empty() && pack.empty() && max_packed == 0 &&
-      !no_bands && !dense)
+  if (shapes.empty() && from.empty() && to.empty() && kept_in_f32.empty() && pack.empty() &&
+      max_packed == 0 && !no_bands && !dense)
     return;
   throw InputError(
-      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands and --dense need --whole");
+      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands and --dense need "
+      "--whole");
 }
 
 std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& flag,
@@ -127,7 +128,10 @@ LoadedModel load_whole(const SpecOptions& spec, const std::vector<std::string>& 
                              {},
                              spec.whole.from,
                              spec.whole.to,
-                             shared.layout, shared.dtype, spec.whole.kept_in_f32, shared.precision.value_or(Precision::Accurate)};
+                             shared.layout,
+                             shared.dtype,
+                             spec.whole.kept_in_f32,
+                             shared.precision.value_or(Precision::Accurate)};
   std::map<std::string, Array> given;
   for (const std::string& value : input_files) {
     const auto [name, file] = split_input(value);
@@ -147,7 +151,7 @@ LoadedModel load_whole(const SpecOptions& spec, const std::vector<std::string>& 
 ModelPlan plan_whole(const SpecOptions& spec, const LoadedModel& loaded, int threads,
                      int run_threads) {
   spec.check_plannable();
-  const Target& target = find_target(spec.target);
+  const Target target = spec.chosen_target();
   ModelPlanOptions options{threads,
                            static_cast<float>(spec.max_error),
                            spec.whole.max_packed,

@@ -34,12 +34,18 @@ BuiltModel::BuiltModel(const ModelPlan& plan, const Execution& execution, ModelB
   build.build.cc = options_.cc;
   build.embed = true;
   write_model_library(plan, library_.path(), build);
+  std::vector<std::string> sources = {"buffer.c", "model_main.c", "timing.c"};
+  std::vector<std::string> flags = {"-O1", "-pthread"};
+  if (plan.target.uses_opencl) {
+    sources.emplace_back("model_device.c");
+    flags.insert(flags.end(), {"-DRUNNER_OPENCL", "-ldl"});
+  }
   link_runner(program_.path() / "convc-runner", library_.path() / ("lib" + plan.name + ".a"),
-              plan.target, options_, {"buffer.c", "model_main.c", "timing.c"},
+              plan.target, options_, sources,
               fmt::format("#include \"convc/model.h\"\nconst convc_model* {0}_model(void);\n"
                           "const convc_model* (*const convc_runner_model)(void) = {0}_model;\n",
                           plan.name),
-              {"-O1", "-pthread"});
+              flags);
 }
 
 bool BuiltModel::is_emulated() const {
@@ -50,9 +56,13 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
                              const ModelConditions& conditions) const {
   const ir::Graph& graph = plan_.graph;
   static_cast<void>(ir::symbols_for(graph, inputs));
-  const model_request request{RUNNER_MAGIC, static_cast<int>(conditions.placement),
-                              conditions.threads, conditions.wants_steps ? 1 : 0,
-                              conditions.timing_seconds};
+  model_request request{RUNNER_MAGIC,
+                        static_cast<int>(conditions.placement),
+                        conditions.threads,
+                        conditions.wants_steps ? 1 : 0,
+                        conditions.timing_seconds,
+                        {}};
+  options_.device.copy(request.device, sizeof request.device - 1);
   std::string requests;
   append(requests, &request);
   for (const Array& input : inputs) {
@@ -76,7 +86,9 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
                        reply.timing.runs,
                        reply.timing.median_seconds,
                        reply.timing.least_seconds,
-                       {}};
+                       {},
+                       reply.launches,
+                       reply.device_bytes};
   for (const ir::Port& output : graph.outputs)
     outcome.outputs.push_back(take_array(rest, graph.values[output.value].type));
   for (std::size_t i = 0; conditions.wants_steps && i < plan_.steps.size(); ++i) {

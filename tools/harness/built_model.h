@@ -25,7 +25,8 @@ struct ModelOutcome {
   std::int64_t timed_runs = 0;
   double median_seconds = 0;
   double least_seconds = 0;
-  std::vector<double> step_seconds;  // of the wall clock
+  std::vector<double> step_seconds;             // of the wall clock
+  std::int64_t launches = 0, device_bytes = 0;  // on OpenCL, where it was timed
 };
 
 class BuiltModel {

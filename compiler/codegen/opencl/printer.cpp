@@ -41,6 +41,22 @@ Lanes in_words(const Lanes& elements, int per_word) {
   return words;
 }
 
+// A guarded load gives zero here, so choosing between it and zero by the same guard changes
+// nothing.
+Expr load_or_zero(const Select* choice) {
+  if (choice == nullptr || !is_const_zero(choice->false_value)) return {};
+  const auto scalar = [](const Expr& e) {
+    return e.as<Broadcast>() ? e.as<Broadcast>()->value : e;
+  };
+  const auto* call = choice->true_value.as<Call>();
+  const auto* load =
+      (call != nullptr && call->name == "widen_half" ? call->args[0] : choice->true_value)
+          .as<Load>();
+  const bool is_guarded =
+      load != nullptr && equal(scalar(load->predicate), scalar(choice->condition));
+  return is_guarded ? choice->true_value : Expr();
+}
+
 // Memory holds F16 as bits, since a device without cl_khr_fp16 computes `real16` in F32.
 class HalvesAsBits : public IRMutator {
   using IRMutator::visit;
@@ -314,6 +330,7 @@ class Printer : public IRVisitor {
       const ScopedBinding<Lanes> bound(variables_, let->name, named(let->value));
       return lanes_of(let->body);
     }
+    if (const Expr load = load_or_zero(e.as<Select>()); load.defined()) return lanes_of(load);
     Lanes lanes;
     if (const auto* broadcast = e.as<Broadcast>()) {
       const Lanes value = named(broadcast->value);

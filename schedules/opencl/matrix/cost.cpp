@@ -1,19 +1,104 @@
+// Estimates a plan's time with wgmma. A stage is limited by the tensor cores, local memory or the
+// cache, or by the latency of the teams that copy or multiply. A kernel may be limited by memory.
 #include <algorithm>
 #include <cmath>
 
+#include "schedules/opencl/large_gpu.h"
 #include "schedules/opencl/matrix/matrix_schedule.h"
 #include "schedules/opencl/tiling.h"
 
 namespace convc {
+namespace {
+
+// In cycles, fitted to the times of about 2,000 plans on an H100.
+constexpr double kPerProductCycle = 0.64;
+constexpr double kPerLocalByte = 0.00103;
+constexpr double kPerOperandByte = 0.0231;
+constexpr double kPerWeightByte = 0.00097;
+constexpr double kPartialLineFactor = 1.4;
+constexpr double kPerCopy = 5.06;
+constexpr double kPerCopyingStage = 20.7;
+constexpr double kPerGather = 96.6;
+constexpr double kPerGatheringStage = 334;
+constexpr double kPerGatherIssue = 0.352;
+constexpr double kPerStage = 15.3;
+constexpr double kLoadLatency = 808;
+constexpr double kPerChunk = 0.762;
+constexpr double kAwaitedShare = 0.206;
+constexpr double kPerAddedSum = 2.71;
+constexpr double kPerSplitChunk = 7.34;
+constexpr double kStageOverlap = 1.49;
+constexpr double kPerTile = 84.9;
+constexpr double kPerVector = 4.76;
+constexpr double kPerCopiedRow = 6.48;
+constexpr double kEpilogueSharing = 1.16;
+constexpr double kPerOutputByte = 0.0377;
+constexpr double kLaunch = 7630;
+constexpr double kPerTeam = 58;
+constexpr double kKernelOverlap = 8.63;
+constexpr double kFewRegistersFactor = 1.05;
+constexpr double kPerMemoryByte = 0.000494;
+constexpr double kPerCachedByte = 0.000296;
+
+double stage_cycles(const MatrixTiling& t, bool is_split, double resident) {
+  const double rows = t.rows(), columns = t.columns, chunks = t.stage_chunks;
+  const double products = is_split ? 1.5 : 1;
+  const double multiplying = kPerProductCycle * rows * columns * chunks / 256 * products;
+  const double local =
+      rows / kTeamRows * chunks / 2 * (32 * columns * products + 2048) + t.stage_bytes();
+  const double fetched =
+      kPerWeightByte * columns +
+      (t.copies ? kPerOperandByte * rows * (chunks < 8 ? kPartialLineFactor : 1) : 0);
+  const double copying = t.copies ? kPerCopy * t.item_chunks() + kPerCopyingStage
+                                  : kPerGather * t.item_chunks() + kPerGatheringStage;
+  double waiting = kPerStage + kLoadLatency / t.buffers + kPerChunk * t.team_tiles * chunks;
+  if (is_split) {
+    waiting += kAwaitedShare * multiplying / t.teams +
+               t.team_tiles * (kPerAddedSum * columns + kPerSplitChunk * chunks);
+  }
+  return overlapped(
+      kStageOverlap,
+      {multiplying, kPerLocalByte * local, fetched * chunks * kChunkBytes, copying / resident,
+       waiting / resident, t.copies ? 0 : kPerGatherIssue * rows * chunks});
+}
+
+double product_cycles(const Format& format, const MatrixTiling& t, double tiles, int output_bytes,
+                      double bytes) {
+  const double each_unit = std::ceil(tiles / kUnits);
+  const double resident = std::min<double>(t.resident_groups, each_unit);
+  const double finishing =
+      (kPerTile + kPerVector * t.team_tiles * format.vectors + kPerCopiedRow * t.item_chunks()) /
+          std::pow(resident, kEpilogueSharing) +
+      kPerOutputByte * t.rows() * t.columns * output_bytes;
+  const double tile =
+      t.stages() * stage_cycles(t, format.arithmetic == Arithmetic::BF16x3, resident) + finishing;
+  return kLaunch + kPerTeam * (t.teams + t.copying_teams) * resident +
+         overlapped(kKernelOverlap,
+                    {each_unit * tile * (t.spare_registers < 12 ? kFewRegistersFactor : 1),
+                     bytes * (bytes > kCacheBytes ? kPerMemoryByte : kPerCachedByte)});
+}
+
+double cycles(const Problem& problem, const Format& format, const Geometry& g,
+              const MatrixTiling& t) {
+  const double rows = product_rows(problem, format, g);
+  if (format.algorithm == Algorithm::Direct) {
+    return product_cycles(format, t, std::ceil(rows / t.rows()) * g.panels, size_of(problem.dtype),
+                          image_bytes(problem));
+  }
+  const double passes = std::ceil(rows / t.pass_tiles);
+  const double blocks = std::ceil(rows / passes / t.rows()) * g.points();
+  const double between =
+      4 * blocks * t.rows() * (1.0 * g.source_channels * g.pieces() + g.panels * t.columns);
+  return passes * (product_cycles(format, t, blocks * g.panels, 4, between) + 2 * kLaunch +
+                   1.2 * kPerMemoryByte * (image_bytes(problem) / passes + between));
+}
+
+}  // namespace
 
 CostModel MatrixSchedule::cost_model(const Problem& problem, const Format& format) const {
   return [problem, format, g = Geometry(problem, format)](const Knobs& knobs) {
-    const MatrixTiling t(problem, format, g, knobs);
-    const double tiles =
-        std::ceil(product_rows(problem, format, g) / t.rows()) * g.panels * g.points();
-    const double stage =
-        std::max({t.rows() * t.columns * t.stage_chunks / 256.0, t.stage_bytes() / 45.0, 100.0});
-    return 1e-12 * (5000 + std::ceil(tiles / 132) * (t.stages() * stage + 1000)) * g.points() / 1.7;
+    return cycles(problem, format, g, MatrixTiling(problem, format, g, knobs)) /
+           kLoadedCyclesPerSecond;
   };
 }
 

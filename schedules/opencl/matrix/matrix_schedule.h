@@ -40,11 +40,13 @@ struct MatrixTiling {
   int buffers = 2;  // stages that local memory holds
   int resident_groups = 1;
   int pass_tiles = 1;
+  bool copies = false;  // the operand's chunks lie whole in the input, and need no gathering
+  int spare_registers = 0;
 
   [[nodiscard]] int rows() const { return teams * team_tiles * kTeamRows; }
-  // With wgmma, each work-item's equal share of a compute unit's.
-  [[nodiscard]] int fair_registers() const {
-    return 65536 / (resident_groups * (teams + copying_teams) * kTeamItems) / 8 * 8;
+  // What one copying work-item has of a stage.
+  [[nodiscard]] double item_chunks() const {
+    return 1.0 * rows() * stage_chunks / (copying_teams * kTeamItems);
   }
   [[nodiscard]] int stages() const { return divide_up(chunks, stage_chunks); }
   [[nodiscard]] int stage_bytes() const { return (rows() + columns) * stage_chunks * kChunkBytes; }

@@ -12,7 +12,6 @@ constexpr int kMostColumns = 256;
 // A work-group's share of local memory: on an H100, and two stages on every other GPU that has mma.
 constexpr int kHopperLocalBytes = 226 << 10;
 constexpr int kMostStageBytes = 48 << 10;
-constexpr int kCopyingRegisters = 56;
 // For addresses, and for the epilogue.
 constexpr int kOtherRegisters = 36;
 // Larger transforms magnify the rounding of BF16x3 beyond the bound.
@@ -106,7 +105,7 @@ std::vector<Knob> MatrixSchedule::knobs(const Problem& /*problem*/, const Format
       {"team_tiles", "tiles of 64 rows that one team sums", 1, 4, {1, 2, 4}},
       {"copying_teams", "with wgmma, sets of 128 work-items that only copy", 1, 4, {1, 2, 4}},
       {"stage_chunks", "16-byte chunks of the reduction per stage", 2, 16, {8, 4, 16, 2}},
-      {"buffers", "stages that local memory holds", 2, 8, {8, 4}},
+      {"buffers", "stages that local memory holds", 2, 8, {8}},
       {"resident_groups", "with wgmma, work-groups that share a compute unit", 1, 4, {1, 2, 3, 4}}};
   if (format.algorithm == Algorithm::Winograd)
     knobs.push_back({"pass_megabytes", "the most that intermediates take", 1, 1024, {512}});
@@ -129,18 +128,24 @@ MatrixTiling::MatrixTiling(const Problem& problem, const Format& format, const G
     return team_tiles * (is_split ? columns + 2 * stage_chunks : columns / 2) + kOtherRegisters;
   };
   while (team_tiles > 1 && registers() > 200) --team_tiles;
-  const auto exceeds_registers = [&] {
+  const int elements = kChunkBytes / size_of(problem.dtype);
+  copies = format.algorithm == Algorithm::Winograd ||
+           (problem.layout == Layout::NHWC && problem.group_inputs() % elements == 0);
+  // With wgmma, as product.cl shares them out.
+  const auto spare = [&] {
+    const int fair = 512 / (resident_groups * (teams + copying_teams)) / 8 * 8;
+    const int copying = copies && item_chunks() <= 8 ? 56 : 88;
     // The assembler wants room for one instruction's sums, whatever the teams give each other.
-    const int fair = fair_registers();
-    const int given = std::max(fair - kCopyingRegisters, 0) * copying_teams / teams;
-    return registers() > fair + given || columns / 2 + kOtherRegisters > fair;
+    if (columns / 2 + kOtherRegisters > fair) return -1;
+    return fair + std::max(fair - copying, 0) * copying_teams / teams - registers();
   };
-  for (int* count : {&resident_groups, &copying_teams, &teams}) {
-    while (*count > 1 && exceeds_registers()) --*count;
-  }
   while (stage_bytes() > kMostStageBytes) (stage_chunks > least ? stage_chunks : team_tiles) /= 2;
+  for (int* count : {&resident_groups, &copying_teams, &teams}) {
+    while (*count > 1 && spare() < 0) --*count;
+  }
   const auto fitting = [&] { return (kHopperLocalBytes / resident_groups - 2048) / stage_bytes(); };
   while (fitting() < 2) --resident_groups;
+  spare_registers = spare();
   buffers = std::min(knobs.at("buffers"), fitting());
   if (format.algorithm == Algorithm::Winograd)
     pass_tiles = tiles_per_pass(problem, format, g, knobs.at("pass_megabytes"), rows());

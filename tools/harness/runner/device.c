@@ -1,10 +1,8 @@
 #include "device.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "convc/opencl.h"
+#include "queue.h"
 #include "timing.h"
 
 /* Generated for each library. */
@@ -18,21 +16,7 @@ typedef struct resident_call {
 } resident_call;
 
 void use_device(const struct runner_request* request, struct runner_reply* reply) {
-  /* A process serves one device. */
-  static convc_opencl_device device;
-  if (!device.id) {
-    int count = 0;
-    check(convc_opencl_list_devices(NULL, 0, &count));
-    if (convc_opencl_find_device(request->device, &device) != CONVC_OK) {
-      fprintf(stderr, "%s\n", convc_last_error());
-      exit(RUNNER_EXIT_BAD_DATA);
-    }
-    convc_opencl_options options = {0};
-    check(convc_opencl_create_queue(request->device, &options.queue));
-    check(convc_opencl_set_defaults(&options));
-    convc_opencl_release_queue(options.queue);
-  }
-  memcpy(reply->device, device.name, sizeof reply->device);
+  memcpy(reply->device, use_queue_on(request->device)->name, sizeof reply->device);
   reply->plan_index = convc_runner_kernels[request->kernel]()->plan_index();
 }
 
@@ -61,10 +45,6 @@ static void enqueue(const void* argument) {
                              &call->images[OUTPUT]));
 }
 
-static void finish(void) {
-  check(convc_opencl_finish(NULL));
-}
-
 struct runner_timing run_resident(const convc_kernel* kernel, const void* packed,
                                   const tensor* input, const tensor* residual, const tensor* output,
                                   double timing_seconds) {
@@ -78,7 +58,7 @@ struct runner_timing run_resident(const convc_kernel* kernel, const void* packed
   check(convc_opencl_download(NULL, &written, &region));
 
   struct runner_timing timing = {0, 0, 0};
-  if (timing_seconds > 0) timing = time_calls(enqueue, finish, &call, timing_seconds);
+  if (timing_seconds > 0) timing = time_calls(enqueue, finish_queue, &call, timing_seconds);
   convc_opencl_release(call.kernel);
   for (int i = 0; i < IMAGES; ++i) convc_opencl_free(&call.images[i]);
   return timing;

@@ -6,7 +6,9 @@
 #include "buffer.h"
 #include "convc/model.h"
 #include "convc/pool.h"
+#include "model_device.h"
 #include "model_protocol.h"
+#include "queue.h"
 #include "timing.h"
 
 /* Generated for each library. */
@@ -106,7 +108,7 @@ static void stop_clock(void* user, int step, const convc_part* part) {
 }
 
 /* The median over several runs, summed over the threads that share a step's bands. */
-static void send_step_seconds(const call* it, int runs) {
+static void time_steps(const call* it, int runs, double* seconds) {
   const size_t steps = (size_t)it->model->step_count;
   int64_t* nanoseconds = zeros(steps * PROFILED_RUNS, sizeof *nanoseconds);
   for (int i = 0; i < runs; ++i) {
@@ -117,10 +119,21 @@ static void send_step_seconds(const call* it, int runs) {
     double samples[PROFILED_RUNS];
     for (int i = 0; i < runs; ++i)
       samples[i] = 1e-9 * (double)nanoseconds[(size_t)i * steps + step];
-    const double seconds = sort_for_median(samples, runs);
-    send(&seconds, sizeof seconds);
+    seconds[step] = sort_for_median(samples, runs);
   }
   free(nanoseconds);
+}
+
+static void time_model(const call* it, double seconds, struct model_reply* reply, double* steps) {
+#ifdef RUNNER_OPENCL
+  if (it->model->prepare_opencl) {
+    time_on_device(it->model, it->inputs, seconds, reply, steps);
+    return;
+  }
+#endif
+  reply->timing = time_calls(run, NULL, it, seconds);
+  time_steps(it, reply->timing.runs < PROFILED_RUNS ? (int)reply->timing.runs : PROFILED_RUNS,
+             steps);
 }
 
 static const buffer* place_array(convc_array* array, const convc_port* port,
@@ -152,12 +165,16 @@ static void serve(const struct model_request* request) {
     place_array(&it.outputs[i], &model->outputs[i], placement);
   }
 
+#ifdef RUNNER_OPENCL
+  if (model->prepare_opencl) use_queue_on(request->device);
+#endif
   const buffer* prepared = new_buffer("prepared memory", model->prepared_size(), 1, placement);
   const double start = seconds_now();
   check(model->prepare(prepared->data, prepared->size));
-  struct model_reply reply = {
-      RUNNER_MAGIC, model->variant_index(), (int64_t)prepared->size, 0, seconds_now() - start,
-      {0, 0, 0}};
+  struct model_reply reply = {.magic = RUNNER_MAGIC,
+                              .prepare_seconds = seconds_now() - start,
+                              .prepared_size = (int64_t)prepared->size};
+  reply.variant = model->variant_index();
   make_read_only(prepared);
   it.prepared = prepared->data;
   convc_pool* pool = convc_create_pool((int)request->threads);
@@ -170,14 +187,14 @@ static void serve(const struct model_request* request) {
   reply.workspace_size = (int64_t)workspace->size;
 
   run(&it);
-  if (request->timing_seconds > 0)
-    reply.timing = time_calls(run, NULL, &it, request->timing_seconds);
+  double* step_seconds = zeros((size_t)model->step_count, sizeof *step_seconds);
+  if (request->timing_seconds > 0) time_model(&it, request->timing_seconds, &reply, step_seconds);
   send(&reply, sizeof reply);
   for (size_t i = 0; i < outputs; ++i) send_array(&it.outputs[i]);
   if (request->wants_steps) send_steps(&it);
   if (request->timing_seconds > 0)
-    send_step_seconds(&it,
-                      reply.timing.runs < PROFILED_RUNS ? (int)reply.timing.runs : PROFILED_RUNS);
+    send(step_seconds, (size_t)model->step_count * sizeof *step_seconds);
+  free(step_seconds);
   convc_destroy_pool(pool);
   release_buffers();
   free(arrays);

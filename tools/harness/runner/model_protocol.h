@@ -16,6 +16,7 @@ struct model_request {
   int64_t threads;
   int64_t wants_steps;
   double timing_seconds; /* 0 runs once */
+  char device[256];      /* OpenCL: the choice of device */
 };
 
 struct model_reply {
@@ -25,6 +26,9 @@ struct model_reply {
   int64_t workspace_size;
   double prepare_seconds;
   struct runner_timing timing;
+  /* OpenCL, where it was timed: */
+  int64_t launches;
+  int64_t device_bytes;
 };
 
 #endif
