@@ -43,11 +43,36 @@ std::set<Transform> transforms(const Problem& problem, const Axis& axis, int max
   return result;
 }
 
+double largest_gain(const Matrix& matrix) {
+  double largest = 0;
+  for (const std::vector<double>& row : matrix) {
+    double gain = 0;
+    for (const double entry : row) gain += std::abs(entry);
+    largest = std::max(largest, gain);
+  }
+  return largest;
+}
+
+// Both operands must fit 16 bits, and the result 32; see divided_exactly() in winograd.cpp.
+bool wrapping_sums_fit(const Problem& problem, const Format& format, const Geometry& g) {
+  double input = reach_of(problem.dtype, problem.quantization.input_zero_point);
+  double weight = largest_product(problem) / input;
+  double result = largest_product(problem) * problem.group_inputs() * problem.height.kernel * problem.width.kernel;
+  for (const WinogradAxis* axis : {&g.height.winograd, &g.width.winograd}) {
+    if (axis->points() > kMaxWrappingPoints) return false;
+    const WinogradMatrices& matrices = winograd_matrices(axis->tile, axis->taps, format.arithmetic);
+    input *= largest_gain(matrices.input);
+    weight *= largest_gain(matrices.kernel);
+    result *= matrices.scale & -matrices.scale;
+  }
+  return std::max(input, weight) <= INT16_MAX && result <= INT_MAX;
+}
+
 bool integer_sums_fit(const Problem& problem, const Format& format) {
   const Geometry g(problem, format);
+  if (sums_may_wrap(format)) return wrapping_sums_fit(problem, format, g);
   double largest = largest_product(problem) * problem.group_inputs() * g.pieces();
   for (const WinogradAxis* axis : {&g.height.winograd, &g.width.winograd}) {
-    if (axis->points() > kMaxIntegerPoints) return false;
     // Bounds both a transformed product and the scaled result.
     largest *= axis->taps * winograd_matrices(axis->tile, axis->taps, format.arithmetic).scale;
   }
@@ -173,13 +198,13 @@ std::string why_not_winograd(const Problem& problem) {
   return "no two outputs share an input along either axis, so Winograd has nothing to save";
 }
 
-std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points) {
+std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points, bool may_wrap) {
   base.algorithm = Algorithm::Winograd;
   base.fold_phases = problem.op == Op::ConvTranspose;
   std::vector<int> intervals = {0, 256, 128, 64};
   if (base.arithmetic == Arithmetic::F16) intervals = {64, 32};
   if (base.packs_taps || base.matrix_tile) intervals = {base.sum_interval};
-  if (is_quantized(problem.dtype)) max_points = std::min(max_points, kMaxIntegerPoints);
+  if (is_quantized(problem.dtype)) max_points = std::min(max_points, may_wrap ? kMaxWrappingPoints : kMaxIntegerPoints);
 
   std::vector<Format> formats;
   const std::set<Transform> across = transforms(problem, problem.width, max_points);
@@ -198,6 +223,11 @@ std::vector<Format> winograd_formats(const Problem& problem, Format base, int ma
     }
   }
   return formats;
+}
+
+bool sums_may_wrap(const Format& format) {
+  const int points = std::max(format.tile_height + format.taps_height, format.tile_width + format.taps_width) - 1;
+  return format.arithmetic == Arithmetic::S16 && points > kMaxIntegerPoints;
 }
 
 bool weights_fit_bytes(const Problem& problem) {

@@ -119,6 +119,16 @@ class TiledAxis {
   Expr interleaved_;
 };
 
+// `multiple` is known only modulo 2^32, where an odd number has an inverse. So the quotient is right
+// if it fits int32 when multiplied by the divisor's power of two.
+Expr divided_exactly(const Expr& multiple, int divisor) {
+  const int even = divisor & -divisor;
+  const auto odd = static_cast<std::uint32_t>(divisor / even);
+  std::uint32_t inverse = 1;
+  while (inverse * odd != 1) inverse *= 2 - inverse * odd;
+  return Halide::cast<int>(multiple * Expr(inverse)) / even;
+}
+
 // Defines `weights`, and returns the stage before it. A schedule can loop over v with one piece of
 // code, since v only chooses coefficients.
 Func transform_taps(Convolution& conv, const Matrix& across, const Matrix& down) {
@@ -212,7 +222,7 @@ void define_winograd(Convolution& conv) {
   Expr sum = transform(
       down.matrices.output, y,
       [&](int point) { return output_rows(lane, vector, x, point, n, panel); }, 1);
-  if (integer) sum = Halide::cast<int>(sum) / (across.matrices.scale * down.matrices.scale);
+  if (integer) sum = divided_exactly(sum, across.matrices.scale * down.matrices.scale);
 
   stages.winograd =
       WinogradStages{samples, input_columns, transformed_input, output_rows, tap_rows};

@@ -60,6 +60,13 @@ Row finite_points(int count) {
   return points;
 }
 
+// 0, 1, -1, 2 and -2, which keep the transformed values of bytes within 16 bits.
+Row whole_points(int count) {
+  Row points(1);
+  for (int i = 1; i + 1 < count; ++i) points.push_back({i % 2 == 1 ? (i + 1) / 2 : -i / 2, 1});
+  return points;
+}
+
 // The coefficients of the product of (x - root), lowest first, padded with zeros to `size`.
 Row polynomial_with_roots(const Row& roots, int size) {
   Row coefficients(size);
@@ -117,7 +124,8 @@ void measure_gains(WinogradMatrices& matrices) {
 // Lagrange interpolation, transposed.
 WinogradMatrices derive(int m, int r, Arithmetic arithmetic) {
   const int count = m + r - 1;
-  const Row points = finite_points(count);
+  const bool wraps = arithmetic == Arithmetic::S16 && count > kMaxIntegerPoints;
+  const Row points = wraps ? whole_points(count) : finite_points(count);
   std::vector<Row> input;
   std::vector<Row> kernel;
   std::vector<Row> output_columns;
@@ -139,6 +147,11 @@ WinogradMatrices derive(int m, int r, Arithmetic arithmetic) {
     for (const Row& row : kernel) {
       matrices.scale = std::lcm(matrices.scale, static_cast<int>(row[0].bottom));
     }
+  }
+  // The row of infinity would be the largest, so the output takes a part of its scale.
+  if (wraps && matrices.scale % 4 == 0) {
+    kernel.back().back() = {1, 4};
+    output_columns.back().back() = {4, 1};
   }
   matrices.output.resize(m);
   for (int j = 0; j < count; ++j) {

@@ -27,6 +27,8 @@ struct WinogradMatrices {
 constexpr int kMaxWinogradPoints = 14;
 // Integer arithmetic needs integer points.
 constexpr int kMaxIntegerPoints = 4;
+// With more, the sums of products may wrap around, and only the result is known to fit.
+constexpr int kMaxWrappingPoints = 6;
 
 // For F16 arithmetic, no row of `input` can increase a magnitude. For S16, all entries are whole.
 const WinogradMatrices& winograd_matrices(int m, int r, Arithmetic arithmetic);

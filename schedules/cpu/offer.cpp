@@ -148,7 +148,7 @@ bool CpuSchedule::applies(const Problem& problem) const {
 }
 
 bool CpuSchedule::supports(const Format& format) const {
-  return !format.flat_pixels && (!format.skips_zeros || cpu_.can_skip_zeros) &&
+  return !format.flat_pixels && !(cpu_.is_source && sums_may_wrap(format)) && (!format.skips_zeros || cpu_.can_skip_zeros) &&
          (format.arithmetic != Arithmetic::F16 || cpu_.has_half_arithmetic) &&
          format.lanes * format.parts <= 64 && format.vectors <= 16 && format.dot <= 4;
 }
@@ -166,7 +166,7 @@ Offer CpuSchedule::offer(const Problem& problem) const {
     const bool is_line = problem.height.kernel == 1 || problem.width.kernel == 1;
     int max_points = cpu_.registers < 32 && !is_line ? 10 : kMaxWinogradPoints;
     if (cpu_.is_source) max_points = 8;
-    for (const Format& format : winograd_formats(problem, base, max_points)) {
+    for (const Format& format : winograd_formats(problem, base, max_points, !cpu_.is_source)) {
       add_panel_widths(problem, format, winograd);
     }
     add_formats_that_pack_taps(problem, base, max_points, winograd);
