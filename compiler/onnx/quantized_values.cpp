@@ -70,12 +70,23 @@ class Quantizer {
   ValueId quantized(ValueId real) {
     if (const auto known = results_.find(real); known != results_.end()) return known->second;
     const std::optional<Node> node = b_.producer(real);
-    const std::optional<ValueId> moved =
-        node && comes_from_integers(real) ? moved_bytes(*node) : std::nullopt;
-    return results_[real] = moved ? *moved : b_.map(b_.shape(real), computed_bytes(real));
+    const bool is_restated = node && comes_from_integers(real);
+    const auto first_new = static_cast<ValueId>(b_.graph.values.size());
+    const std::optional<ValueId> moved = is_restated ? moved_bytes(*node) : std::nullopt;
+    const ValueId bytes = moved ? *moved : b_.map(b_.shape(real), computed_bytes(real));
+    if (is_restated) credit(*node, bytes, first_new);
+    return results_[real] = bytes;
   }
 
  private:
+  // Reports name a new node after the one whose work it does.
+  void credit(const Node& original, ValueId result, ValueId first_new) {
+    if (result < first_new || b_.graph.nodes.empty() || b_.graph.nodes.back().output != result) return;
+    std::vector<std::string>& origins = b_.graph.nodes.back().origins;
+    origins.insert(origins.begin(), original.origins.front());
+    origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  }
+
   bool comes_from_integers(ValueId value) {
     if (b_.type(value) != DType::F32) return b_.constant(value) == nullptr;
     const auto [entry, is_new] = from_integers_.try_emplace(value, false);
@@ -145,11 +156,11 @@ class Quantizer {
     const Node node = b_.producer(value).value();
     Formula formula;
     if (const auto* map = node.as<Map>()) formula = map->formula;
-    if (const auto* reduce = node.as<Reduce>()) formula = integer_sum(*reduce, b_.shape(value));
+    if (const auto* reduce = node.as<Reduce>()) formula = integer_sum(node, *reduce);
     return definitions_[value] = formula.defined() ? restated(formula) : formula;
   }
 
-  Formula integer_sum(const Reduce& reduce, const Shape& shape) {
+  Formula integer_sum(const Node& node, const Reduce& reduce) {
     const Formula load = reduce.term;
     const bool pads = load.is(Operation::LoadOr);
     const std::optional<Bytes> bytes =
@@ -162,8 +173,9 @@ class Quantizer {
              : b_.graph.element(bytes->value, load->arguments);
     const DType wide =
         element_count(reduce.extents).highest() <= kMostByteTerms ? DType::S32 : DType::S64;
-    const ValueId sum =
-        b_.reduce(shape, {Reducer::Sum, reduce.extents, cast(wide, byte) - bytes->zero_point, {}});
+    const auto first_new = static_cast<ValueId>(b_.graph.values.size());
+    const ValueId sum = b_.reduce(b_.shape(node.output), {Reducer::Sum, reduce.extents, cast(wide, byte) - bytes->zero_point, {}});
+    credit(node, sum, first_new);
     return transform(reduce.finish, [&](Formula part) {
       return part.is(Operation::Total) ? cast(DType::F32, b_.graph.element(sum)) * bytes->scale
                                        : part;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/plan/model_stages.h"
+#include "core/graph/zero_points.h"
 #include "core/graph/zeros.h"
 #include "core/layer/spec.h"
 #include "core/support/error.h"
@@ -119,6 +120,16 @@ std::vector<std::string> variants_for(const ModelPlan& plan) {
     if (find_schedule(schedule).schedules_operations()) variants.push_back(schedule);
   }
   return variants;
+}
+
+void centre_weights_where_faster(ModelPlan& plan) {
+  const auto seconds = [&](const Problem& problem) {
+    const std::string schedule = schedule_for(problem, plan.target, plan.variants.front(), {});
+    return rank_plans(problem, schedule).front().seconds;
+  };
+  ir::centre_weights(plan.graph, [&](const Problem& given, const Problem& centred, const Problem& sums) {
+    return seconds(centred) + seconds(sums) < seconds(given);
+  });
 }
 
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {

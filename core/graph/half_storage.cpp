@@ -11,6 +11,8 @@ namespace {
 
 // Smaller constants are scales and shifts, which gain nothing from being rounded.
 constexpr std::int64_t kLeastHalfConstant = 4096;
+// A smaller layer on an F32 input would save few bytes, and could not read that input in place.
+constexpr std::int64_t kLeastHalfStem = 1024;
 // A sum that shrinks its input this much is a statistic, such as a variance, of any magnitude.
 constexpr std::int64_t kLeastStatisticTerms = 16;
 // Rounding loses more than this only where most elements are subnormal.
@@ -95,11 +97,18 @@ class HalfStorage {
     });
   }
 
+  bool is_wide_input(ValueId value) {
+    return graph_.values[value].type == DType::F32 &&
+           std::any_of(graph_.inputs.begin(), graph_.inputs.end(),
+                       [&](const Port& port) { return family(port.value) == family(value); });
+  }
+
   // An F16 layer may round its input, so none reads a tensor that is kept in F32.
   bool narrow_layer(const Node& node, Convolution& layer) {
     if (!layer.may_be_half || is_kept(node) || kept_.count(family(layer.input)) > 0 ||
         !graph_.values[layer.weights].constant)
       return false;
+    if (is_wide_input(layer.input) && graph_.typical_count(layer.weights) < kLeastHalfStem) return false;
     const ValueId weights = half_copy(layer.weights, false);
     const ValueId bias = layer.bias == kNoValue ? kNoValue : half_copy(layer.bias, true);
     if (weights == kNoValue || (bias == kNoValue) != (layer.bias == kNoValue)) return false;

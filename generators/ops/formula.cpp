@@ -131,18 +131,21 @@ Expr converted(DType type, const Expr& value) {
 constexpr float kRounder = 0x1.8p23F;
 constexpr int kRounderBits = 0x4b400000;
 
-// kRounder plus the steps that the type can hold. NaN is not above the lowest, so it gives that.
-Expr rounded_steps(DType type, const Expr& steps, const Expr& zero_point) {
-  const auto limit = [&](int end) { return Halide::Internal::simplify(cast<float>(end - cast<int>(zero_point))); };
-  const Expr low = limit(lowest_of(type));
-  const Expr raised = select(functions::ieee(Call::strict_lt, low, steps), steps, low);
-  return functions::ieee(Call::strict_add,
-                         functions::ieee(Call::strict_min, raised, limit(highest_of(type))), kRounder);
+Expr steps_to(int end, const Expr& zero_point) {
+  return Halide::Internal::simplify(cast<float>(end - cast<int>(zero_point)));
 }
 
+// NaN is not above the lowest, so it gives that.
+Expr raised_steps(DType type, const Expr& steps, const Expr& zero_point) {
+  const Expr low = steps_to(lowest_of(type), zero_point);
+  return select(functions::ieee(Call::strict_lt, low, steps), steps, low);
+}
+
+// A large float has large bits, so the saturating instructions that narrow it also limit it.
 Expr quantized(DType type, const Expr& steps, const Expr& zero_point) {
-  return cast(element_type(type), Halide::reinterpret<int>(rounded_steps(type, steps, zero_point)) -
-                                      kRounderBits + cast<int>(zero_point));
+  const Expr rounded = functions::ieee(Call::strict_add, raised_steps(type, steps, zero_point), kRounder);
+  const Expr whole = Halide::reinterpret<int>(rounded) + (cast<int>(zero_point) - kRounderBits);
+  return Halide::saturating_cast(element_type(type), Halide::saturating_cast<std::int16_t>(whole));
 }
 
 // Where a byte is dequantized at once, its steps never leave the registers of floats.
@@ -153,9 +156,11 @@ Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& tr
   const ir::Formula byte = real->arguments[0];
   if (!byte.is(Operation::Quantize) || !byte->arguments[1].is_constant(shifts ? part->arguments[1]->number : 0))
     return {};
-  return functions::ieee(Call::strict_sub,
-                         rounded_steps(byte->type, translated.at(byte->arguments[0]), translated.at(byte->arguments[1])),
-                         kRounder);
+  const Expr& zero_point = translated.at(byte->arguments[1]);
+  const Expr steps = functions::ieee(
+      Call::strict_min, raised_steps(byte->type, translated.at(byte->arguments[0]), zero_point),
+      steps_to(highest_of(byte->type), zero_point));
+  return functions::ieee(Call::strict_sub, functions::ieee(Call::strict_add, steps, kRounder), kRounder);
 }
 
 Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves) {

@@ -97,7 +97,8 @@ class Half(unittest.TestCase):
             for dtype in ("f32", "f16"):
                 work.convc("compile", block(), "--dtype", dtype, "--no-embed", "-o", dtype)
                 sizes.append((work.path / dtype / "model.weights").stat().st_size)
-        self.assertAlmostEqual(sizes[1] / sizes[0], 0.5, delta=0.005)
+        stem = WEIGHTS["stem"].nbytes + WEIGHTS["bias"].nbytes  # which stays in F32
+        self.assertAlmostEqual((sizes[1] - stem) / (sizes[0] - stem), 0.5, delta=0.005)
 
     def test_statistics_do_not_overflow(self):
         model = model_of(

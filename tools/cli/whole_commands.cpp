@@ -81,6 +81,53 @@ drift ? error_text(drift->error) : "", drift ? fmt::format("{:.3g}", drift->larg
   }
 }
 
+// Flags that were tried, and brought an F16 model's outputs within their bounds.
+std::string advice(const SpecOptions& spec, const Execution& execution,
+                   const std::vector<std::string>& input_files, const ModelPlan& failed,
+                   const std::vector<Array>& inputs, const ModelVerdict& verdict) {
+  const auto passes = [&](const std::vector<std::string>& nodes) {
+    fmt::print(stderr, "Trying with {} of the nodes in F32\n", nodes.size());
+    SpecOptions trial = spec;
+    trial.manifest.clear();
+    trial.whole.kept_in_f32.insert(trial.whole.kept_in_f32.end(), nodes.begin(), nodes.end());
+    const ModelPlan plan = plan_whole(trial, load_whole(trial, input_files), 0, execution.threads);
+    const ModelOutcome outcome = BuiltModel(plan, execution, whole_build_options(trial)).run(inputs, {});
+    for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
+      const double bound = output_bound(failed, outcome.variant, i);
+      if (!check_output(outcome.outputs[i], verdict.expected[i], bound).passed()) return false;
+    }
+    return true;
+  };
+  const Suspects suspects = suspects_for(failed, verdict.drifts);
+  if (suspects.misfits.empty() && !verdict.steps_passed()) return {};
+  std::string flags;
+  for (const std::string& node : nodes_to_keep(suspects, passes))
+    flags += " --keep-f32 " + as_argument(node);
+  return flags.empty() ? "" : "; it passes with" + flags;
+}
+
+// Random data may leave an F16 model's bound where real data does not. Its steps must still be right.
+void check_timed_outputs(const SpecOptions& spec, const BuiltModel& built, const ir::Graph& graph,
+                         const std::vector<Array>& inputs, const ModelOutcome& outcome) {
+  const std::vector<Array> expected = ir::evaluate(graph, inputs);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double bound = output_bound(built.plan(), outcome.variant, i);
+    const ErrorCheck check = check_output(outcome.outputs[i], expected[i], bound);
+    if (check.passed() && check.is_bounded) continue;
+    const std::string fault =
+        fmt::format("{}: output {:?} {}", spec.path, graph.outputs[i].name, check.fault);
+    if (bound <= kF32OutputBound) throw RunError(fault);
+    const ModelVerdict verdict = verify_model(built, graph, inputs);
+    if (!verdict.steps_passed()) throw RunError(fmt::format("{}: {}", spec.path, verdict.fault));
+    if (verdict.fault.empty()) return;
+    fmt::print(stderr,
+               "convc: warning: {}: on random inputs every step is right, but {}; check real ones "
+               "with `convc verify --whole --input`\n",
+               spec.path, verdict.fault);
+    return;
+  }
+}
+
 void print_report(const ModelReport& report, bool as_json, const std::string& page) {
   fmt::print("{}", as_json ? report.json() : report.text());
   if (!page.empty()) replace_file(page, report.html());
@@ -118,16 +165,15 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
   const ModelPlan plan = plan_whole(spec, loaded, 0, execution.threads);
   const BuiltModel built(plan, execution, whole_build_options(spec));
   const auto steps = static_cast<int>(plan.steps.size());
-  const ModelVerdict verdict = verify_model(
-      built, graph, input_files.empty() ? random_inputs(graph, graph.typical, seed) : loaded.inputs,
+  const std::vector<Array> inputs =
+      input_files.empty() ? random_inputs(graph, graph.typical, seed) : loaded.inputs;
+  const ModelVerdict verdict = verify_model(built, graph, inputs,
       {Placement::GuardAfter, execution.threads},
       [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
   print_verdict(plan, verdict);
   if (!verdict.fault.empty()) {
-    std::string advice = verdict.nodes_for_f32.empty() ? "" : "; add";
-    for (const std::string& node : verdict.nodes_for_f32) advice += " --keep-f32 " + as_argument(node);
-    throw RunError(
-        fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault, advice));
+    throw RunError(fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault,
+                               advice(spec, execution, input_files, plan, inputs, verdict)));
   }
   fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
              plan.target.name);
@@ -147,13 +193,7 @@ void bench_whole(const SpecOptions& spec, const Execution& execution, double sec
         stderr,
         "The outputs were not checked, since that would take long. `convc verify --whole` does.\n");
   } else {
-    const std::vector<Array> expected = ir::evaluate(graph, inputs);
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const ErrorCheck check = check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i));
-      if (!check.passed())
-        throw RunError(
-            fmt::format("{}: output {:?} {}", spec.path, graph.outputs[i].name, check.fault));
-    }
+    check_timed_outputs(spec, built, graph, inputs, outcome);
   }
   print_report({plan, &outcome, execution.threads, built.is_emulated()}, as_json, page);
 }

@@ -1,6 +1,7 @@
 convc_component(harness
-  SOURCES built_library.cpp built_model.cpp comparison.cpp difference.cpp model_bounds.cpp model_verification.cpp
-          random_data.cpp runner.cpp runner_program.cpp verification.cpp
+  SOURCES built_library.cpp built_model.cpp comparison.cpp difference.cpp half_advice.cpp
+          model_bounds.cpp model_verification.cpp random_data.cpp runner.cpp
+          runner_program.cpp verification.cpp
   PUBLIC convc_codegen convc_reference)
 set_source_files_properties(comparison.cpp random_data.cpp PROPERTIES COMPILE_OPTIONS -O2)
 

@@ -9,7 +9,6 @@ namespace convc {
 namespace {
 
 constexpr double kSumBound = 1e-5;
-constexpr double kF32OutputBound = 1e-4;
 constexpr double kHalfOutputBound = 1e-2;
 constexpr double kFastOutputBound = 3e-2;
 

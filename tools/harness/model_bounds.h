@@ -5,6 +5,8 @@
 
 namespace convc {
 
+constexpr double kF32OutputBound = 1e-4;
+
 // On the error of a step's sums, relative to their terms. It is 0 for an 8-bit step.
 double sum_bound(const ModelStep& step, int variant);
 

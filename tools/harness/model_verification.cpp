@@ -12,9 +12,6 @@
 namespace convc {
 namespace {
 
-// Rounding to F16 loses more than about 1e-3 of a tensor whose elements are all smaller.
-constexpr double kLeastHalfRange = 0x1p-14;
-constexpr std::size_t kMostNodesBlamed = 3;
 constexpr double kLeastMagnitude = 0.01;
 
 struct Distance {
@@ -70,55 +67,22 @@ Drift drift_of(const ModelPlan& plan, std::size_t number, const ModelOutcome& ou
                const Array& expected) {
   const Array& actual = outcome.steps[number];
   const Distance d = distance(actual, expected, slack_of_unneeded(plan, number, outcome, {}), false);
-  Drift drift{0, d.fault.empty() ? root_ratio(d.error, d.size) : HUGE_VAL};
-  for (std::int64_t i = 0, count = expected.count(); i < count; ++i) {
-    const double magnitude = std::abs(expected.get(i));
-    if (std::isfinite(magnitude)) drift.largest = std::max(drift.largest, magnitude);
-  }
-  drift.fits = actual.dtype == expected.dtype || drift.largest == 0 ||
-               (drift.largest <= ir::kLargestHalf && drift.largest >= kLeastHalfRange);
+  Drift drift = range_of(expected, actual.dtype);
+  drift.error = d.fault.empty() ? root_ratio(d.error, d.size) : HUGE_VAL;
   return drift;
 }
 
-// The steps in F16 whose results are further from F32's than any of their inputs, by the most.
-std::vector<std::string> nodes_that_lose_most(const ModelPlan& plan, const ModelVerdict& verdict) {
-  std::map<int, double> errors;  // by buffer, which views share
-  std::multimap<double, std::string, std::greater<>> losses;
-  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    const ModelStep& step = plan.steps[i];
-    double before = 0;
-    bool has_halves = step.problem.dtype == DType::F16 ||
-                      plan.graph.values[step.write.value].type == DType::F16;
-    for (const Access& read : step.reads) {
-      before = std::max(before, errors[read.place.buffer]);
-      has_halves = has_halves || plan.graph.values[read.value].type == DType::F16;
-    }
-    const double after = verdict.drifts[i] ? verdict.drifts[i]->error : before;
-    errors[step.write.place.buffer] = std::max(errors[step.write.place.buffer], after);
-    if (has_halves && after > before) losses.emplace(after - before, step.node.origins.front());
-  }
-  std::vector<std::string> nodes;
-  for (const auto& [loss, node] : losses) {
-    if (nodes.size() < kMostNodesBlamed && loss >= losses.begin()->first / 4) nodes.push_back(node);
-  }
-  return nodes;
-}
-
-// A tensor that is too large fails the model. One that is too small matters only if an output fails.
-void blame_halves(const ModelPlan& plan, bool has_failed_output, ModelVerdict& verdict) {
+// A tensor that is too large fails the model. One that is too small only explains a failure.
+void blame_misfit(const ModelPlan& plan, ModelVerdict& verdict) {
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const std::optional<Drift>& drift = verdict.drifts[i];
-    if (!drift || drift->fits || (drift->largest < 1 && !has_failed_output)) continue;
+    if (!drift || drift->fits || (drift->largest < 1 && verdict.fault.empty())) continue;
     const ir::Node& node = plan.steps[i].node;
-    if (verdict.nodes_for_f32.empty()) {
-      verdict.fault = fmt::format("the tensor {:?} of node {:?} reaches {:.3g}, which does not fit F16",
-                                  plan.graph.values[node.output].name, node.origins.front(),
-                                  drift->largest);
-    }
-    verdict.nodes_for_f32.push_back(node.origins.front());
+    verdict.fault =
+        fmt::format("the tensor {:?} of node {:?} reaches {:.3g}, which does not fit F16",
+                    plan.graph.values[node.output].name, node.origins.front(), drift->largest);
+    return;
   }
-  if (verdict.nodes_for_f32.empty() && has_failed_output)
-    verdict.nodes_for_f32 = nodes_that_lose_most(plan, verdict);
 }
 
 // A Winograd tile shares its rounding among its elements, so a layer is judged only as a whole.
@@ -206,7 +170,7 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
   ModelVerdict verdict{outcome.variant, {}, {}, {}, {}, {}};
   verdict.drifts.resize(plan.steps.size());
   // Rewrites keep the numbers of the tensors that they keep.
-  const std::vector<Array> expected =
+  const std::vector<Array>& expected = verdict.expected =
       ir::evaluate(original, inputs, [&](ir::ValueId value, const Array& result) {
         for (std::size_t i = 0; i < plan.steps.size(); ++i) {
           if (plan.steps[i].node.output == value)
@@ -215,20 +179,18 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
       });
   check_steps(plan, inputs, outcome, verdict, on_step);
 
-  bool has_failed_output = false;
   const Placement other = conditions.placement == Placement::GuardAfter ? Placement::GuardBefore
                                                                         : Placement::GuardAfter;
   const std::vector<Array> alone = built.run(inputs, {other}).outputs;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i)));
-    has_failed_output = has_failed_output || !check.passed();
     if (check.passed() && alone[i].bytes != outcome.outputs[i].bytes) {
       check.fault = fmt::format("on {} threads is not the same as on one", conditions.threads);
     }
     if (verdict.fault.empty() && !check.passed())
       verdict.fault = fmt::format("output {:?} {}", original.outputs[i].name, check.fault);
   }
-  blame_halves(plan, has_failed_output, verdict);
+  blame_misfit(plan, verdict);
   return verdict;
 }
 

@@ -1,9 +1,11 @@
 // Checks a built model against the reference: each step on its real inputs, then the outputs.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "tools/harness/built_model.h"
+#include "tools/harness/half_advice.h"
 #include "tools/harness/model_bounds.h"
 
 namespace convc {
@@ -17,21 +19,17 @@ struct ErrorCheck {
   [[nodiscard]] bool passed() const { return fault.empty(); }
 };
 
-// A step's result beside that of the model as it was imported, which computes in F32.
-struct Drift {
-  double largest = 0;  // of the magnitudes that the result should have
-  double error = 0;    // relative, in the L2 norm; it includes what earlier steps lost
-  bool fits = true;    // the type that it is stored in
-};
-
 struct ModelVerdict {
   int variant = 0;
   std::vector<ErrorCheck> steps, outputs;
-  std::vector<std::optional<Drift>> drifts;  // by step; none for those that the planner added
-  // Nodes whose results do not fit F16, or else those that add the most error to a failed output.
-  std::vector<std::string> nodes_for_f32;
+  Drifts drifts;
+  std::vector<Array> expected;  // the reference's outputs
   // Names the first step or output that is out of bounds. Empty if none is.
   std::string fault;
+
+  [[nodiscard]] bool steps_passed() const {
+    return std::all_of(steps.begin(), steps.end(), std::mem_fn(&ErrorCheck::passed));
+  }
 };
 
 // Floats are standard normal; integers and booleans are 0 or 1, and bytes take any value.
