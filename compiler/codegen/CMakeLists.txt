@@ -7,7 +7,8 @@ convc_component(codegen
   SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
           runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp cpu/apple_marks.cpp cpu/stack_probe.cpp
           model/kernel_cache.cpp model/kernel_spec.cpp model/model_manifest.cpp model/slots.cpp
-          model/interface.cpp model/tables.cpp model/weights_file.cpp opencl/program.cpp
+          model/interface.cpp model/part_tables.cpp model/tables.cpp model/weights_file.cpp
+          opencl/program.cpp
           ${lowering}
   PUBLIC convc_plan convc_runtime
   PRIVATE convc_schedules nlohmann_json::nlohmann_json)
@@ -20,6 +21,7 @@ convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   include/convc/pool_system.h
   include/convc/model.h include/convc/pool.h include/convc/session.h src/model.h src/model/bands.c
   src/model/run.c src/model/session.c src/model/sizes.c src/model/steps.c src/model/weights.c
+  include/convc/stream.h src/model/boxes.c src/model/parts.h src/model/stream.c src/model/tiles.c
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
   src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
   src/opencl/program.c src/opencl/program.h src/opencl/launch.c src/opencl/launch.h

@@ -58,13 +58,17 @@ std::string cpu_runtime_definitions() {
 
 std::string model_runtime_declarations(bool with_opencl) {
   return runtime_declarations(with_opencl) +
-         amalgamate({"include/convc/model.h", "include/convc/session.h", "src/model.h"}) +
+         amalgamate({"include/convc/model.h", "include/convc/session.h", "include/convc/stream.h", "src/model.h", "src/model/parts.h"}) +
          (with_opencl ? amalgamate({"include/convc/opencl_model.h", "src/opencl/model.h"}) : "");
 }
 
 std::string model_runtime_definitions() {
   return amalgamate({"src/model/sizes.c", "src/model/weights.c", "src/model/steps.c",
                      "src/model/bands.c", "src/model/run.c"});
+}
+
+std::string model_part_definitions() {
+  return amalgamate({"src/model/boxes.c", "src/model/stream.c", "src/model/tiles.c"});
 }
 
 std::string session_definitions() {

@@ -29,6 +29,7 @@ std::string opencl_runtime_definitions();
 std::string model_runtime_declarations(bool with_opencl = false);
 std::string opencl_model_definitions();
 std::string model_runtime_definitions();
+std::string model_part_definitions();  // streams and tiles
 std::string session_definitions();
 
 }  // namespace convc

@@ -115,7 +115,7 @@ std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Ten
 }  // namespace
 
 void lay_out_arena(ModelPlan& plan) {
-  overwrite_residuals(plan);
+  if (!plan.stream) overwrite_residuals(plan);
   std::vector<Tenant> tenants = tenants_of(plan);
   std::vector<std::int64_t> live(plan.groups.size() + 1);
   for (const Tenant& tenant : tenants) {

@@ -26,12 +26,45 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
   plan.variants = variants_for(plan);
   if (plan.variants.empty())
     throw InputError(fmt::format("--whole: no schedule of {} has operations", target.name));
-  list_steps(place_tensors(plan.graph), plan);
-  choose_formats(options, plan);
-  form_groups(options, plan);
+  if (options.stream_chunk) {
+    if (target.uses_opencl) throw InputError("--stream is for CPU targets");
+    if (options.max_workspace > 0)
+      throw InputError("--stream needs no --max-workspace, since its workspace follows the chunk");
+    // A push's time must not depend on the data.
+    ModelPlanOptions steady = options;
+    steady.skips_zeros = false;
+    steady.threads = 1;
+    const MemoryLayout layout = place_lines(*options.stream_chunk, plan);
+    list_steps(layout, plan);
+    choose_formats(steady, plan);
+    form_stream(layout, plan);
+  } else {
+    plan.open_axes = open_axes(plan.graph);
+    if (options.max_workspace > 0) plan_tiles(options, plan);
+    list_steps(place_tensors(plan.graph), plan);
+    choose_formats(options, plan);
+    form_groups(options, plan);
+  }
   choose_knobs(options, plan);
   lay_out_arena(plan);
   return plan;
+}
+
+void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph) {
+  graph.typical = typical;
+  for (ir::Node& node : graph.nodes) {
+    auto* layer = std::get_if<ir::Convolution>(&node.primitive);
+    if (layer == nullptr) continue;
+    const auto size = [&](ir::ImageAxis axis) {
+      return static_cast<int>(image_size(graph.values[layer->input], layer->input_axes, axis).at(typical));
+    };
+    layer->problem = layer->problem.at_size(size(ir::kItems), size(ir::kRows), size(ir::kColumns));
+  }
+}
+
+bool takes_sizes(const ir::Graph& graph, const ir::Symbols& symbols) {
+  return std::all_of(graph.requirements.begin(), graph.requirements.end(),
+                     [&](const ir::Requirement& r) { return r.fault(symbols).empty(); });
 }
 
 RowRule row_rule(const ModelStep& step, const Plan& plan) {

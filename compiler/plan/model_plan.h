@@ -5,19 +5,11 @@
 #include <functional>
 #include <optional>
 
+#include "compiler/plan/locality.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/planner.h"
 
 namespace convc {
-
-// Output rows a to b read the rows (a * scale + low) / divisor to (b * scale + high) / divisor.
-struct RowRule {
-  int scale = 1, divisor = 1, low = 0, high = 0;
-
-  [[nodiscard]] bool is_identity() const {
-    return scale == 1 && divisor == 1 && low == 0 && high == 0;
-  }
-};
 
 // A tensor as one step sees it.
 struct Access {
@@ -55,8 +47,38 @@ struct StepGroup {
   int end = 0;
   int first_exit = 0;  // steps before it write only Band buffers
   ir::Dim band_rows;   // of the last step
+  bool is_streamed = false;  // one step, which computes the rows that have become ready
 
-  [[nodiscard]] bool is_banded() const { return end - first > 1; }
+  [[nodiscard]] bool is_banded() const { return end - first > 1 || is_streamed; }
+};
+
+struct StreamPlan {
+  // A tensor that has the streamed axis.
+  struct Line {
+    Location place;
+    int first_step = 0;  // that writes it, or for an input the first that reads it
+    int multiple = 1;    // its writer begins at a multiple of this row
+    std::int64_t history = 0, capacity = 0;  // rows in the state, and in the arena
+  };
+
+  Locality locality;
+  // In steps of the input. After a cycle, all counts have moved on by whole periods.
+  std::int64_t chunk = 0, cycle = 0, delay = 0;
+  std::map<ir::ValueId, Line> lines{};
+};
+
+struct TilePlan {
+  std::int64_t max_workspace = 0;
+  int threads = 1;
+  ir::Symbols given_typical;  // the graph's own are those of a tile
+  std::vector<Locality> axes;
+};
+
+// An axis of the inputs whose size comes at run time.
+struct OpenAxis {
+  int axis = 0;
+  std::optional<Locality> locality;
+  std::string obstacle;  // where it has none
 };
 
 struct ModelPlan {
@@ -71,6 +93,9 @@ struct ModelPlan {
   std::vector<ir::Dim> offsets;  // in bytes, of each Arena buffer
   ir::Dim arena_bytes;
   std::int64_t live_bytes = 0;  // the most that the arena holds at once, at the typical sizes
+  std::optional<StreamPlan> stream{};
+  std::optional<TilePlan> tiles{};
+  std::vector<OpenAxis> open_axes{};
 };
 
 struct ModelPlanOptions {
@@ -85,6 +110,8 @@ struct ModelPlanOptions {
   std::function<std::optional<Plan>(int layer, const Problem&, const std::string& schedule,
                                     const Format*)>
       stored;
+  std::optional<std::int64_t> stream_chunk{};  // asks for a stream; 0 means a few periods
+  std::int64_t max_workspace = 0;              // in bytes; asks for tiles
 };
 
 // Throws InputError, naming the node, for a layer that has no plan within the options.
@@ -95,6 +122,15 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
 // its results do not depend on where they begin.
 RowRule row_rule(const ModelStep& step, const Plan& plan);
 int row_multiple(const ModelStep& step, const Plan& plan);
+
+// Sentences on the receptive field, the delay and the sizes that the model takes.
+std::vector<std::string> locality_lines(const ModelPlan& plan);
+
+// The longest tile that is still worth having.
+std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis);
+
+// Throws InputError if not even the smallest tile fits. `scratch` is the most that any kernel takes.
+void check_max_workspace(const ModelPlan& plan, std::int64_t scratch);
 
 // Of the weights and terms, each aligned.
 std::int64_t packed_bytes(const Problem& problem, const Plan& plan);

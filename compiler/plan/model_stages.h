@@ -5,6 +5,14 @@
 
 namespace convc {
 
+std::vector<OpenAxis> open_axes(const ir::Graph& graph);
+
+// These two change the typical sizes to those of a tile or a chunk.
+void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan);
+MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan);
+void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph);
+bool takes_sizes(const ir::Graph& graph, const ir::Symbols& symbols);
+
 // Gives each node that needs code a step, and finds the rows that it reads.
 void list_steps(const MemoryLayout& layout, ModelPlan& plan);
 
@@ -13,6 +21,7 @@ std::vector<std::string> variants_for(const ModelPlan& plan);
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan);
 
 void form_groups(const ModelPlanOptions& options, ModelPlan& plan);
+void form_stream(const MemoryLayout& layout, ModelPlan& plan);
 
 // Chooses each convolution's knobs, for its band and the thread count.
 void choose_knobs(const ModelPlanOptions& options, ModelPlan& plan);

@@ -189,7 +189,17 @@ void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
 /* `inputs` is NULL for the typical sizes, and its entries are `pitch` bytes apart. */
 convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
                                     const convc_dims* inputs, size_t pitch);
+const convc_dims* convc_rt_input_dims(const convc_rt_model* model, const convc_dims* inputs,
+                                      size_t pitch, int index);
+/* For a stream that has had this many steps. Nothing is checked. */
+void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed, int64_t length);
+/* `first` is the first input's shape, for the message, or NULL in a stream. */
+convc_status convc_rt_check_requirements(const convc_rt_model* model, const int64_t* computed,
+                                         const convc_dims* first);
 convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
+/* An array of a push, which may be NULL. Its open axis must have `least_steps`. */
+convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
+                                 const convc_port* port, const convc_array* array, int64_t least_steps);
 /* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one. */
 void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access, int64_t* first,
                           int64_t* end);

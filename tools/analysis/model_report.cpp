@@ -65,6 +65,7 @@ double total_seconds(const ModelReport& report) {
 
 std::string group_text(const ModelPlan& plan, const Row& row) {
   const StepGroup& group = plan.groups[row.group];
+  if (group.is_streamed) return "stream";
   if (!group.is_banded()) return {};
   return row.index == group.first ? fmt::format("{} rows", group.band_rows.at(plan.graph.typical))
                                   : "|";
@@ -85,6 +86,7 @@ std::vector<std::string> summary_of(const ModelReport& report) {
                   plan.steps.size(), plan.groups.size(), plan.variants[variant_of(report)],
                   megabytes(plan.arena_bytes.at(plan.graph.typical)), megabytes(plan.live_bytes),
                   megabytes(packed_of(report)))};
+  for (const std::string& line : locality_lines(plan)) lines.push_back(printable(line));
   const ModelOutcome* measured = report.measured;
   if (measured == nullptr) {
     lines.push_back(fmt::format("The cost model estimates {:.4g} ms on one thread.",

@@ -128,6 +128,19 @@ void check_timed_outputs(const SpecOptions& spec, const BuiltModel& built, const
   }
 }
 
+void check_in_parts(const SpecOptions& spec, const Execution& execution, const ModelPlan& plan,
+                    const std::vector<Array>& inputs, const ModelVerdict& verdict) {
+  const ModelOutcome outcome = BuiltModel(plan, execution, whole_build_options(spec))
+                                   .run(inputs, {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk});
+  for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
+    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i], output_bound(plan, outcome.variant, i));
+    if (check.passed()) continue;
+    throw RunError(fmt::format("{} failed on {}: in {}, output {:?} {}", spec.path, plan.target.name,
+                               plan.tiles ? "tiles" : "chunks", plan.graph.outputs[i].name, check.fault));
+  }
+  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n", plan.tiles ? "tiles" : "chunks", outcome.workspace_size);
+}
+
 void print_report(const ModelReport& report, bool as_json, const std::string& page) {
   fmt::print("{}", as_json ? report.json() : report.text());
   if (!page.empty()) replace_file(page, report.html());
@@ -150,7 +163,7 @@ void run_whole(const SpecOptions& spec, const Execution& execution,
   } else {
     const ModelPlan plan = plan_whole(spec, loaded, 0, execution.threads);
     outputs = BuiltModel(plan, execution, build)
-                  .run(loaded.inputs, {Placement::GuardAfter, execution.threads})
+                  .run(loaded.inputs, {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk})
                   .outputs;
   }
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -162,7 +175,9 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
                   const std::vector<std::string>& input_files, int seed) {
   const LoadedModel loaded = load_whole(spec, input_files);
   const ir::Graph& graph = loaded.model.graph;
-  const ModelPlan plan = plan_whole(spec, loaded, 0, execution.threads);
+  const ModelPlan in_parts = plan_whole(spec, loaded, 0, execution.threads);
+  ModelPlan plan = in_parts;
+  plan.tiles.reset();  // the same kernels, whose steps can then be seen whole
   const BuiltModel built(plan, execution, whole_build_options(spec));
   const auto steps = static_cast<int>(plan.steps.size());
   const std::vector<Array> inputs =
@@ -175,6 +190,7 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
     throw RunError(fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault,
                                advice(spec, execution, input_files, plan, inputs, verdict)));
   }
+  if (in_parts.tiles || spec.whole.chunk > 0) check_in_parts(spec, execution, in_parts, inputs, verdict);
   fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
              plan.target.name);
 }

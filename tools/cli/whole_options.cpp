@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <regex>
 
+#include "compiler/onnx/open_sizes.h"
 #include "compiler/plan/targets.h"
 #include "core/layer/names.h"
 #include "core/reference/interpreter.h"
@@ -55,6 +57,19 @@ std::vector<Array> in_port_order(const ir::Graph& graph, std::map<std::string, A
   return inputs;
 }
 
+std::int64_t parse_bytes(const std::string& text) {
+  static const std::regex form(R"(\s*([0-9]{1,15}(?:\.[0-9]*)?)\s*(?:([kmg])(i)?)?b?\s*)", std::regex::icase);
+  std::smatch parts;
+  double bytes = std::regex_match(text, parts, form) ? std::stod(parts[1]) : 0;
+  if (parts[2].matched) {
+    const auto power = std::string_view("kmg").find(static_cast<char>(std::tolower(parts[2].str()[0]))) + 1;
+    bytes *= std::pow(parts[3].matched ? 1024 : 1000, power);
+  }
+  if (bytes < 1 || bytes > 1e18)
+    throw InputError(fmt::format("--max-workspace {}: expected a number of bytes, as in 32000000, 32M or 32MiB", text));
+  return static_cast<std::int64_t>(bytes);
+}
+
 std::string library_name(const SpecOptions& spec) {
   const std::string name = make_identifier(spec.model.prefix + fs::path(spec.path).stem().string());
   return kernel_name_fault(name + "_").empty() ? name : "model_" + name.substr(0, 190);
@@ -76,16 +91,19 @@ Flags WholeOptions::flags() {
           .within(0.5, 1e6),
       {"--no-bands", &no_bands, "", "--whole: finish each step before the next begins"},
       {"--dense", &dense, "", "--whole: multiply zeros too, so that time does not depend on data"},
+      {"--stream", &stream, "", "--whole: take the last axis a few steps at a time"},
+      Flag{"--chunk", &chunk, "N", "--stream: the steps in each push"}.within(1, 1 << 24),
+      {"--max-workspace", &max_workspace, "BYTES", "--whole: run in tiles that fit, as in 32M"},
   };
 }
 
 void WholeOptions::check_unused() const {
   if (shapes.empty() && from.empty() && to.empty() && kept_in_f32.empty() && pack.empty() &&
-      max_packed == 0 && !no_bands && !dense)
+      max_packed == 0 && !no_bands && !dense && !stream && chunk == 0 && max_workspace.empty())
     return;
   throw InputError(
-      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands and --dense need "
-      "--whole");
+      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands, --dense, --stream, --chunk and "
+      "--max-workspace need --whole");
 }
 
 std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& flag,
@@ -139,7 +157,17 @@ LoadedModel load_whole(const SpecOptions& spec, const std::vector<std::string>& 
       throw InputError(fmt::format("--input {}: that input is given twice", value));
     options.examples[name] = given[name].sizes;
   }
-  LoadedModel loaded{library_name(spec), import_whole_model(spec.path, options), {}};
+  if (spec.whole.chunk > 0 && !spec.whole.stream) throw InputError("--chunk needs --stream");
+  LoadedModel loaded{library_name(spec), {}, {}};
+  if (spec.whole.stream) {
+    loaded.stream_chunk = options.typical.empty() ? spec.whole.chunk : 0;
+    for (const auto& [name, sizes] : options.typical) {
+      if (!sizes.empty()) loaded.stream_chunk = std::max(loaded.stream_chunk, sizes.back());
+    }
+    loaded.model = import_as_stream(spec.path, options);
+  } else {
+    loaded.model = spec.whole.max_workspace.empty() ? import_whole_model(spec.path, options) : import_for_tiles(spec.path, options);
+  }
   try {
     if (!given.empty()) loaded.inputs = in_port_order(loaded.model.graph, std::move(given));
   } catch (const InputError& error) {
@@ -159,6 +187,8 @@ ModelPlan plan_whole(const SpecOptions& spec, const LoadedModel& loaded, int thr
                            !spec.whole.no_bands,
                            !spec.whole.dense,
                            {}};
+  if (spec.whole.stream) options.stream_chunk = loaded.stream_chunk;
+  if (!spec.whole.max_workspace.empty()) options.max_workspace = parse_bytes(spec.whole.max_workspace);
   if (!spec.manifest.empty()) follow_manifest(spec.manifest, target, options);
   int tuned_layers = 0;
   if (!spec.tuning.empty()) {

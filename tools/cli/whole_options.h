@@ -20,6 +20,9 @@ struct WholeOptions {
   std::string pack;
   bool no_bands = false;
   bool dense = false;
+  bool stream = false;
+  int chunk = 0;
+  std::string max_workspace;
 
   Flags flags();
   // Throws InputError if one of the others is given without --whole.
@@ -37,6 +40,7 @@ struct LoadedModel {
   std::string name;
   WholeModel model;
   std::vector<Array> inputs;
+  std::int64_t stream_chunk = 0;  // that --typical gives
 };
 
 // `input_files` are values of --input. Their sizes become the typical ones.

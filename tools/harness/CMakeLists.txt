@@ -11,6 +11,6 @@ convc_embed_files(convc_harness runner_sources "${CMAKE_CURRENT_SOURCE_DIR}/runn
 
 # The tool compiles the runner for each library. This copy is for the compiler's warnings and lint.
 add_library(convc_runner_objects OBJECT runner/buffer.c runner/device.c runner/main.c
-            runner/model_device.c runner/model_main.c runner/timing.c)
+            runner/model_device.c runner/model_main.c runner/model_pushes.c runner/model_pushes.h runner/timing.c)
 target_compile_definitions(convc_runner_objects PRIVATE RUNNER_OPENCL)
 target_include_directories(convc_runner_objects PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")

@@ -34,7 +34,7 @@ BuiltModel::BuiltModel(const ModelPlan& plan, const Execution& execution, ModelB
   build.build.cc = options_.cc;
   build.embed = true;
   write_model_library(plan, library_.path(), build);
-  std::vector<std::string> sources = {"buffer.c", "model_main.c", "timing.c"};
+  std::vector<std::string> sources = {"buffer.c", "model_main.c", "model_pushes.c", "timing.c"};
   std::vector<std::string> flags = {"-O1", "-pthread"};
   if (plan.target.uses_opencl) {
     sources.emplace_back("model_device.c");
@@ -60,6 +60,7 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
                         static_cast<int>(conditions.placement),
                         conditions.threads,
                         conditions.wants_steps ? 1 : 0,
+                        conditions.chunk,
                         conditions.timing_seconds,
                         {}};
   options_.device.copy(request.device, sizeof request.device - 1);
@@ -100,7 +101,7 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
   outcome.step_seconds.resize(plan_.steps.size());
   take_bytes(rest, outcome.step_seconds.data(), outcome.step_seconds.size() * sizeof(double));
   for (const StepGroup& group : plan_.groups) {
-    for (int i = group.first; i < group.end && group.is_banded(); ++i)
+    for (int i = group.first; i < group.end && group.is_banded() && !group.is_streamed; ++i)
       outcome.step_seconds[i] /= conditions.threads;
   }
   return outcome;

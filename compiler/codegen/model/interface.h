@@ -13,6 +13,7 @@ struct ModelTables {
   std::string inputs, outputs;
   std::string fields;      // of its convc_rt_model, after the first
   std::string step_codes;  // on OpenCL
+  std::string parts;       // see part_tables.h
 };
 
 // `tag` ends the public names; see public_names.h.

@@ -66,7 +66,7 @@ std::string model_manifest_text(const ModelPlan& plan, const ModelBuildOptions& 
       layer["plans"].push_back({{"schedule", each.schedule}, {"settings", to_settings(each)}});
     layers.push_back(layer);
   }
-  const Json manifest = {{"version", 1},
+  Json manifest = {{"version", 1},
                          {"model_version", kModelManifestVersion},
                          {"name", plan.name},
                          {"target", plan.target.name},
@@ -78,6 +78,8 @@ std::string model_manifest_text(const ModelPlan& plan, const ModelBuildOptions& 
                          {"embedded", options.embed},
                          {"weights_checksum", fmt::format("{:016x}", weights_checksum)},
                          {"layers", layers}};
+  if (plan.stream) manifest["stream"] = {{"chunk", plan.stream->chunk}, {"delay", plan.stream->delay}};
+  if (plan.tiles) manifest["max_workspace"] = plan.tiles->max_workspace;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 
 #include "compiler/codegen/c_text.h"
 #include "compiler/codegen/model/interface.h"
+#include "compiler/codegen/model/part_tables.h"
 #include "compiler/codegen/model/slots.h"
 #include "compiler/codegen/packed_layout.h"
 #include "compiler/codegen/runtime_sources.h"
@@ -26,14 +28,27 @@ std::string braced(const List& list) {
 class TableWriter {
  public:
   TableWriter(const ModelPlan& plan, const WeightsFile& weights, const ModelSymbols& symbols)
-      : plan_(plan), weights_(weights), symbols_(symbols), slots_(plan.graph) {}
+      : plan_(plan), weights_(weights), symbols_(symbols), slots_(plan.graph) {
+ if (plan.stream) lines_ = lines_in_order(plan);
+}
 
   std::string source(bool is_packed) {
     const ir::Graph& graph = plan_.graph;
     Rows variants;
     for (std::size_t i = 0; i < plan_.variants.size(); ++i) variants.push_back(variant(i));
     Rows requirements;
-    for (const ir::Requirement& r : graph.requirements) {
+    // The limits on a tensor's size come last, since they hold only of a tile.
+    std::vector<ir::Requirement> ordered = graph.requirements;
+    const auto limits = std::stable_partition(ordered.begin(), ordered.end(), [&](const ir::Requirement& r) {
+      return !plan_.tiles || r.kind != ir::Requirement::Kind::AtMost || r.wanted.constant().value_or(0) < INT32_MAX / 2;
+    });
+    std::string parts;
+    if (plan_.stream) parts = stream_tables(plan_, slots_);
+    if (plan_.tiles) {
+      check_max_workspace(plan_, static_cast<std::int64_t>(most_scratch_));
+      parts = tiling_tables(plan_, slots_, static_cast<int>(limits - ordered.begin()));
+    }
+    for (const ir::Requirement& r : ordered) {
       const std::vector<convc_rt_slot> sides = slots_.of({r.actual, r.wanted});
       requirements.push_back(fmt::format("{{{}, {}, {}}}", fmt::join(sides, ", "),
                                          static_cast<int>(r.kind), c_string(r.subject)));
@@ -67,7 +82,7 @@ class TableWriter {
         std::to_string(variants.size())};
     const ModelTables tables{formulas.size() + 1, ports(graph.inputs), ports(graph.outputs),
                              fmt::format("{}", fmt::join(fields, ", ")),
-                             table("convc_rt_step_code", step_codes_)};
+                             table("convc_rt_step_code", step_codes_), parts};
     std::string declarations =
         symbols_.weights.empty() ? "" : fmt::format("extern const char {}[];\n", symbols_.weights);
     for (const std::string& symbol : kernels_)
@@ -94,7 +109,7 @@ class TableWriter {
       rows.push_back(fmt::format("{{{0}, (convc_dtype){1}, {{{2}, {3}}}, {{{2}, {4}}}}}",
                                  c_string(port.name), static_cast<int>(value.type), value.rank(),
                                  braced(sizes),
-                                 braced(ir::sizes_at(value.shape, plan_.graph.typical))));
+                                 braced(ir::sizes_at(value.shape, plan_.tiles ? plan_.tiles->given_typical : plan_.graph.typical))));
     }
     return table("convc_port", rows);
   }
@@ -118,13 +133,17 @@ class TableWriter {
   }
 
   std::string access(const Access& access, const RowRule& rule) {
-    const Buffer& buffer = plan_.buffers[access.place.buffer];
+    Buffer buffer = plan_.buffers[access.place.buffer];
     int where = buffer.source;
     if (buffer.kind == Buffer::Kind::Constant)
       where = slots_.of(static_cast<std::int64_t>(weights_.constants.at(buffer.source)));
     if (buffer.kind == Buffer::Kind::Arena) where = slots_.of(plan_.offsets[access.place.buffer]);
     if (buffer.kind == Buffer::Kind::Band)
       where = band_buffers_.emplace(access.place.buffer, band_buffers_.size()).first->second;
+    if (const auto line = std::find(lines_.begin(), lines_.end(), access.value); line != lines_.end()) {
+      buffer.kind = Buffer::Kind::Band;
+      where = static_cast<int>(line - lines_.begin());
+    }
     const convc_rt_slot offset = slots_.of(access.place.offset);
     const std::string sizes = braced(slots_.of(access.shape));
     return fmt::format(
@@ -170,11 +189,12 @@ class TableWriter {
         if (chosen != nullptr)
           packings.push_back(
               packing(step, index, weights_.variants[index].packed_offset > 0, accesses));
-        const bool layer_in_band = chosen != nullptr && group.is_banded();
+        const bool layer_in_band = chosen != nullptr && group.is_banded() && !group.is_streamed;
         const int multiple = layer_in_band ? row_multiple(step, *chosen) : 1;
         if (i >= group.first_exit) exits_multiple = std::lcm(exits_multiple, multiple);
         const StepKernel kernel = step_kernel(plan_, step, index, group.is_banded());
         const LinkedKernel linked = entry(kernel.spec);
+        most_scratch_ = std::max<std::size_t>(most_scratch_, linked.shared_scratch + linked.task_scratch);
         if (!linked.program.empty()) step_codes_.push_back(step_code(kernel.spec));
         steps.push_back(fmt::format(
             "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}}}", linked.symbol, accesses.size(),
@@ -211,6 +231,8 @@ class TableWriter {
   Rows parameters_, step_codes_;
   std::map<std::string, std::string> codes_;
   std::map<int, int> band_buffers_;  // of the group in progress
+  std::vector<ir::ValueId> lines_;
+  std::size_t most_scratch_ = 0;
   std::set<std::string> kernels_;
   std::string tables_;
   int table_count_ = 0;

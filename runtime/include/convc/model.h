@@ -62,6 +62,7 @@ typedef struct convc_observer {
 } convc_observer;
 
 struct convc_opencl_model;
+struct convc_stream;
 
 /* One model as data, for code that handles many. Later releases may add fields at the end. */
 typedef struct convc_model {
@@ -86,6 +87,8 @@ typedef struct convc_model {
   /* NULL unless the target is OpenCL; see opencl_model.h. */
   convc_status (*prepare_opencl)(const struct convc_opencl_options* options, const void* weights,
                                  size_t weights_size, struct convc_opencl_model** prepared);
+  /* NULL unless it was compiled with --stream; see stream.h. */
+  const struct convc_stream* stream;
 } convc_model;
 
 static inline size_t convc_dims_count(const convc_dims* dims) {

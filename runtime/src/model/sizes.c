@@ -54,7 +54,7 @@ static int64_t calculate(int operation, int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-static const convc_dims* dims_of(const convc_rt_model* model, const convc_dims* inputs,
+CONVC_RT_SHARED const convc_dims* convc_rt_input_dims(const convc_rt_model* model, const convc_dims* inputs,
                                  size_t pitch, int index) {
   if (!inputs) return &model->described->inputs[index].typical;
   return (const convc_dims*)(const void*)((const char*)inputs + (size_t)index * pitch);
@@ -76,7 +76,7 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
     const convc_port* port = i < 0 ? &described->inputs[-1 - i] : &described->outputs[i];
     double array = (double)convc_dtype_size(port->dtype);
     for (int axis = 0; axis < port->dims.rank; ++axis) {
-      array *= (double)(i < 0 ? dims_of(pass->model, inputs, pitch, -1 - i)->sizes[axis]
+      array *= (double)(i < 0 ? convc_rt_input_dims(pass->model, inputs, pitch, -1 - i)->sizes[axis]
                               : convc_rt_value(pass, *slots++));
     }
     bytes += array;
@@ -89,12 +89,30 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
 }
 #endif
 
+CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* model, const int64_t* computed,
+                                                         const convc_dims* first) {
+  const convc_rt_pass pass = sizes_only(model, computed);
+  for (int i = 0; i < model->requirement_count; ++i) {
+    static const char* const words[] = {"", "at least ", "at most "};
+    const convc_rt_requirement* r = &model->requirements[i];
+    const int64_t actual = convc_rt_value(&pass, r->actual);
+    const int64_t wanted = convc_rt_value(&pass, r->wanted);
+    if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
+      continue;
+    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
+                            "%s%s, %.2048s is %lld, but must be %s%lld",
+                            first ? "with an input of shape " : "if the stream ends here", first ? text_of(first, 0).text : "", r->subject,
+                            (long long)actual, words[r->kind], (long long)wanted);
+  }
+  return CONVC_OK;
+}
+
 CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
                                                     const convc_dims* inputs, size_t pitch) {
   const convc_model* described = model->described;
   for (int i = 0; i < described->input_count; ++i) {
     const convc_port* port = &described->inputs[i];
-    const convc_dims* given = dims_of(model, inputs, pitch, i);
+    const convc_dims* given = convc_rt_input_dims(model, inputs, pitch, i);
     const int verdict = fits(given, &port->dims);
     if (verdict == 0) return wrong_shape(model, "input", port, given, &port->dims);
     if (verdict > 0) continue;
@@ -108,26 +126,25 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
     const convc_rt_formula* f = &model->formulas[i];
     computed[i] =
         f->operation == CONVC_RT_SIZE_OF
-            ? dims_of(model, inputs, pitch, f->a)->sizes[f->b]
+            ? convc_rt_input_dims(model, inputs, pitch, f->a)->sizes[f->b]
             : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
   }
-  for (int i = 0; i < model->requirement_count; ++i) {
-    static const char* const words[] = {"", "at least ", "at most "};
-    const convc_rt_requirement* r = &model->requirements[i];
-    const int64_t actual = convc_rt_value(&pass, r->actual);
-    const int64_t wanted = convc_rt_value(&pass, r->wanted);
-    if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
-      continue;
-    return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
-                            "with an input of shape %s, %.2048s is %lld, but must be %s%lld",
-                            text_of(dims_of(model, inputs, pitch, 0), 0).text, r->subject,
-                            (long long)actual, words[r->kind], (long long)wanted);
-  }
+  const convc_status status = convc_rt_check_requirements(
+      model, computed, described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
 #if SIZE_MAX <= UINT32_MAX
-  return check_address_space(&pass, inputs, pitch);
-#else
-  return CONVC_OK;
+  if (status == CONVC_OK) return check_address_space(&pass, inputs, pitch);
 #endif
+  return status;
+}
+
+CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed, int64_t length) {
+  const convc_rt_pass pass = sizes_only(model, computed);
+  for (int i = 0; i < model->formula_count; ++i) {
+    const convc_rt_formula* f = &model->formulas[i];
+    computed[i] = f->operation == CONVC_RT_SIZE_OF
+                      ? length
+                      : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
+  }
 }
 
 /* Moves `slots` on to the next output's. */
@@ -167,6 +184,21 @@ static convc_status check_array(const char* name, const char* role, const convc_
   return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT,
                           "the data of %s \"%.1024s\" is not aligned to its %d-byte elements", role,
                           port->name, (int)convc_dtype_size(port->dtype));
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
+                                                 const convc_port* port, const convc_array* array, int64_t least_steps) {
+  const char* name = model->described->name;
+  if (!array) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%ss are null", role);
+  for (int axis = 0; axis < port->dims.rank || array->dims.rank != port->dims.rank; ++axis) {
+    const int64_t size = array->dims.sizes[axis], wanted = port->dims.sizes[axis];
+    if (array->dims.rank != port->dims.rank || (wanted >= 0 && size != wanted))
+      return wrong_shape(model, role, port, &array->dims, &port->dims);
+    if (wanted >= 0 || size >= least_steps) continue;
+    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL, "%s \"%.1024s\" has room for %lld steps, but %lld are ready",
+                            role, port->name, (long long)size, (long long)least_steps);
+  }
+  return check_array(name, role, port, array);
 }
 
 static int overlap(const convc_array* a, const convc_array* b) {

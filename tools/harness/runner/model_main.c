@@ -8,6 +8,7 @@
 #include "convc/pool.h"
 #include "model_device.h"
 #include "model_protocol.h"
+#include "model_pushes.h"
 #include "queue.h"
 #include "timing.h"
 
@@ -186,7 +187,11 @@ static void serve(const struct model_request* request) {
   it.context.workspace_size = workspace->size;
   reply.workspace_size = (int64_t)workspace->size;
 
-  run(&it);
+  if (request->chunk > 0) {
+ push_in_chunks(model, &it.context, it.prepared, it.inputs, it.outputs, request->chunk, placement);
+ } else {
+ run(&it);
+}
   double* step_seconds = zeros((size_t)model->step_count, sizeof *step_seconds);
   if (request->timing_seconds > 0) time_model(&it, request->timing_seconds, &reply, step_seconds);
   send(&reply, sizeof reply);

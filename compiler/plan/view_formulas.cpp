@@ -1,0 +1,61 @@
+// Reshapes and concatenations as formulas.
+#include "compiler/plan/locality.h"
+
+namespace convc {
+namespace {
+
+using ir::Formula;
+
+// Axes are taken in the shortest runs that hold the same elements on both sides, so that an index
+// depends on as few others as it can.
+Formula reshaping(const ir::Graph& graph, ir::ValueId input, const ir::Shape& to) {
+  const ir::Shape& from = graph.values[input].shape;
+  ir::Formulas position(from.size(), ir::size(0));
+  for (std::size_t in = 0, out = 0; in < from.size();) {
+    const std::size_t first = in;
+    ir::Dim taken = from[in++], given = 1;
+    Formula flat = ir::size(0);
+    while (taken != given && (in < from.size() || out < to.size())) {
+      if (out < to.size() && (in == from.size() || given.at(graph.typical) <= taken.at(graph.typical))) {
+        if (to[out] != 1) flat = given == 1 ? ir::index(static_cast<int>(out)) : flat * ir::size(to[out]) + ir::index(static_cast<int>(out));
+        given = given * to[out++];
+      } else {
+        taken = taken * from[in++];
+      }
+    }
+    for (std::size_t axis = in - 1; axis > first; --axis) {
+      position[axis] = floor_mod(flat, ir::size(from[axis]));
+      flat = floor_div(flat, ir::size(from[axis]));
+    }
+    position[first] = flat;
+  }
+  return graph.element(input, position);
+}
+
+Formula joining(const ir::Graph& graph, const ir::Concat& concat, const ir::Shape& shape) {
+  Formula formula;
+  ir::Dim end = shape[concat.axis];
+  for (auto input = concat.inputs.rbegin(); input != concat.inputs.rend(); ++input) {
+    const ir::Dim length = graph.values[*input].shape[concat.axis];
+    ir::Formulas position = ir::indices(static_cast<int>(shape.size()));
+    position[concat.axis] = clamp(ir::index(concat.axis) - ir::size(end - length), 0, ir::size(length - 1));
+    const Formula element = graph.element(*input, position);
+    formula = formula.defined() ? select(less(ir::index(concat.axis), ir::size(end)), element, formula) : element;
+    end = end - length;
+  }
+  return formula;
+}
+
+}  // namespace
+
+ir::Node without_views(const ir::Graph& graph, ir::Node node) {
+  const ir::Shape& shape = graph.values[node.output].shape;
+  if (const auto* reshape = node.as<ir::Reshape>()) {
+    node.primitive = ir::Map{reshaping(graph, reshape->input, shape)};
+  } else if (const auto* concat = node.as<ir::Concat>()) {
+    node.primitive = ir::Map{joining(graph, *concat, shape)};
+  }
+  return node;
+}
+
+}  // namespace convc

@@ -1,0 +1,351 @@
+/* Runs a model a few steps at a time.
+ *
+ * For each chunk of input, every step computes the rows whose inputs have all arrived. A line's
+ * place in the arena gets its history from the state, then its new rows, and then the rows that are
+ * still needed go back to the state. compiler/plan/streams.cpp finds how many those can be. */
+#include <string.h>
+
+#include "parts.h"
+
+/* Then come two counts for each line, and then the histories. A history holds the rows from the
+ * second count up to the first. */
+typedef struct stream_state {
+  uint64_t identity;
+  int64_t received;
+} stream_state;
+
+typedef struct stream_run {
+  convc_rt_pass pass;
+  const convc_rt_stream* stream;
+  stream_state* state;
+  int64_t* now; /* the slots for the input so far, which the pass may have for the whole */
+  int64_t *goals, *kept, *first_rows; /* by line */
+  uint8_t** buffers;
+  convc_rt_worker worker;
+} stream_run;
+
+static size_t counts_bytes(const convc_rt_stream* stream) {
+  return sizeof(stream_state) + 2 * sizeof(int64_t) * (size_t)stream->line_count;
+}
+
+CONVC_RT_SHARED size_t convc_rt_state_size(const convc_rt_stream* stream) {
+  return counts_bytes(stream) + stream->history_bytes;
+}
+
+static size_t aligned_size(size_t bytes) {
+  return (bytes / CONVC_RT_ALIGNMENT + 1) * CONVC_RT_ALIGNMENT;
+}
+
+static size_t scratch_bytes(const convc_rt_pass* pass) {
+  size_t most = 0;
+  for (int i = 0; i < pass->model->described->step_count; ++i) {
+    const convc_rt_step* step = &pass->variant->steps[i];
+    if (step->shared_scratch + step->task_scratch > most) most = step->shared_scratch + step->task_scratch;
+  }
+  return aligned_size(most) + CONVC_RT_ALIGNMENT;
+}
+
+static convc_status begin_run(convc_rt_stream_call call, stream_run* run) {
+  const convc_rt_pass pass = {call.model, NULL, call.numbers, 1, NULL, NULL, NULL, NULL, NULL};
+  const int slots = call.model->formula_count + 1, lines = call.stream->line_count;
+  run->pass = pass;
+  run->stream = call.stream;
+  run->now = call.numbers;
+  run->goals = call.numbers + 2 * (size_t)slots;
+  run->kept = run->goals + lines;
+  run->first_rows = run->kept + lines;
+  return convc_rt_find_variant(call.model, &run->pass.variant);
+}
+
+/* The arena, the scratch, the lines' addresses, and the state of a whole run. */
+static size_t stream_bytes(const stream_run* run) {
+  return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(&run->pass, run->pass.model->arena_size) + scratch_bytes(&run->pass) +
+         aligned_size(sizeof(void*) * (size_t)run->stream->line_count) + convc_rt_state_size(run->stream);
+}
+
+CONVC_RT_SHARED size_t convc_rt_stream_workspace_size(convc_rt_stream_call call, const convc_dims* inputs) {
+  stream_run run;
+  if (begin_run(call, &run) != CONVC_OK || convc_rt_compute_sizes(call.model, call.numbers, inputs, sizeof *inputs))
+    return 0;
+  return stream_bytes(&run);
+}
+
+/* Returns the place of a whole run's state in `*spare`. */
+static convc_status take_memory(stream_run* run, const convc_context* context, const void* prepared, void** spare) {
+  const char* name = run->pass.model->described->name;
+  if (!context || !context->workspace)
+    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s is null", context ? "workspace" : "context");
+  if (context->workspace_size < stream_bytes(run)) {
+    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL, "workspace has %zu bytes, but the stream needs %zu",
+                            context->workspace_size, stream_bytes(run));
+  }
+  static const convc_context one_thread = {NULL, 0, 1, NULL, NULL};
+  run->pass.arena = (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
+  const convc_rt_worker worker = {run->pass.arena + convc_rt_value(&run->pass, run->pass.model->arena_size), &one_thread, 0, NULL};
+  run->worker = worker;
+  run->buffers = (uint8_t**)(void*)(worker.scratch + scratch_bytes(&run->pass));
+  for (int i = 0; i < run->stream->line_count; ++i) run->buffers[i] = run->pass.arena + run->stream->lines[i].arena_offset;
+  *spare = (uint8_t*)run->buffers + aligned_size(sizeof(void*) * (size_t)run->stream->line_count);
+  return convc_rt_open_prepared(run->pass.model, prepared, &run->pass.packed);
+}
+
+static convc_status check_state(const convc_rt_model* model, const void* state, int is_fresh) {
+  const char* name = model->described->name;
+  if (!state) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the state is null");
+  if ((uintptr_t)state % 8 != 0) return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT, "the state is not aligned to 8 bytes");
+  if (is_fresh || ((const stream_state*)state)->identity == model->identity) return CONVC_OK;
+  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT, "the state is not this model's; fill it with %s_reset", name);
+}
+
+CONVC_RT_SHARED convc_status convc_rt_reset(convc_rt_stream_call call, void* state, size_t size) {
+  const convc_status status = check_state(call.model, state, 1);
+  if (status != CONVC_OK) return status;
+  if (size < convc_rt_state_size(call.stream)) {
+    return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                            "the state has %zu bytes, but the stream needs %zu", size, convc_rt_state_size(call.stream));
+  }
+  memset(state, 0, convc_rt_state_size(call.stream));
+  ((stream_state*)state)->identity = call.model->identity;
+  return CONVC_OK;
+}
+
+static int64_t* done_of(const stream_run* run, int line) {
+  return (int64_t*)(void*)(run->state + 1) + 2 * (size_t)line;
+}
+
+static int64_t rounded_down(int64_t row, int multiple) {
+  return row / multiple * multiple;
+}
+
+/* How far each line can get with this much input, and from which row on it is then still needed. */
+static void plan_rows(stream_run* run, int64_t received, int ends) {
+  const convc_rt_stream* stream = run->stream;
+  convc_rt_pass now = run->pass;
+  now.computed = run->now;
+  convc_rt_sizes_for_length(now.model, run->now, received);
+  for (int i = 0; i < stream->line_count; ++i) {
+    const int64_t rows = received > 0 ? convc_rt_value(&now, stream->lines[i].rows) : 0;
+    run->kept[i] = run->goals[i] = rows > 0 ? rows : 0;
+  }
+  const int64_t* least = stream->least_rows;
+  for (int index = 0; index < now.model->described->step_count; ++index) {
+    const convc_rt_step* step = &now.variant->steps[index];
+    const convc_rt_access* reads = &now.variant->accesses[step->first_access];
+    const int own = reads[step->read_count].where;
+    least += step->read_count;
+    if (reads[step->read_count].kind != CONVC_RT_IN_BAND) continue;
+    for (int i = 0; i < step->read_count && !ends; ++i) {
+      if (reads[i].kind != CONVC_RT_IN_BAND) continue;
+      const int64_t there = run->goals[reads[i].where];
+      const int64_t most = there < least[i - step->read_count]
+                               ? 0
+                               : convc_rt_divide_down(there * reads[i].divisor - 1 - reads[i].high, reads[i].scale) + 1;
+      if (most < run->goals[own]) run->goals[own] = most > 0 ? most : 0;
+    }
+    const int64_t next = run->kept[own] = rounded_down(run->goals[own], stream->lines[own].multiple);
+    for (int i = 0; i < step->read_count; ++i) {
+      if (reads[i].kind != CONVC_RT_IN_BAND) continue;
+      const int64_t first = convc_rt_divide_down(next * reads[i].scale + reads[i].low, reads[i].divisor);
+      if (first < run->kept[reads[i].where]) run->kept[reads[i].where] = first;
+    }
+  }
+  /* Reads beyond the end are clamped to the last row, so that stays too. */
+  for (int i = 0; i < stream->line_count; ++i) {
+    if (run->kept[i] >= run->goals[i]) run->kept[i] = run->goals[i] - 1;
+    if (run->kept[i] < 0) run->kept[i] = 0;
+  }
+}
+
+static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* outputs, size_t pitch) {
+  const convc_rt_model* model = run->pass.model;
+  const int ends = steps == CONVC_STREAM_END;
+  if ((steps < 0 && !ends) || steps > INT32_MAX)
+    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE, "a push cannot have %lld steps", (long long)steps);
+  const int64_t received = run->state->received + (ends ? 0 : steps);
+  plan_rows(run, received, ends);
+  const convc_status status = ends && received > 0 ? convc_rt_check_requirements(model, run->now, NULL) : CONVC_OK;
+  for (int i = 0; i < run->stream->line_count && outputs && status == CONVC_OK; ++i) {
+    const convc_rt_line* line = &run->stream->lines[i];
+    if (line->output < 0) continue;
+    convc_dims* dims = (convc_dims*)(void*)((char*)outputs + (size_t)line->output * pitch);
+    *dims = model->described->outputs[line->output].dims;
+    dims->sizes[line->axis] = run->goals[i] - *done_of(run, i);
+  }
+  return status;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, const void* state, int64_t steps,
+                                                  convc_dims* outputs) {
+  if (!outputs) return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_NULL_POINTER, "the output shapes are null");
+  stream_run run;
+  run.state = (stream_state*)state;
+  convc_status status = begin_run(call, &run);
+  if (status == CONVC_OK) status = check_state(call.model, state, 0);
+  return status == CONVC_OK ? plan_outputs(&run, steps, outputs, sizeof *outputs) : status;
+}
+
+/* Copies a line's new rows from or to its port, where they end `behind` rows before the array does. */
+static void copy_port(const stream_run* run, int index, int64_t behind) {
+  const convc_rt_line* line = &run->stream->lines[index];
+  const convc_array* array = line->input >= 0 ? &run->pass.inputs[line->input] : &run->pass.outputs[line->output];
+  const size_t element = convc_dtype_size(array->dtype);
+  const int64_t done = *done_of(run, index);
+  convc_dims sizes = array->dims;
+  sizes.sizes[line->axis] = run->goals[index] - done;
+  if (sizes.sizes[line->axis] == 0) return;
+  convc_rt_box port = convc_rt_box_of(array), own;
+  port.data += (size_t)((array->dims.sizes[line->axis] - behind - sizes.sizes[line->axis]) * port.strides[line->axis]) * element;
+  own.data = run->buffers[index] + (size_t)(done - run->first_rows[index]) * line->row_bytes;
+  memcpy(own.strides, line->strides, sizeof own.strides);
+  convc_rt_copy_box(line->input >= 0 ? own : port, line->input >= 0 ? port : own, sizes, element);
+}
+
+/* `remaining` has each line's rows that this call has yet to compute. */
+static void advance_line(stream_run* run, int index, int ends, int64_t* remaining) {
+  const convc_rt_line* line = &run->stream->lines[index];
+  int64_t* done = done_of(run, index);
+  int64_t* kept = done + 1;
+  uint8_t* history = (uint8_t*)run->state + counts_bytes(run->stream) + line->state_offset;
+  run->first_rows[index] = *kept;
+  memcpy(run->buffers[index], history, (size_t)(*done - *kept) * line->row_bytes);
+  const convc_rt_band band = {0, rounded_down(*done, line->multiple), run->goals[index], run->buffers, run->first_rows};
+  if (line->input < 0 && band.end > *done) convc_rt_run_step(&run->pass, line->first_step, &run->worker, &band);
+  *remaining -= band.end - *done;
+  if (line->input >= 0 || line->output >= 0) copy_port(run, index, *remaining);
+  if (ends) return;
+  memcpy(history, run->buffers[index] + (size_t)(run->kept[index] - *kept) * line->row_bytes,
+         (size_t)(band.end - run->kept[index]) * line->row_bytes);
+  *done = band.end;
+  *kept = run->kept[index];
+}
+
+/* Lines are in the order of their steps, and a step that has no line runs whole. */
+static void advance(stream_run* run, int64_t steps, int ends, int64_t* remaining) {
+  const convc_rt_stream* stream = run->stream;
+  plan_rows(run, run->state->received += steps, ends);
+  for (int step = 0, line = 0; step < run->pass.model->described->step_count; ++step) {
+    for (; line < stream->line_count && stream->lines[line].first_step == step; ++line)
+      advance_line(run, line, ends, &remaining[line]);
+    const convc_rt_step* it = &run->pass.variant->steps[step];
+    if (run->pass.variant->accesses[it->first_access + it->read_count].kind != CONVC_RT_IN_BAND)
+      convc_rt_run_step(&run->pass, step, &run->worker, NULL);
+  }
+  /* Counts stay small, however long the stream is. */
+  if (run->pass.computed != run->now || run->state->received < 2 * stream->cycle) return;
+  run->state->received -= stream->cycle;
+  for (int i = 0; i < 2 * stream->line_count; ++i) done_of(run, 0)[i] -= stream->lines[i / 2].per_cycle;
+}
+
+/* Has denormals count as zero, or else puts back the caller's mode. */
+static uint64_t swap_float_mode(int flushes, uint64_t mode) {
+#if defined(__x86_64__)
+  uint32_t old, wanted;
+  __asm__ volatile("stmxcsr %0" : "=m"(old) : : "memory");
+  wanted = flushes ? old | 0x8040 : (uint32_t)mode;
+  __asm__ volatile("ldmxcsr %0" : : "m"(wanted) : "memory");
+  return old;
+#elif defined(__aarch64__)
+  uint64_t old;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(old) : : "memory");
+  __asm__ volatile("msr fpcr, %0" : : "r"(flushes ? old | 1 << 24 : mode) : "memory");
+  return old;
+#else
+  return flushes ? 0 : mode;
+#endif
+}
+
+/* Takes the steps in chunks. `run->goals` has where the lines are to be at the end. */
+static void take_steps(stream_run* run, int64_t steps, int ends) {
+  int64_t* remaining = run->first_rows + run->stream->line_count;
+  for (int i = 0; i < run->stream->line_count; ++i) remaining[i] = run->goals[i] - *done_of(run, i);
+  const uint64_t mode = swap_float_mode(1, 0);
+  for (; steps > 0; steps -= run->stream->chunk)
+    advance(run, steps < run->stream->chunk ? steps : run->stream->chunk, 0, remaining);
+  if (ends && run->state->received > 0) advance(run, 0, 1, remaining);
+  swap_float_mode(0, mode);
+}
+
+/* The steps of the streamed inputs, or -1 if they differ. */
+static int64_t steps_of(const convc_model* described, const convc_array* inputs) {
+  int64_t steps = -2;
+  for (int i = 0; i < described->input_count; ++i) {
+    const int last = described->inputs[i].dims.rank - 1;
+    if (last < 0 || described->inputs[i].dims.sizes[last] >= 0) continue;
+    const int64_t own = inputs[i].dims.sizes[last];
+    steps = own >= 0 && (steps == -2 || steps == own) ? own : -1;
+  }
+  return steps;
+}
+
+static convc_status uneven_inputs(const convc_model* described) {
+  return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
+                          "the streamed inputs must all have the same number of steps, from 0 up");
+}
+
+static convc_status check_push(const stream_run* run, int ends) {
+  const convc_rt_model* model = run->pass.model;
+  const convc_model* described = model->described;
+  convc_status status = CONVC_OK;
+  for (int i = 0; i < described->input_count && status == CONVC_OK; ++i) {
+    const convc_port* port = &described->inputs[i];
+    if (ends && port->dims.rank > 0 && port->dims.sizes[port->dims.rank - 1] < 0) continue;
+    status = convc_rt_check_part(model, "input", port, run->pass.inputs ? &run->pass.inputs[i] : NULL, 0);
+  }
+  for (int i = 0; i < run->stream->line_count && status == CONVC_OK; ++i) {
+    const int output = run->stream->lines[i].output;
+    if (output < 0) continue;
+    status = convc_rt_check_part(model, "output", &described->outputs[output], &run->pass.outputs[output],
+                                 run->goals[i] - *done_of(run, i));
+  }
+  return status;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const convc_context* context,
+                                           const void* prepared, void* state, const convc_array* inputs,
+                                           convc_array* outputs, int ends) {
+  const convc_model* described = call.model->described;
+  if (!outputs || (!inputs && !ends))
+    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null", outputs ? "inputs" : "outputs");
+  const int64_t steps = ends ? CONVC_STREAM_END : steps_of(described, inputs);
+  if (!ends && steps < 0) return uneven_inputs(described);
+  stream_run run;
+  void* unused = NULL;
+  convc_status status = begin_run(call, &run);
+  run.state = (stream_state*)state;
+  run.pass.inputs = inputs;
+  run.pass.outputs = outputs;
+  if (status == CONVC_OK) status = check_state(call.model, state, 0);
+  if (status == CONVC_OK) status = take_memory(&run, context, prepared, &unused);
+  if (status == CONVC_OK) status = plan_outputs(&run, steps, NULL, 0);
+  if (status == CONVC_OK) status = check_push(&run, ends);
+  if (status == CONVC_OK) status = plan_outputs(&run, steps, &outputs->dims, sizeof *outputs);
+  if (status != CONVC_OK) return status;
+  take_steps(&run, steps, ends);
+  return ends ? convc_rt_reset(call, state, SIZE_MAX) : CONVC_OK;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call, const convc_context* context,
+                                                 const void* prepared, const convc_array* inputs,
+                                                 convc_array* outputs, const convc_observer* observer) {
+  const convc_model* described = call.model->described;
+  if (!inputs || !outputs)
+    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null", outputs ? "inputs" : "outputs");
+  stream_run run;
+  void* state = NULL;
+  int64_t* whole = call.numbers + call.model->formula_count + 1;
+  convc_status status = begin_run(call, &run);
+  run.pass.computed = whole;
+  run.pass.inputs = inputs;
+  run.pass.outputs = outputs;
+  run.pass.observer = observer;
+  if (status == CONVC_OK) status = convc_rt_compute_sizes(call.model, whole, &inputs->dims, sizeof *inputs);
+  if (status == CONVC_OK) status = convc_rt_check_arrays(&run.pass);
+  if (status == CONVC_OK && steps_of(described, inputs) < 0) status = uneven_inputs(described);
+  if (status == CONVC_OK) status = take_memory(&run, context, prepared, &state);
+  if (status == CONVC_OK) status = convc_rt_reset(call, state, SIZE_MAX);
+  if (status != CONVC_OK) return status;
+  run.state = (stream_state*)state;
+  plan_rows(&run, steps_of(described, inputs), 1);
+  take_steps(&run, steps_of(described, inputs), 1);
+  return CONVC_OK;
+}
