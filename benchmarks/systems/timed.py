@@ -24,15 +24,16 @@ Timer = Callable[[str], tuple[float, float]]
 
 
 def compile_model(tool: str, model: Path, flags: Sequence[str], folder: Path) -> list[str | Path]:
-    """Returns the files and flags that link timed.c with it."""
+    """Returns the end of a command that links it."""
     command: list[str | Path] = [tool, "compile", model, "--whole", "--name=m", "-o", folder]
     subprocess.run([*command, *flags], check=True, capture_output=True)
-    return ["-O2", "-I", folder, SOURCE, folder / "libm.a", "-o", folder / "timed"]
+    return [folder / "libm.a", "-o", folder / "timed"]
 
 
 def native_timer(tool: str, model: Path, flags: Sequence[str], folder: Path) -> Timer:
     files = compile_model(tool, model, flags, folder)
-    subprocess.run(["cc", "-shared", "-fPIC", "-mavx2", "-mfma", *files, "-lm"], check=True)
+    compiler = ["cc", "-O2", "-shared", "-fPIC", "-mavx2", "-mfma"]
+    subprocess.run([*compiler, "-I", folder, SOURCE, *files, "-lm"], check=True)
     code = ctypes.CDLL(str(folder / "timed"))
 
     def timer(name: str) -> tuple[float, float]:
@@ -49,7 +50,9 @@ def node_timer(tool: str, model: Path, flags: Sequence[str], folder: Path) -> Ti
     files = compile_model(tool, model, flags, folder)
     options = "-Wl,--export=run,--export=peak,--stack-first,-z,stack-size=1048576"
     compiler = ["clang", "--target=wasm32-wasi", "-msimd128", "-mexec-model=reactor", options]
-    subprocess.run([*compiler, *files], check=True)
+    # Linking with -O2 would have wasm-opt rewrite the archive's code, where that is installed.
+    subprocess.run([*compiler, "-w", "-O2", "-I", folder, "-c", SOURCE, "-o", folder / "o"], check=True)
+    subprocess.run([*compiler, folder / "o", *files], check=True)
     command: list[str | Path] = ["node", "--no-liftoff", "--eval", HOST, folder / "timed"]
     node = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 

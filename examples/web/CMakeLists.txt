@@ -12,7 +12,8 @@ set_target_properties(page PROPERTIES OUTPUT_NAME enlarger SUFFIX .wasm RUNTIME_
 if(EMSCRIPTEN)
   target_link_options(page PRIVATE --no-entry -sALLOW_MEMORY_GROWTH)
 elseif(CMAKE_SYSTEM_NAME STREQUAL "WASI")
-  target_link_options(page PRIVATE -mexec-model=reactor -s LINKER:--stack-first,-z,stack-size=1048576)
+  target_link_options(page PRIVATE -mexec-model=reactor
+                      LINKER:--strip-debug,--stack-first,-z,stack-size=1048576)
 else()
   message(NOTICE "This toolchain is not for WebAssembly, so the page will have no code")
   set_target_properties(page PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -16,6 +16,7 @@ Cpu wasm_cpu() {
   cpu.platform.halide_target = "wasm-32-wasmrt-wasm_simd128";
   cpu.registers = kRegisters;
   cpu.has_prefetch = false;
+  cpu.can_skip_zeros = true;
   cpu.int16_dot = 2;
   cpu.accumulates_int16 = false;
   cpu.level2_bytes = 512 << 10;
@@ -24,6 +25,7 @@ Cpu wasm_cpu() {
 
 // The sums, inputs and weights of one turn of the product's inner loop.
 int values_in_loop(const Axis& columns, const Format& format, const Knobs& knobs) {
+  if (format.skips_zeros) return 2 * format.vectors + 1;
   const bool is_direct = format.algorithm == Algorithm::Direct;
   const int rows = knobs.at("register_width") * (is_direct ? knobs.at("register_height") : 1);
   if (!format.across_groups) return rows * format.vectors + rows + format.vectors;

@@ -14,6 +14,7 @@ class WasmSchedule : public CpuSchedule {
                                         const Format& format) const override;
   [[nodiscard]] CostModel cost_model_in(const Problem& problem, const Format& format,
                                         const Surroundings& surroundings) const override;
+  void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const override;
 };
 
 }  // namespace convc

@@ -39,8 +39,9 @@ void link_runner(const fs::path& program, const fs::path& archive, const Target&
   const bool is_wasm = target.system == System::Wasm;
   if (target.processor == Processor::Any && !is_wasm) link.emplace_back("-lstdc++");
   link.emplace_back("-lm");
+  // With a level of optimisation, clang would also have wasm-opt rewrite the archive's code.
   std::copy_if(flags.begin(), flags.end(), std::back_inserter(link), [&](const std::string& flag) {
-    return !is_wasm || (flag != "-pthread" && flag != "-fopenmp");
+    return !is_wasm || (flag != "-pthread" && flag != "-fopenmp" && flag != "-O1");
   });
   // With the stack first, an overflow traps.
   if (is_wasm) link.emplace_back("-Wl,--stack-first,-z,stack-size=1048576");
