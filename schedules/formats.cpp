@@ -57,7 +57,8 @@ double largest_gain(const Matrix& matrix) {
 bool wrapping_sums_fit(const Problem& problem, const Format& format, const Geometry& g) {
   double input = reach_of(problem.dtype, problem.quantization.input_zero_point);
   double weight = largest_product(problem) / input;
-  double result = largest_product(problem) * problem.group_inputs() * problem.height.kernel * problem.width.kernel;
+  double result = largest_product(problem) * problem.group_inputs() * problem.height.kernel *
+                  problem.width.kernel;
   for (const WinogradAxis* axis : {&g.height.winograd, &g.width.winograd}) {
     if (axis->points() > kMaxWrappingPoints) return false;
     const WinogradMatrices& matrices = winograd_matrices(axis->tile, axis->taps, format.arithmetic);
@@ -110,7 +111,8 @@ std::string winograd_fault(const Problem& problem, const Format& format) {
 
 // One word has a bit for each input of a partial sum.
 std::string zero_skipping_fault(const Problem& problem, const Format& format) {
-  if (problem.op != Op::Conv || is_quantized(problem.dtype) || format.arithmetic != Arithmetic::F32 || problem.layout != Layout::NHWC ||
+  if (problem.op != Op::Conv || is_quantized(problem.dtype) ||
+      format.arithmetic != Arithmetic::F32 || problem.layout != Layout::NHWC ||
       format.algorithm != Algorithm::Direct || format.across_groups ||
       format.parts * format.dot > 1) {
     return "skips_zeros needs a direct convolution of floats in NHWC, with plain f32 vectors";
@@ -198,13 +200,15 @@ std::string why_not_winograd(const Problem& problem) {
   return "no two outputs share an input along either axis, so Winograd has nothing to save";
 }
 
-std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points, bool may_wrap) {
+std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points,
+                                     bool may_wrap) {
   base.algorithm = Algorithm::Winograd;
   base.fold_phases = problem.op == Op::ConvTranspose;
   std::vector<int> intervals = {0, 256, 128, 64};
   if (base.arithmetic == Arithmetic::F16) intervals = {64, 32};
   if (base.packs_taps || base.matrix_tile) intervals = {base.sum_interval};
-  if (is_quantized(problem.dtype)) max_points = std::min(max_points, may_wrap ? kMaxWrappingPoints : kMaxIntegerPoints);
+  if (is_quantized(problem.dtype))
+    max_points = std::min(max_points, may_wrap ? kMaxWrappingPoints : kMaxIntegerPoints);
 
   std::vector<Format> formats;
   const std::set<Transform> across = transforms(problem, problem.width, max_points);
@@ -226,7 +230,8 @@ std::vector<Format> winograd_formats(const Problem& problem, Format base, int ma
 }
 
 bool sums_may_wrap(const Format& format) {
-  const int points = std::max(format.tile_height + format.taps_height, format.tile_width + format.taps_width) - 1;
+  const int points =
+      std::max(format.tile_height + format.taps_height, format.tile_width + format.taps_width) - 1;
   return format.arithmetic == Arithmetic::S16 && points > kMaxIntegerPoints;
 }
 

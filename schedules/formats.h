@@ -17,7 +17,8 @@ std::string why_not_winograd(const Problem& problem);
 
 // `base` with each transform worth trying, of at most `max_points` points per axis, and with the
 // longest sum_interval that keeps it within the error bound.
-std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points, bool may_wrap = false);
+std::vector<Format> winograd_formats(const Problem& problem, Format base, int max_points,
+                                     bool may_wrap = false);
 
 // Whether its int32 sums may overflow on the way to a right result. Vector instructions allow that,
 // but source code does not.

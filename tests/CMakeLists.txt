@@ -55,7 +55,7 @@ add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/t
 add_test(NAME model_benchmark COMMAND "${CONVC_PYTHON}" -m unittest tests/test_model_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands functions half kernel_import onnx_cases opencl quantized random_graphs refusals
-                    rewrites)
+                    rewrites streams tiles)
   add_test(NAME models.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/models")
   set_tests_properties(models.${name} PROPERTIES LABELS models
@@ -71,7 +71,7 @@ set_tests_properties(arm_model PROPERTIES
 
 # Tests compile these files themselves. The target gives clang-tidy their compile commands.
 add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c
-            opencl/app.c opencl/model_app.c opencl/relay/driver.c)
+            models/stream_app.c opencl/app.c opencl/model_app.c opencl/relay/driver.c)
 target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 
 add_subdirectory(importer)

@@ -15,14 +15,17 @@ constexpr std::int64_t kMostColours = 4;
 
 WholeModel import_as_stream(const std::filesystem::path& path, WholeImportOptions options) {
   if (options.layout == Layout::NHWC)
-    throw InputError("--stream takes the model's own last axis, so it cannot be used with --layout nhwc");
+    throw InputError(
+        "--stream takes the model's own last axis, so it cannot be used with --layout nhwc");
   for (auto& [name, sizes] : std::exchange(options.typical, {})) {
     if (!sizes.empty()) sizes.back() *= (kAmpleLength + sizes.back() - 1) / sizes.back();
     options.examples.try_emplace(name, sizes);
   }
   const ir::Graph graph = import_whole_model(path, options).graph;
   const auto shape_of = [&](const ir::Port& input) { return graph.values[input.value].shape; };
-  const auto is_open = [&](const ir::Port& input) { return !shape_of(input).empty() && !shape_of(input).back().constant(); };
+  const auto is_open = [&](const ir::Port& input) {
+    return !shape_of(input).empty() && !shape_of(input).back().constant();
+  };
   const bool has_open = std::any_of(graph.inputs.begin(), graph.inputs.end(), is_open);
   if (!has_open && (graph.inputs.empty() || shape_of(graph.inputs[0]).empty()))
     throw InputError("--stream needs an input with an axis");
@@ -33,7 +36,8 @@ WholeModel import_as_stream(const std::filesystem::path& path, WholeImportOption
     std::vector<std::int64_t> sizes = ir::sizes_at(shape_of(input), graph.typical);
     if (sizes.empty()) continue;
     // In a model of fixed sizes, the inputs that are as long as the first are streamed.
-    const bool is_streamed = has_open ? is_open(input) : shape_of(input).back() == shape_of(graph.inputs[0]).back();
+    const bool is_streamed =
+        has_open ? is_open(input) : shape_of(input).back() == shape_of(graph.inputs[0]).back();
     if (is_streamed) sizes.back() = length = length > 0 ? length : sizes.back();
     options.typical[input.name] = sizes;
     if (is_streamed) sizes.back() = -1;
@@ -50,9 +54,11 @@ WholeModel import_for_tiles(const std::filesystem::path& path, WholeImportOption
   for (const ir::Port& input : given.graph.inputs) {
     const ir::Shape& shape = given.graph.values[input.value].shape;
     if (shape.empty()) continue;
-    std::vector<std::int64_t> sizes = options.typical[input.name] = ir::sizes_at(shape, given.graph.typical);
+    std::vector<std::int64_t> sizes = options.typical[input.name] =
+        ir::sizes_at(shape, given.graph.typical);
     const bool has_channels_last =
-        options.layout == Layout::NHWC || (sizes.size() == 4 && sizes[3] <= kMostColours && sizes[1] > kMostColours);
+        options.layout == Layout::NHWC ||
+        (sizes.size() == 4 && sizes[3] <= kMostColours && sizes[1] > kMostColours);
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
       const bool is_spatial = has_channels_last ? axis >= 1 && axis + 1 < sizes.size() : axis >= 2;
       if (!shape[axis].constant() || (is_spatial && sizes[axis] > 1)) sizes[axis] = -1;

@@ -81,7 +81,8 @@ class Quantizer {
  private:
   // Reports name a new node after the one whose work it does.
   void credit(const Node& original, ValueId result, ValueId first_new) {
-    if (result < first_new || b_.graph.nodes.empty() || b_.graph.nodes.back().output != result) return;
+    if (result < first_new || b_.graph.nodes.empty() || b_.graph.nodes.back().output != result)
+      return;
     std::vector<std::string>& origins = b_.graph.nodes.back().origins;
     origins.insert(origins.begin(), original.origins.front());
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
@@ -111,7 +112,8 @@ class Quantizer {
   // Rounding keeps the order of numbers, so it may come before whatever only picks among them.
   std::optional<ValueId> moved_bytes(const Node& node) {
     const Shape shape = b_.shape(node.output);
-    if (const auto* reshape = node.as<Reshape>()) return b_.reshape(quantized(reshape->input), shape);
+    if (const auto* reshape = node.as<Reshape>())
+      return b_.reshape(quantized(reshape->input), shape);
     if (const auto* concat = node.as<Concat>()) {
       Concat bytes = *concat;
       for (ValueId& input : bytes.inputs) input = quantized(input);
@@ -165,7 +167,8 @@ class Quantizer {
     const bool pads = load.is(Operation::LoadOr);
     const std::optional<Bytes> bytes =
         only_moves(load) ? bytes_behind(b_, load->subject) : std::nullopt;
-    if (!bytes || reduce.reducer != Reducer::Sum || (pads && !load->arguments.back().is_constant(0)))
+    if (!bytes || reduce.reducer != Reducer::Sum ||
+        (pads && !load->arguments.back().is_constant(0)))
       return {};
     const DType type = b_.type(bytes->value);
     const Formula byte =
@@ -174,7 +177,9 @@ class Quantizer {
     const DType wide =
         element_count(reduce.extents).highest() <= kMostByteTerms ? DType::S32 : DType::S64;
     const auto first_new = static_cast<ValueId>(b_.graph.values.size());
-    const ValueId sum = b_.reduce(b_.shape(node.output), {Reducer::Sum, reduce.extents, cast(wide, byte) - bytes->zero_point, {}});
+    const ValueId sum =
+        b_.reduce(b_.shape(node.output),
+                  {Reducer::Sum, reduce.extents, cast(wide, byte) - bytes->zero_point, {}});
     credit(node, sum, first_new);
     return transform(reduce.finish, [&](Formula part) {
       return part.is(Operation::Total) ? cast(DType::F32, b_.graph.element(sum)) * bytes->scale
@@ -186,7 +191,8 @@ class Quantizer {
   std::optional<Formula> absorbed(Formula real, std::size_t depth = 0) {
     if (real.is(Operation::Constant)) return constant(DType::F32, real->number / scale_);
     if (real.is(Operation::Load) && b_.constant(real->subject) != nullptr) {
-      const ValueId steps = b_.map(b_.shape(real->subject), b_.graph.element(real->subject) / scale_);
+      const ValueId steps =
+          b_.map(b_.shape(real->subject), b_.graph.element(real->subject) / scale_);
       return b_.graph.element(steps, real->arguments);
     }
     constexpr std::size_t kDeepest = 8;
@@ -225,11 +231,10 @@ class Quantizer {
         std::any_of(parts.begin(), parts.end(), is_position))
       return std::nullopt;
     const DType type = loads[0]->type;
-    const ValueId table = b_.map({256}, transform(of_index, [&](Formula part) {
-                                   return part.is(Operation::Total)
-                                              ? cast(type, index(0) + lowest_of(type))
-                                              : part;
-                                 }));
+    const ValueId table =
+        b_.map({256}, transform(of_index, [&](Formula part) {
+                 return part.is(Operation::Total) ? cast(type, index(0) + lowest_of(type)) : part;
+               }));
     return b_.graph.element(table, {cast(DType::S32, loads[0]) - lowest_of(type)});
   }
 
@@ -285,9 +290,10 @@ ValueId dequantize(Builder& b, ValueId integers, const Scaling& given) {
   };
   std::optional<Array> folded = dequantized_by_axis(b, integers, scaling);
   const ValueId result =
-      folded ? b.graph.add_constant(b.graph.values[integers].name, std::move(*folded))
-             : b.map(shape, (cast(DType::F32, b.graph.element(integers)) - real(scaling.zero_point)) *
-                                real(scaling.scale));
+      folded
+          ? b.graph.add_constant(b.graph.values[integers].name, std::move(*folded))
+          : b.map(shape, (cast(DType::F32, b.graph.element(integers)) - real(scaling.zero_point)) *
+                             real(scaling.scale));
   b.dequantized[result] = {integers, scaling};
   return result;
 }

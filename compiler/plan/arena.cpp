@@ -72,8 +72,8 @@ void overwrite_residuals(ModelPlan& plan) {
   }
   const auto is_whole = [&](const Access& access) {
     const Buffer& buffer = plan.buffers[access.place.buffer];
-    return buffer.kind == Buffer::Kind::Arena &&
-           buffer.count == ir::element_count(access.shape) && access.place.offset == 0;
+    return buffer.kind == Buffer::Kind::Arena && buffer.count == ir::element_count(access.shape) &&
+           access.place.offset == 0;
   };
   for (ModelStep& step : plan.steps) {
     if (step.layer() == nullptr || !is_whole(step.write)) continue;
@@ -83,8 +83,8 @@ void overwrite_residuals(ModelPlan& plan) {
       // Another step of the same group may be at other rows, on another thread.
       if (!is_whole(read) ||
           plan.buffers[read.place.buffer].type != plan.buffers[step.write.place.buffer].type ||
-          read.place.strides != step.write.place.strides ||
-          old.back().first != &read || old[old.size() - 2].second == old.back().second)
+          read.place.strides != step.write.place.strides || old.back().first != &read ||
+          old[old.size() - 2].second == old.back().second)
         continue;
       for (const auto& use : std::exchange(uses[step.write.place.buffer], {})) {
         use.first->place.buffer = read.place.buffer;

@@ -37,7 +37,8 @@ double weight_bytes(const ModelPlan& plan) {
     if (step.layer() == nullptr) continue;
     for (const ir::ValueId value : {step.layer()->weights, step.layer()->bias}) {
       if (value == ir::kNoValue) continue;
-      bytes += static_cast<double>(size_of(plan.graph.values[value].type) * plan.graph.typical_count(value));
+      bytes += static_cast<double>(size_of(plan.graph.values[value].type) *
+                                   plan.graph.typical_count(value));
     }
   }
   return bytes;
@@ -127,9 +128,10 @@ void centre_weights_where_faster(ModelPlan& plan) {
     const std::string schedule = schedule_for(problem, plan.target, plan.variants.front(), {});
     return rank_plans(problem, schedule).front().seconds;
   };
-  ir::centre_weights(plan.graph, [&](const Problem& given, const Problem& centred, const Problem& sums) {
-    return seconds(centred) + seconds(sums) < seconds(given);
-  });
+  ir::centre_weights(plan.graph,
+                     [&](const Problem& given, const Problem& centred, const Problem& sums) {
+                       return seconds(centred) + seconds(sums) < seconds(given);
+                     });
 }
 
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {

@@ -51,7 +51,8 @@ class Analysis {
   }
 
   Locality run() {
-    for (const ir::Port& input : graph_.inputs) find_track(input.value, {ir::Map{}, input.value, {input.name}});
+    for (const ir::Port& input : graph_.inputs)
+      find_track(input.value, {ir::Map{}, input.value, {input.name}});
     for (const ir::Node& node : graph_.nodes) find_track(node.output, node);
     for (auto& entry : result_.tracks) entry.second.per_period /= kAnyPeriod / result_.period;
     for (const ir::Node& node : graph_.nodes) examine(without_views(graph_, node));
@@ -60,7 +61,9 @@ class Analysis {
   }
 
  private:
-  [[nodiscard]] ir::Symbols at(std::int64_t length) const { return result_.with_length(graph_.typical, length); }
+  [[nodiscard]] ir::Symbols at(std::int64_t length) const {
+    return result_.with_length(graph_.typical, length);
+  }
   [[nodiscard]] bool moves(const ir::Dim& dim) const {
     return dim.at(at(kLongInput)) != dim.at(at(2 * kLongInput + 1));
   }
@@ -69,7 +72,8 @@ class Analysis {
     return graph_.values[value].shape[result_.tracks.at(value).axis].at(at(length));
   }
   [[nodiscard]] double rate(ValueId value) const {
-    return static_cast<double>(result_.tracks.at(value).per_period) / static_cast<double>(result_.period);
+    return static_cast<double>(result_.tracks.at(value).per_period) /
+           static_cast<double>(result_.period);
   }
   // Its rows beyond those in proportion to the input's.
   [[nodiscard]] double surplus(ValueId value, std::int64_t length) const {
@@ -91,17 +95,20 @@ class Analysis {
         refuse(node, "has a size that does not grow in step with the input");
       result_.tracks[value] = {axis, rows};
       result_.period = std::lcm(result_.period, kAnyPeriod / std::gcd(rows, kAnyPeriod));
-      if (result_.period > kLongInput) refuse(node, "has a size that does not grow in step with the input");
+      if (result_.period > kLongInput)
+        refuse(node, "has a size that does not grow in step with the input");
     }
   }
 
   RowRule rule_between(ValueId result, ValueId read) {
-    const std::int64_t from = result_.tracks.at(read).per_period, to = result_.tracks.at(result).per_period;
+    const std::int64_t from = result_.tracks.at(read).per_period,
+                       to = result_.tracks.at(result).per_period;
     return {static_cast<int>(from / std::gcd(from, to)), static_cast<int>(to / std::gcd(from, to))};
   }
 
   Locality::Reach& widen(ValueId result, ValueId read, std::int64_t low, std::int64_t high) {
-    const auto [entry, is_new] = result_.reaches.try_emplace({result, read}, Locality::Reach{rule_between(result, read)});
+    const auto [entry, is_new] =
+        result_.reaches.try_emplace({result, read}, Locality::Reach{rule_between(result, read)});
     RowRule& rule = entry->second.rule;
     rule.low = static_cast<int>(is_new ? low : std::min<std::int64_t>(rule.low, low));
     rule.high = static_cast<int>(is_new ? high : std::max<std::int64_t>(rule.high, high));
@@ -133,19 +140,23 @@ class Analysis {
     const auto any_moves = [&](const ir::Shape& dims) {
       return std::any_of(dims.begin(), dims.end(), [&](const ir::Dim& dim) { return moves(dim); });
     };
-    if ((!is_tracked(node.output) && std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return is_tracked(v); })) ||
-        (reduce != nullptr && any_moves(reduce->extents)) || (layer != nullptr && is_tracked(layer->weights))) {
+    if ((!is_tracked(node.output) &&
+         std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return is_tracked(v); })) ||
+        (reduce != nullptr && any_moves(reduce->extents)) ||
+        (layer != nullptr && is_tracked(layer->weights))) {
       refuse(node, "needs the whole of that axis");
     }
     if (layer != nullptr && is_tracked(layer->input)) examine_window(node, *layer);
 
     // Parts that read no tensor, and among them those that depend on the row or the length.
     std::set<Formula> pure, placed;
-    const int own_axis = is_tracked(node.output) ? result_.tracks.at(node.output).axis : ir::kNoAxis;
+    const int own_axis =
+        is_tracked(node.output) ? result_.tracks.at(node.output).axis : ir::kNoAxis;
     for (const Formula& part : ir::parts_of(ir::formulas_of(node))) {
       const auto in = [&](const std::set<Formula>& parts) {
-        return static_cast<std::size_t>(std::count_if(part->arguments.begin(), part->arguments.end(),
-                                                      [&](Formula f) { return parts.count(f) > 0; }));
+        return static_cast<std::size_t>(
+            std::count_if(part->arguments.begin(), part->arguments.end(),
+                          [&](Formula f) { return parts.count(f) > 0; }));
       };
       if (!part.is_load() && !part.is(ir::Operation::Total) && in(pure) == part->arguments.size()) {
         pure.insert(part);
@@ -156,7 +167,8 @@ class Analysis {
         continue;
       }
       for (int i = 0; i < static_cast<int>(part->arguments.size()); ++i) {
-        const bool is_row = part.is_load() && is_tracked(part->subject) && i == result_.tracks.at(part->subject).axis;
+        const bool is_row = part.is_load() && is_tracked(part->subject) &&
+                            i == result_.tracks.at(part->subject).axis;
         if (placed.count(part->arguments[i]) > 0) {
           examine_index(node, part->arguments[i], is_row ? part->subject : ir::kNoValue);
         } else if (is_row) {
@@ -181,12 +193,14 @@ class Analysis {
     for (const Formula& part : ir::parts_of({formula})) {
       if (!part.is(ir::Operation::Index) || part->subject == own_axis) continue;
       position[part->subject] = ir::index(static_cast<int>(shape.size()));
-      shape.emplace_back(std::min(extents[part->subject].at(at(length)), part->subject < rank ? kEnoughOfAnAxis : kMostSamples));
+      shape.emplace_back(std::min(extents[part->subject].at(at(length)),
+                                  part->subject < rank ? kEnoughOfAnAxis : kMostSamples));
     }
     const std::int64_t count = ir::element_count(shape).at({});
     if (count > kMostSamples) refuse(node, "reaches too far");
     ir::Graph table;
-    const ir::Node entry{ir::Map{ir::at(formula, position)}, table.add_value({"", formula->type, shape}), {}};
+    const ir::Node entry{
+        ir::Map{ir::at(formula, position)}, table.add_value({"", formula->type, shape}), {}};
     return {evaluate(table, entry, at(length), {}), shape[0].at({}), count / shape[0].at({})};
   }
 
@@ -194,23 +208,28 @@ class Analysis {
   void examine_index(const ir::Node& node, Formula formula, ValueId read) {
     if (!is_tracked(node.output)) refuse(node, "depends on the length of that axis");
     const Locality::Track& own = result_.tracks.at(node.output);
-    if (formula == ir::index(own.axis) && read != ir::kNoValue && result_.tracks.at(read).per_period == own.per_period) {
+    if (formula == ir::index(own.axis) && read != ir::kNoValue &&
+        result_.tracks.at(read).per_period == own.per_period) {
       widen(node.output, read, 0, 0);
       return;
     }
     // Long enough that the middle third is far from both ends.
-    double ends = 64 + static_cast<double>(2 * own.per_period) + std::abs(surplus(node.output, kLongInput));
+    double ends =
+        64 + static_cast<double>(2 * own.per_period) + std::abs(surplus(node.output, kLongInput));
     for (const ValueId input : ir::inputs_of(node)) {
-      if (is_tracked(input)) ends += (4 + std::abs(surplus(input, kLongInput))) * rate(node.output) / rate(input);
+      if (is_tracked(input))
+        ends += (4 + std::abs(surplus(input, kLongInput))) * rate(node.output) / rate(input);
     }
     const std::int64_t period = result_.period;
-    const std::int64_t length = period * static_cast<std::int64_t>(1 + 6 * ends / static_cast<double>(own.per_period));
+    const std::int64_t length =
+        period * static_cast<std::int64_t>(1 + 6 * ends / static_cast<double>(own.per_period));
     const Samples first = sample(node, formula, length);
     for (const std::int64_t more : std::set<std::int64_t>{0, 1 % period, period - 1}) {
       const Samples samples = more == 0 ? first : sample(node, formula, length + more);
       compare(node, samples, sample(node, formula, length + more + period), read);
       for (std::int64_t row = 0; is_endless_ && row < first.rows / 2; ++row) {
-        if (!first.equals(row, samples, row, 0)) refuse(node, "begins in a way that depends on the length");
+        if (!first.equals(row, samples, row, 0))
+          refuse(node, "begins in a way that depends on the length");
       }
       if (read != ir::kNoValue) add_reach(node.output, read, samples);
     }
@@ -234,8 +253,12 @@ class Analysis {
 
   void add_reach(ValueId result, ValueId read, const Samples& samples) {
     const RowRule rule = rule_between(result, read);
-    const auto place = [&](std::int64_t i) { return static_cast<std::int64_t>(samples.values.get(i)); };
-    const auto offset = [&](std::int64_t i) { return place(i) * rule.divisor - i / samples.each * rule.scale; };
+    const auto place = [&](std::int64_t i) {
+      return static_cast<std::int64_t>(samples.values.get(i));
+    };
+    const auto offset = [&](std::int64_t i) {
+      return place(i) * rule.divisor - i / samples.each * rule.scale;
+    };
     const std::int64_t count = samples.rows * samples.each, start = samples.rows / 3 * samples.each;
     std::int64_t low = INT32_MAX, high = INT32_MIN;
     for (std::int64_t i = 0; i < count; ++i) {
@@ -263,7 +286,8 @@ class Analysis {
         if (reach == result_.reaches.end()) continue;
         const RowRule& rule = reach->second.rule;
         const double unit = rate(input) * rule.divisor;
-        const double low = first + (rule.low - rule.divisor + 1) / unit, high = last + rule.high / unit;
+        const double low = first + (rule.low - rule.divisor + 1) / unit,
+                     high = last + rule.high / unit;
         auto& cone = cones.try_emplace(input, low, high).first->second;
         cone = {std::min(cone.first, low), std::max(cone.second, high)};
         after = std::max(after, static_cast<double>(reach->second.least - 1) / rate(input));
@@ -277,7 +301,9 @@ class Analysis {
         after = std::max(after, cone.second + lacking / rate(value));
       }
     }
-    const auto whole = [](double steps) { return static_cast<std::int64_t>(std::ceil(steps - 1e-9)); };
+    const auto whole = [](double steps) {
+      return static_cast<std::int64_t>(std::ceil(steps - 1e-9));
+    };
     result_.before = whole(before);
     result_.after = whole(after);
     for (const ir::Port& input : graph_.inputs) {

@@ -39,7 +39,8 @@ struct Locality {
   std::map<std::pair<ir::ValueId, ir::ValueId>, Reach> reaches;  // by the result and what it reads
 
   // In steps of the input. An output depends on the inputs from `back` before its place to `ahead`
-  // after it. It is the same in any part of the input that has `before` and `after` more than that place.
+  // after it. It is the same in any part of the input that has `before` and `after` more than that
+  // place.
   std::int64_t back = 0, ahead = 0, before = 0, after = 0;
 
   [[nodiscard]] ir::Symbols with_length(ir::Symbols others, std::int64_t length) const;

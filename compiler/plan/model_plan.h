@@ -45,8 +45,8 @@ struct ModelStep {
 struct StepGroup {
   int first = 0;
   int end = 0;
-  int first_exit = 0;  // steps before it write only Band buffers
-  ir::Dim band_rows;   // of the last step
+  int first_exit = 0;        // steps before it write only Band buffers
+  ir::Dim band_rows;         // of the last step
   bool is_streamed = false;  // one step, which computes the rows that have become ready
 
   [[nodiscard]] bool is_banded() const { return end - first > 1 || is_streamed; }
@@ -129,7 +129,8 @@ std::vector<std::string> locality_lines(const ModelPlan& plan);
 // The longest tile that is still worth having.
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis);
 
-// Throws InputError if not even the smallest tile fits. `scratch` is the most that any kernel takes.
+// Throws InputError if not even the smallest tile fits. `scratch` is the most that any kernel
+// takes.
 void check_max_workspace(const ModelPlan& plan, std::int64_t scratch);
 
 // Of the weights and terms, each aligned.

@@ -1,5 +1,6 @@
-// Plans a model that takes its last axis a few steps at a time. Every tensor that has that axis is a
-// line: its rows lie one after another, and only the latest are kept. See runtime/src/model/stream.c.
+// Plans a model that takes its last axis a few steps at a time. Every tensor that has that axis is
+// a line: its rows lie one after another, and only the latest are kept. See
+// runtime/src/model/stream.c.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -26,7 +27,8 @@ Locality stream_locality(const ir::Graph& graph) {
   try {
     return locality_of(graph, symbols, true);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("--stream: the model is not local along its last axis: {}", error.what()));
+    throw InputError(
+        fmt::format("--stream: the model is not local along its last axis: {}", error.what()));
   }
 }
 
@@ -46,11 +48,14 @@ class LinePlacer {
     for (const ir::Port& input : graph_.inputs) taken.insert(input.value);
     for (ir::Port& output : graph_.outputs) {
       if (time_axis(output.value) == ir::kNoAxis)
-        throw InputError(fmt::format("--stream: the output {:?} does not grow with the input", output.name));
+        throw InputError(
+            fmt::format("--stream: the output {:?} does not grow with the input", output.name));
       if (!taken.insert(output.value).second)
-        output.value = copy(graph_.element(output.value), graph_.values[output.value].shape, output.name);
+        output.value =
+            copy(graph_.element(output.value), graph_.values[output.value].shape, output.name);
     }
-    for (std::size_t i = 0; i < graph_.inputs.size(); ++i) place(graph_.inputs[i].value, static_cast<int>(i));
+    for (std::size_t i = 0; i < graph_.inputs.size(); ++i)
+      place(graph_.inputs[i].value, static_cast<int>(i));
     for (const ir::Node& node : graph_.nodes) {
       for (const ValueId input : ir::inputs_of(node)) place(input);
       place(node.output);
@@ -61,7 +66,8 @@ class LinePlacer {
  private:
   [[nodiscard]] int time_axis(ValueId value) const {
     const ir::Shape& shape = graph_.values[value].shape;
-    const auto found = std::find_if(shape.begin(), shape.end(), [](const ir::Dim& d) { return !d.constant(); });
+    const auto found =
+        std::find_if(shape.begin(), shape.end(), [](const ir::Dim& d) { return !d.constant(); });
     return found == shape.end() ? ir::kNoAxis : static_cast<int>(found - shape.begin());
   }
 
@@ -75,20 +81,25 @@ class LinePlacer {
   bool takes_channels(ValueId value, int axis) {
     const ir::Value& tensor = graph_.values[value];
     if (axis == ir::kNoAxis || tensor.shape[axis] == 1) return true;
-    if (time_axis(value) != ir::kNoAxis) return channels_.emplace(value, axis).first->second == axis;
-    return ir::element_count({tensor.shape.begin() + axis + 1, tensor.shape.end()}) == 1 && channels_.count(value) == 0;
+    if (time_axis(value) != ir::kNoAxis)
+      return channels_.emplace(value, axis).first->second == axis;
+    return ir::element_count({tensor.shape.begin() + axis + 1, tensor.shape.end()}) == 1 &&
+           channels_.count(value) == 0;
   }
 
   void add(ir::Node node) {
     const std::string origin = node.origins.front();
     if (ir::inputs_of(node).size() >= CONVC_RT_MOST_ACCESSES)
-      throw InputError(fmt::format("--stream: node {:?} has more than {} inputs", origin, CONVC_RT_MOST_ACCESSES - 1));
+      throw InputError(fmt::format("--stream: node {:?} has more than {} inputs", origin,
+                                   CONVC_RT_MOST_ACCESSES - 1));
     if (auto* layer = std::get_if<ir::Convolution>(&node.primitive)) {
       if (!graph_.values[layer->weights].constant)
-        throw InputError(fmt::format("--stream: the weights of node {:?} are not constant", origin));
+        throw InputError(
+            fmt::format("--stream: the weights of node {:?} are not constant", origin));
       if (!takes_channels(layer->input, layer->input_axes[ir::kChannels])) {
         const DType type = graph_.values[layer->input].type;
-        layer->input = copy(graph_.element(layer->input), ir::Shape(graph_.values[layer->input].shape), origin);
+        layer->input = copy(graph_.element(layer->input),
+                            ir::Shape(graph_.values[layer->input].shape), origin);
         graph_.values[layer->input].type = type;
         channels_[layer->input] = layer->input_axes[ir::kChannels];
       }
@@ -134,7 +145,8 @@ class LinePlacer {
       std::stable_partition(order.begin(), order.end(), [&](int axis) { return axis == channels; });
       std::stable_partition(order.begin(), order.end(), [&](int axis) { return axis != time; });
     }
-    layout_.placements[value] = dense(static_cast<int>(layout_.buffers.size()), tensor.shape, order);
+    layout_.placements[value] =
+        dense(static_cast<int>(layout_.buffers.size()), tensor.shape, order);
     layout_.buffers.push_back(buffer);
   }
 
@@ -144,19 +156,25 @@ class LinePlacer {
 };
 
 // As runtime/src/model/stream.c finds them: each line's finished rows after so many steps of input.
-std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_t steps, bool has_ended) {
+std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_t steps,
+                                              bool has_ended) {
   const StreamPlan& stream = *plan.stream;
   const ir::Symbols symbols = stream.locality.with_length(plan.graph.typical, steps);
   std::map<ValueId, std::int64_t> done;
   for (const auto& [value, line] : stream.lines) {
-    done[value] = std::max<std::int64_t>(plan.graph.values[value].shape[stream.locality.tracks.at(value).axis].at(symbols), 0);
+    done[value] = std::max<std::int64_t>(
+        plan.graph.values[value].shape[stream.locality.tracks.at(value).axis].at(symbols), 0);
   }
   for (const ModelStep& step : plan.steps) {
     for (const Access& read : step.reads) {
       if (has_ended || read.row_axis == ir::kNoAxis) continue;
       const Locality::Reach& reach = stream.locality.reaches.at({step.node.output, read.value});
       const std::int64_t there = done.at(read.value);
-      const std::int64_t most = there < reach.least ? 0 : ir::divide_down(there * reach.rule.divisor - 1 - reach.rule.high, reach.rule.scale) + 1;
+      const std::int64_t most =
+          there < reach.least ? 0
+                              : ir::divide_down(there * reach.rule.divisor - 1 - reach.rule.high,
+                                                reach.rule.scale) +
+                                    1;
       done[step.node.output] = std::clamp<std::int64_t>(most, 0, done[step.node.output]);
     }
   }
@@ -167,7 +185,8 @@ std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_
 void measure_lines(ModelPlan& plan) {
   StreamPlan& stream = *plan.stream;
   const Locality& locality = stream.locality;
-  const std::int64_t settled = 2 * (locality.before + locality.after + locality.back + locality.ahead + locality.period) + 8;
+  const std::int64_t settled =
+      2 * (locality.before + locality.after + locality.back + locality.ahead + locality.period) + 8;
   stream.cycle = (settled + stream.chunk) / locality.period * locality.period + locality.period;
   for (std::int64_t steps = 0; steps <= settled; ++steps) {
     const std::map<ValueId, std::int64_t> done = finished_rows(plan, steps, false);
@@ -179,7 +198,9 @@ void measure_lines(ModelPlan& plan) {
         if (read.row_axis == ir::kNoAxis) continue;
         const int multiple = stream.lines.at(step.node.output).multiple;
         const std::int64_t next = done.at(step.node.output) / multiple * multiple;
-        kept[read.value] = std::min(kept[read.value], ir::divide_down(next * read.rule.scale + read.rule.low, read.rule.divisor));
+        kept[read.value] =
+            std::min(kept[read.value],
+                     ir::divide_down(next * read.rule.scale + read.rule.low, read.rule.divisor));
       }
     }
     const std::map<ValueId, std::int64_t> most = finished_rows(plan, steps + stream.chunk, true);
@@ -221,8 +242,10 @@ void form_stream(const MemoryLayout& layout, ModelPlan& plan) {
       if (tracks.count(read.value) == 0) continue;
       const bool is_beside = step.layer() != nullptr && &read != step.reads.data();
       read.row_axis = is_beside ? step.write.row_axis : tracks.at(read.value).axis;
-      read.rule = is_beside ? RowRule() : stream.locality.reaches.at({step.node.output, read.value}).rule;
-      stream.lines.try_emplace(read.value, StreamPlan::Line{layout.placements.at(read.value), index});
+      read.rule =
+          is_beside ? RowRule() : stream.locality.reaches.at({step.node.output, read.value}).rule;
+      stream.lines.try_emplace(read.value,
+                               StreamPlan::Line{layout.placements.at(read.value), index});
     }
     if (own == tracks.end()) continue;
     StreamPlan::Line& line = stream.lines[step.node.output] = {step.write.place, index};
@@ -230,16 +253,19 @@ void form_stream(const MemoryLayout& layout, ModelPlan& plan) {
     const bool along_columns = step.write.row_axis == step.write.dimensions[ir::kColumns];
     const Axis& axis = along_columns ? step.problem.width : step.problem.height;
     if (!along_columns && step.write.row_axis != step.write.dimensions[ir::kRows]) {
-      throw InputError(fmt::format("--stream: node {:?} takes that axis as its batch", step.node.origins.front()));
+      throw InputError(fmt::format("--stream: node {:?} takes that axis as its batch",
+                                   step.node.origins.front()));
     }
     // A kernel's band begins at the first phase.
     if (step.problem.op == Op::ConvTranspose) line.multiple = axis.stride;
     // The layer's own window, which its epilogue's reads do not widen.
-    if (step.problem.op == Op::Conv) step.reads[0].rule = {axis.stride, 1, -axis.pad_begin, axis.span() - 1 - axis.pad_begin};
+    if (step.problem.op == Op::Conv)
+      step.reads[0].rule = {axis.stride, 1, -axis.pad_begin, axis.span() - 1 - axis.pad_begin};
   }
   measure_lines(plan);
   for (const auto& [value, line] : stream.lines)
-    plan.buffers[line.place.buffer].count = line.place.strides[tracks.at(value).axis] * line.capacity;
+    plan.buffers[line.place.buffer].count =
+        line.place.strides[tracks.at(value).axis] * line.capacity;
 }
 
 }  // namespace convc

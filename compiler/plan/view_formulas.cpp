@@ -16,8 +16,11 @@ Formula reshaping(const ir::Graph& graph, ir::ValueId input, const ir::Shape& to
     ir::Dim taken = from[in++], given = 1;
     Formula flat = ir::size(0);
     while (taken != given && (in < from.size() || out < to.size())) {
-      if (out < to.size() && (in == from.size() || given.at(graph.typical) <= taken.at(graph.typical))) {
-        if (to[out] != 1) flat = given == 1 ? ir::index(static_cast<int>(out)) : flat * ir::size(to[out]) + ir::index(static_cast<int>(out));
+      if (out < to.size() &&
+          (in == from.size() || given.at(graph.typical) <= taken.at(graph.typical))) {
+        if (to[out] != 1)
+          flat = given == 1 ? ir::index(static_cast<int>(out))
+                            : flat * ir::size(to[out]) + ir::index(static_cast<int>(out));
         given = given * to[out++];
       } else {
         taken = taken * from[in++];
@@ -38,9 +41,12 @@ Formula joining(const ir::Graph& graph, const ir::Concat& concat, const ir::Shap
   for (auto input = concat.inputs.rbegin(); input != concat.inputs.rend(); ++input) {
     const ir::Dim length = graph.values[*input].shape[concat.axis];
     ir::Formulas position = ir::indices(static_cast<int>(shape.size()));
-    position[concat.axis] = clamp(ir::index(concat.axis) - ir::size(end - length), 0, ir::size(length - 1));
+    position[concat.axis] =
+        clamp(ir::index(concat.axis) - ir::size(end - length), 0, ir::size(length - 1));
     const Formula element = graph.element(*input, position);
-    formula = formula.defined() ? select(less(ir::index(concat.axis), ir::size(end)), element, formula) : element;
+    formula = formula.defined()
+                  ? select(less(ir::index(concat.axis), ir::size(end)), element, formula)
+                  : element;
     end = end - length;
   }
   return formula;

@@ -30,8 +30,8 @@ std::optional<Array> as_halves(const Array& array, bool may_vanish = false) {
     error += difference * difference;
     size += exact * exact;
   }
-  const bool fits = may_vanish ? std::isfinite(error)
-                               : error <= kMostRoundingError * kMostRoundingError * size;
+  const bool fits =
+      may_vanish ? std::isfinite(error) : error <= kMostRoundingError * kMostRoundingError * size;
   return fits ? std::optional(std::move(halves)) : std::nullopt;
 }
 
@@ -77,8 +77,7 @@ class HalfStorage {
   }
 
   [[nodiscard]] bool shares_memory(const Node& node) const {
-    return node.as<Reshape>() != nullptr || node.as<Concat>() != nullptr ||
-           is_view(graph_, node);
+    return node.as<Reshape>() != nullptr || node.as<Concat>() != nullptr || is_view(graph_, node);
   }
 
   [[nodiscard]] bool is_kept(const Node& node) const {
@@ -108,7 +107,8 @@ class HalfStorage {
     if (!layer.may_be_half || is_kept(node) || kept_.count(family(layer.input)) > 0 ||
         !graph_.values[layer.weights].constant)
       return false;
-    if (is_wide_input(layer.input) && graph_.typical_count(layer.weights) < kLeastHalfStem) return false;
+    if (is_wide_input(layer.input) && graph_.typical_count(layer.weights) < kLeastHalfStem)
+      return false;
     const ValueId weights = half_copy(layer.weights, false);
     const ValueId bias = layer.bias == kNoValue ? kNoValue : half_copy(layer.bias, true);
     if (weights == kNoValue || (bias == kNoValue) != (layer.bias == kNoValue)) return false;

@@ -1,4 +1,5 @@
-/* speak LATENTS.f32 OUT.wav: turns the latents that latents.py wrote into speech. */
+/* speak LATENTS.f32 OUT.wav: turns the latents that latents.py wrote into speech, which it
+ * writes as it comes. */
 #include <errno.h>
 #include <sndfile.h>
 #include <stdio.h>
@@ -6,10 +7,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "convc/session.h"
 #include "decoder.h"
 
-enum { CHANNELS = 192, SAMPLE_RATE = 22050 };
+enum { CHANNELS = 192, SAMPLE_RATE = 22050, CHUNK = 16 };
 
 static void fail(const char* subject, const char* cause) {
   fprintf(stderr, "speak: %s: %s\n", subject, cause);
@@ -29,25 +29,68 @@ static convc_array read_latents(const char* path) {
   return latents;
 }
 
-static void write_wav(const char* path, const float* samples, sf_count_t count) {
-  SF_INFO format = {.samplerate = SAMPLE_RATE, .channels = 1};
-  format.format = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
-  SNDFILE* file = sf_open(path, SFM_WRITE, &format);
-  if (!file || sf_write_float(file, samples, count) != count) fail(path, sf_strerror(file));
-  const int status = sf_close(file);
-  if (status != 0) fail(path, sf_error_number(status));
+typedef struct voice {
+  convc_context context;
+  void *prepared, *state;
+  convc_array samples;
+} voice;
+
+/* All memory is taken here, since a push takes none. */
+static voice create_voice(void) {
+  voice it = {
+      {malloc(decoder_workspace_size(NULL, 1)), decoder_workspace_size(NULL, 1), 1, NULL, NULL},
+      malloc(decoder_prepared_size()),
+      malloc(decoder_state_size()),
+      {NULL, CONVC_F32, {0, {0}}}};
+  /* No call gives more than the whole result of a chunk and a receptive field. */
+  const convc_dims longest = {3, {1, CHANNELS, CHUNK + decoder_model()->stream->receptive_field}};
+  if (decoder_prepare(it.prepared, decoder_prepared_size()) ||
+      decoder_reset(it.state, decoder_state_size()) ||
+      decoder_output_shapes(&longest, &it.samples.dims))
+    fail("the decoder", convc_last_error());
+  it.samples.data = malloc(convc_array_bytes(&it.samples));
+  return it;
+}
+
+/* Takes the frames from `first` on, or ends the stream if there are none. Returns the samples. */
+static convc_array speak(const voice* it, const convc_array* latents, int64_t first) {
+  const int64_t length = latents->dims.sizes[2],
+                frames = length - first < CHUNK ? length - first : CHUNK;
+  float chunk[CHANNELS * CHUNK];
+  for (int64_t channel = 0; channel < CHANNELS && frames > 0; ++channel) {
+    memcpy(chunk + channel * frames, (const float*)latents->data + channel * length + first,
+           (size_t)frames * sizeof(float));
+  }
+  const convc_array input = {chunk, CONVC_F32, {3, {1, CHANNELS, frames}}};
+  convc_array samples = it->samples;
+  if (frames > 0 ? decoder_push(&it->context, it->prepared, it->state, &input, &samples)
+                 : decoder_finish(&it->context, it->prepared, it->state, NULL, &samples))
+    fail("the decoder", convc_last_error());
+  return samples;
 }
 
 int main(int argc, char** argv) {
   if (argc != 3) fail("usage", "speak LATENTS.f32 OUT.wav");
   const convc_array latents = read_latents(argv[1]);
-  convc_session session;
-  if (convc_create_session(&session, decoder_model()) || convc_run_session(&session, &latents))
-    fail(argv[1], convc_last_error());
-  const size_t count = convc_dims_count(&session.outputs[0].dims);
-  write_wav(argv[2], session.outputs[0].data, (sf_count_t)count);
-  printf("%s: %.2f seconds\n", argv[2], (double)count / SAMPLE_RATE);
-  convc_destroy_session(&session);
+  const voice it = create_voice();
+  SF_INFO format = {.samplerate = SAMPLE_RATE, .channels = 1};
+  format.format = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
+  SNDFILE* file = sf_open(argv[2], SFM_WRITE, &format);
+  if (!file) fail(argv[2], sf_strerror(file));
+  sf_count_t total = 0;
+  for (int64_t first = 0; first < latents.dims.sizes[2] + CHUNK; first += CHUNK) {
+    const convc_array samples = speak(&it, &latents, first);
+    const sf_count_t count = (sf_count_t)convc_dims_count(&samples.dims);
+    if (sf_write_float(file, samples.data, count) != count) fail(argv[2], sf_strerror(file));
+    total += count;
+  }
+  const int status = sf_close(file);
+  if (status != 0) fail(argv[2], sf_error_number(status));
+  printf("%s: %.2f seconds\n", argv[2], (double)total / SAMPLE_RATE);
+  free(it.context.workspace);
+  free(it.prepared);
+  free(it.state);
+  free(it.samples.data);
   free(latents.data);
   return EXIT_SUCCESS;
 }

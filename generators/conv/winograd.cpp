@@ -119,8 +119,8 @@ class TiledAxis {
   Expr interleaved_;
 };
 
-// `multiple` is known only modulo 2^32, where an odd number has an inverse. So the quotient is right
-// if it fits int32 when multiplied by the divisor's power of two.
+// `multiple` is known only modulo 2^32, where an odd number has an inverse. So the quotient is
+// right if it fits int32 when multiplied by the divisor's power of two.
 Expr divided_exactly(const Expr& multiple, int divisor) {
   const int even = divisor & -divisor;
   const auto odd = static_cast<std::uint32_t>(divisor / even);

@@ -143,7 +143,8 @@ Expr raised_steps(DType type, const Expr& steps, const Expr& zero_point) {
 
 // A large float has large bits, so the saturating instructions that narrow it also limit it.
 Expr quantized(DType type, const Expr& steps, const Expr& zero_point) {
-  const Expr rounded = functions::ieee(Call::strict_add, raised_steps(type, steps, zero_point), kRounder);
+  const Expr rounded =
+      functions::ieee(Call::strict_add, raised_steps(type, steps, zero_point), kRounder);
   const Expr whole = Halide::reinterpret<int>(rounded) + (cast<int>(zero_point) - kRounderBits);
   return Halide::saturating_cast(element_type(type), Halide::saturating_cast<std::int16_t>(whole));
 }
@@ -154,13 +155,15 @@ Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& tr
   const ir::Formula real = shifts ? part->arguments[0] : part;
   if (!real.is(Operation::Cast) || real->type != DType::F32) return {};
   const ir::Formula byte = real->arguments[0];
-  if (!byte.is(Operation::Quantize) || !byte->arguments[1].is_constant(shifts ? part->arguments[1]->number : 0))
+  if (!byte.is(Operation::Quantize) ||
+      !byte->arguments[1].is_constant(shifts ? part->arguments[1]->number : 0))
     return {};
   const Expr& zero_point = translated.at(byte->arguments[1]);
   const Expr steps = functions::ieee(
       Call::strict_min, raised_steps(byte->type, translated.at(byte->arguments[0]), zero_point),
       steps_to(highest_of(byte->type), zero_point));
-  return functions::ieee(Call::strict_sub, functions::ieee(Call::strict_add, steps, kRounder), kRounder);
+  return functions::ieee(Call::strict_sub, functions::ieee(Call::strict_add, steps, kRounder),
+                         kRounder);
 }
 
 Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves) {

@@ -199,7 +199,8 @@ convc_status convc_rt_check_requirements(const convc_rt_model* model, const int6
 convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
 /* An array of a push, which may be NULL. Its open axis must have `least_steps`. */
 convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
-                                 const convc_port* port, const convc_array* array, int64_t least_steps);
+                                 const convc_port* port, const convc_array* array,
+                                 int64_t least_steps);
 /* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one. */
 void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access, int64_t* first,
                           int64_t* end);

@@ -148,7 +148,8 @@ bool CpuSchedule::applies(const Problem& problem) const {
 }
 
 bool CpuSchedule::supports(const Format& format) const {
-  return !format.flat_pixels && !(cpu_.is_source && sums_may_wrap(format)) && (!format.skips_zeros || cpu_.can_skip_zeros) &&
+  return !format.flat_pixels && !(cpu_.is_source && sums_may_wrap(format)) &&
+         (!format.skips_zeros || cpu_.can_skip_zeros) &&
          (format.arithmetic != Arithmetic::F16 || cpu_.has_half_arithmetic) &&
          format.lanes * format.parts <= 64 && format.vectors <= 16 && format.dot <= 4;
 }

@@ -64,13 +64,14 @@ void print_verdict(const ModelPlan& plan, const ModelVerdict& verdict) {
     };
     std::string result = check.passed() ? "ok" : "FAILED: it " + check.fault;
     if (check.passed() && !check.is_bounded) result = "no bound, since floats are quantized";
-    if (drift && !drift->fits) result = drift->largest > 1 ? "too large for F16" : "too small for F16";
-    fmt::print(kRow, number, name, method,
-               error_text(check.error),
-               fmt::format("{:.1f}%", 100 * check.share),
-drift ? error_text(drift->error) : "", drift ? fmt::format("{:.3g}", drift->largest) : "", result);
+    if (drift && !drift->fits)
+      result = drift->largest > 1 ? "too large for F16" : "too small for F16";
+    fmt::print(kRow, number, name, method, error_text(check.error),
+               fmt::format("{:.1f}%", 100 * check.share), drift ? error_text(drift->error) : "",
+               drift ? fmt::format("{:.3g}", drift->largest) : "", result);
   };
-  fmt::print(kRow, "step", "nodes", "method", "L2 error", "of bound", "so far", "largest", "result");
+  fmt::print(kRow, "step", "nodes", "method", "L2 error", "of bound", "so far", "largest",
+             "result");
   for (std::size_t i = 0; i < verdict.steps.size(); ++i) {
     print_row(std::to_string(i), step_label(plan.steps[i]),
               step_method(plan.steps[i], verdict.variant), verdict.steps[i], verdict.drifts[i]);
@@ -91,7 +92,8 @@ std::string advice(const SpecOptions& spec, const Execution& execution,
     trial.manifest.clear();
     trial.whole.kept_in_f32.insert(trial.whole.kept_in_f32.end(), nodes.begin(), nodes.end());
     const ModelPlan plan = plan_whole(trial, load_whole(trial, input_files), 0, execution.threads);
-    const ModelOutcome outcome = BuiltModel(plan, execution, whole_build_options(trial)).run(inputs, {});
+    const ModelOutcome outcome =
+        BuiltModel(plan, execution, whole_build_options(trial)).run(inputs, {});
     for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
       const double bound = output_bound(failed, outcome.variant, i);
       if (!check_output(outcome.outputs[i], verdict.expected[i], bound).passed()) return false;
@@ -106,7 +108,8 @@ std::string advice(const SpecOptions& spec, const Execution& execution,
   return flags.empty() ? "" : "; it passes with" + flags;
 }
 
-// Random data may leave an F16 model's bound where real data does not. Its steps must still be right.
+// Random data may leave an F16 model's bound where real data does not. Its steps must still be
+// right.
 void check_timed_outputs(const SpecOptions& spec, const BuiltModel& built, const ir::Graph& graph,
                          const std::vector<Array>& inputs, const ModelOutcome& outcome) {
   const std::vector<Array> expected = ir::evaluate(graph, inputs);
@@ -130,15 +133,19 @@ void check_timed_outputs(const SpecOptions& spec, const BuiltModel& built, const
 
 void check_in_parts(const SpecOptions& spec, const Execution& execution, const ModelPlan& plan,
                     const std::vector<Array>& inputs, const ModelVerdict& verdict) {
-  const ModelOutcome outcome = BuiltModel(plan, execution, whole_build_options(spec))
-                                   .run(inputs, {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk});
+  const ModelOutcome outcome =
+      BuiltModel(plan, execution, whole_build_options(spec))
+          .run(inputs, {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk});
   for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
-    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i], output_bound(plan, outcome.variant, i));
+    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i],
+                                          output_bound(plan, outcome.variant, i));
     if (check.passed()) continue;
-    throw RunError(fmt::format("{} failed on {}: in {}, output {:?} {}", spec.path, plan.target.name,
-                               plan.tiles ? "tiles" : "chunks", plan.graph.outputs[i].name, check.fault));
+    throw RunError(fmt::format("{} failed on {}: in {}, output {:?} {}", spec.path,
+                               plan.target.name, plan.tiles ? "tiles" : "chunks",
+                               plan.graph.outputs[i].name, check.fault));
   }
-  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n", plan.tiles ? "tiles" : "chunks", outcome.workspace_size);
+  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n",
+             plan.tiles ? "tiles" : "chunks", outcome.workspace_size);
 }
 
 void print_report(const ModelReport& report, bool as_json, const std::string& page) {
@@ -163,7 +170,8 @@ void run_whole(const SpecOptions& spec, const Execution& execution,
   } else {
     const ModelPlan plan = plan_whole(spec, loaded, 0, execution.threads);
     outputs = BuiltModel(plan, execution, build)
-                  .run(loaded.inputs, {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk})
+                  .run(loaded.inputs,
+                       {Placement::GuardAfter, execution.threads, false, 0, spec.whole.chunk})
                   .outputs;
   }
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -182,15 +190,16 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
   const auto steps = static_cast<int>(plan.steps.size());
   const std::vector<Array> inputs =
       input_files.empty() ? random_inputs(graph, graph.typical, seed) : loaded.inputs;
-  const ModelVerdict verdict = verify_model(built, graph, inputs,
-      {Placement::GuardAfter, execution.threads},
-      [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
+  const ModelVerdict verdict =
+      verify_model(built, graph, inputs, {Placement::GuardAfter, execution.threads},
+                   [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
   print_verdict(plan, verdict);
   if (!verdict.fault.empty()) {
     throw RunError(fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault,
                                advice(spec, execution, input_files, plan, inputs, verdict)));
   }
-  if (in_parts.tiles || spec.whole.chunk > 0) check_in_parts(spec, execution, in_parts, inputs, verdict);
+  if (in_parts.tiles || spec.whole.chunk > 0)
+    check_in_parts(spec, execution, in_parts, inputs, verdict);
   fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
              plan.target.name);
 }

@@ -58,15 +58,18 @@ std::vector<Array> in_port_order(const ir::Graph& graph, std::map<std::string, A
 }
 
 std::int64_t parse_bytes(const std::string& text) {
-  static const std::regex form(R"(\s*([0-9]{1,15}(?:\.[0-9]*)?)\s*(?:([kmg])(i)?)?b?\s*)", std::regex::icase);
+  static const std::regex form(R"(\s*([0-9]{1,15}(?:\.[0-9]*)?)\s*(?:([kmg])(i)?)?b?\s*)",
+                               std::regex::icase);
   std::smatch parts;
   double bytes = std::regex_match(text, parts, form) ? std::stod(parts[1]) : 0;
   if (parts[2].matched) {
-    const auto power = std::string_view("kmg").find(static_cast<char>(std::tolower(parts[2].str()[0]))) + 1;
+    const auto power =
+        std::string_view("kmg").find(static_cast<char>(std::tolower(parts[2].str()[0]))) + 1;
     bytes *= std::pow(parts[3].matched ? 1024 : 1000, power);
   }
   if (bytes < 1 || bytes > 1e18)
-    throw InputError(fmt::format("--max-workspace {}: expected a number of bytes, as in 32000000, 32M or 32MiB", text));
+    throw InputError(fmt::format(
+        "--max-workspace {}: expected a number of bytes, as in 32000000, 32M or 32MiB", text));
   return static_cast<std::int64_t>(bytes);
 }
 
@@ -102,7 +105,8 @@ void WholeOptions::check_unused() const {
       max_packed == 0 && !no_bands && !dense && !stream && chunk == 0 && max_workspace.empty())
     return;
   throw InputError(
-      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands, --dense, --stream, --chunk and "
+      "--shape, --from, --to, --keep-f32, --pack, --max-packed, --no-bands, --dense, --stream, "
+      "--chunk and "
       "--max-workspace need --whole");
 }
 
@@ -166,7 +170,8 @@ LoadedModel load_whole(const SpecOptions& spec, const std::vector<std::string>& 
     }
     loaded.model = import_as_stream(spec.path, options);
   } else {
-    loaded.model = spec.whole.max_workspace.empty() ? import_whole_model(spec.path, options) : import_for_tiles(spec.path, options);
+    loaded.model = spec.whole.max_workspace.empty() ? import_whole_model(spec.path, options)
+                                                    : import_for_tiles(spec.path, options);
   }
   try {
     if (!given.empty()) loaded.inputs = in_port_order(loaded.model.graph, std::move(given));
@@ -188,7 +193,8 @@ ModelPlan plan_whole(const SpecOptions& spec, const LoadedModel& loaded, int thr
                            !spec.whole.dense,
                            {}};
   if (spec.whole.stream) options.stream_chunk = loaded.stream_chunk;
-  if (!spec.whole.max_workspace.empty()) options.max_workspace = parse_bytes(spec.whole.max_workspace);
+  if (!spec.whole.max_workspace.empty())
+    options.max_workspace = parse_bytes(spec.whole.max_workspace);
   if (!spec.manifest.empty()) follow_manifest(spec.manifest, target, options);
   int tuned_layers = 0;
   if (!spec.tuning.empty()) {

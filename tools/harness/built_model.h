@@ -11,7 +11,7 @@ struct ModelConditions {
   int threads = 1;
   bool wants_steps = false;
   double timing_seconds = 0;  // above 0, the model and its steps are also timed
-  std::int64_t chunk = 0;  // above 0, a stream is pushed this many steps at a time
+  std::int64_t chunk = 0;     // above 0, a stream is pushed this many steps at a time
 };
 
 struct ModelOutcome {

@@ -45,7 +45,8 @@ double bound_of_floats(const ModelPlan& plan, int variant) {
 double sum_bound(const ModelStep& step, int variant) {
   if (has_bytes(step.node) && is_exactly_rounded(step.node)) return 0;
   if (step.layer() == nullptr || is_quantized(step.problem.dtype)) return kSumBound;
-  // The interpreter allows for the rounding of an F16 output, so F32 arithmetic keeps its own bound.
+  // The interpreter allows for the rounding of an F16 output, so F32 arithmetic keeps its own
+  // bound.
   Problem problem = step.problem;
   const Format& format = step.plans.at(variant).format;
   if (format.arithmetic == Arithmetic::F32) problem.dtype = DType::F32;

@@ -66,7 +66,8 @@ std::vector<float> slack_of_unneeded(const ModelPlan& plan, std::size_t number,
 Drift drift_of(const ModelPlan& plan, std::size_t number, const ModelOutcome& outcome,
                const Array& expected) {
   const Array& actual = outcome.steps[number];
-  const Distance d = distance(actual, expected, slack_of_unneeded(plan, number, outcome, {}), false);
+  const Distance d =
+      distance(actual, expected, slack_of_unneeded(plan, number, outcome, {}), false);
   Drift drift = range_of(expected, actual.dtype);
   drift.error = d.fault.empty() ? root_ratio(d.error, d.size) : HUGE_VAL;
   return drift;
@@ -155,8 +156,7 @@ ErrorCheck check_output(const Array& actual, const Array& expected, double bound
       std::max(d.size, kLeastMagnitude * kLeastMagnitude * static_cast<double>(expected.count())));
   ErrorCheck check{error, error == 0 ? 0 : error / bound, d.fault, std::isfinite(bound)};
   if (check.passed() && check.share > 1)
-    check.fault =
-        fmt::format("has an error of {:.1e}, over the bound of {:.0e}", error, bound);
+    check.fault = fmt::format("has an error of {:.1e}, over the bound of {:.0e}", error, bound);
   return check;
 }
 
@@ -183,7 +183,8 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
                                                                         : Placement::GuardAfter;
   const std::vector<Array> alone = built.run(inputs, {other}).outputs;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    ErrorCheck& check = verdict.outputs.emplace_back(check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i)));
+    ErrorCheck& check = verdict.outputs.emplace_back(
+        check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i)));
     if (check.passed() && alone[i].bytes != outcome.outputs[i].bytes) {
       check.fault = fmt::format("on {} threads is not the same as on one", conditions.threads);
     }

@@ -202,13 +202,14 @@ std::vector<PublicFunction> public_functions(const ModelPlan& plan) {
   }
   if (plan.stream) {
     const std::string arrays =
-        "const convc_context* context, const void* prepared, void* state, const convc_array* inputs, convc_array* outputs";
-    functions.insert(functions.end(),
-                     {{"size_t", m + "_state_size", "void"},
-                      {"convc_status", m + "_reset", "void* state, size_t size"},
-                      {"convc_status", m + "_next_shapes", "const void* state, int64_t steps, convc_dims* outputs"},
-                      {"convc_status", m + "_push", arrays},
-                      {"convc_status", m + "_finish", arrays}});
+        "const convc_context* context, const void* prepared, void* state, const convc_array* "
+        "inputs, convc_array* outputs";
+    functions.insert(functions.end(), {{"size_t", m + "_state_size", "void"},
+                                       {"convc_status", m + "_reset", "void* state, size_t size"},
+                                       {"convc_status", m + "_next_shapes",
+                                        "const void* state, int64_t steps, convc_dims* outputs"},
+                                       {"convc_status", m + "_push", arrays},
+                                       {"convc_status", m + "_finish", arrays}});
   }
   return functions;
 }
@@ -216,10 +217,11 @@ std::vector<PublicFunction> public_functions(const ModelPlan& plan) {
 std::string run_functions(const ModelPlan& plan, const ModelTables& tables) {
   const StreamPlan stream = plan.stream.value_or(StreamPlan());
   const char* const unstreamed = plan.tiles ? kTiledRuns : kWholeRuns;
-  return fmt::format(fmt::runtime(runtime_symbol(plan.stream ? kStreamRuns : unstreamed)), arg("m", plan.name),
-                     arg("slots", tables.slots), arg("parts", tables.parts),
+  return fmt::format(fmt::runtime(runtime_symbol(plan.stream ? kStreamRuns : unstreamed)),
+                     arg("m", plan.name), arg("slots", tables.slots), arg("parts", tables.parts),
                      arg("numbers", 2 * tables.slots + 4 * stream.lines.size()),
-                     arg("field", stream.locality.back + stream.locality.ahead + 1), arg("delay", stream.delay));
+                     arg("field", stream.locality.back + stream.locality.ahead + 1),
+                     arg("delay", stream.delay));
 }
 
 }  // namespace
@@ -234,7 +236,7 @@ std::string model_functions(const ModelPlan& plan, const ModelTables& tables,
   return renames(functions, tag) +
          fmt::format(fmt::runtime(runtime_symbol(kFunctions)), arg("m", plan.name),
                      arg("backend", backend), arg("runs", run_functions(plan, tables)),
- arg("stream", plan.stream ? "&stream_functions" : "NULL"),
+                     arg("stream", plan.stream ? "&stream_functions" : "NULL"),
                      arg("input_count", plan.graph.inputs.size()),
                      arg("output_count", plan.graph.outputs.size()), arg("inputs", tables.inputs),
                      arg("outputs", tables.outputs), arg("step_count", plan.steps.size()),
@@ -262,10 +264,10 @@ std::string model_header(const ModelPlan& plan, const std::string& tag) {
   std::string includes = plan.target.uses_opencl ? "#include \"convc/opencl_model.h\"\n" : "";
   if (plan.stream) includes += "#include \"convc/stream.h\"\n";
   const std::vector<PublicFunction> functions = public_functions(plan);
-  return fmt::format(
-      kHeader, arg("target", plan.target.name), arg("name", plan.name), arg("ports", ports),
-      arg("includes", includes),
-      arg("renames", renames(functions, tag)), arg("functions", declarations_of(functions)));
+  return fmt::format(kHeader, arg("target", plan.target.name), arg("name", plan.name),
+                     arg("ports", ports), arg("includes", includes),
+                     arg("renames", renames(functions, tag)),
+                     arg("functions", declarations_of(functions)));
 }
 
 }  // namespace convc

@@ -50,7 +50,8 @@ class ModelBuilder {
     for (const ModelStep& step : plan.steps)
       text += step.layer() != nullptr ? to_json_text(step.layer()->problem) : "";
     if (plan.stream) text += fmt::format(" stream {}", plan.stream->chunk);
-    if (plan.tiles) text += fmt::format(" tiles {} {}", plan.tiles->max_workspace, plan.tiles->threads);
+    if (plan.tiles)
+      text += fmt::format(" tiles {} {}", plan.tiles->max_workspace, plan.tiles->threads);
     tag = public_tag(text);
     text += plan.name + runtime_symbol("convc_rt_");
     for (const auto& entry : kernels_) text += entry.first;
@@ -82,7 +83,8 @@ class ModelBuilder {
            build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
            build.compile("models.c", model_runtime_declarations() + model_runtime_definitions());
            if (plan_.stream || plan_.tiles)
- build.compile("model_parts.c", model_runtime_declarations() + model_part_definitions());
+             build.compile("model_parts.c",
+                           model_runtime_declarations() + model_part_definitions());
            build.compile("sessions.c", model_runtime_declarations() + session_definitions());
          }});
     if (backend.has_device()) {
@@ -130,7 +132,8 @@ class ModelBuilder {
       modules.push_back(pipeline.module);
     }
     return cpp_source(plan_.name, modules) + model_runtime_declarations() +
-           cpu_runtime_definitions() + model_runtime_definitions() + (plan_.stream || plan_.tiles ? model_part_definitions() : "") + session_definitions() +
+           cpu_runtime_definitions() + model_runtime_definitions() +
+           (plan_.stream || plan_.tiles ? model_part_definitions() : "") + session_definitions() +
            tables() + (options_.embed ? cpp_array(weights_symbol(), weights_.bytes) : "");
   }
 

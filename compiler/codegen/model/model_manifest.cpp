@@ -67,18 +67,19 @@ std::string model_manifest_text(const ModelPlan& plan, const ModelBuildOptions& 
     layers.push_back(layer);
   }
   Json manifest = {{"version", 1},
-                         {"model_version", kModelManifestVersion},
-                         {"name", plan.name},
-                         {"target", plan.target.name},
-                         {"system", rules_of(plan.target.system).name},
-                         {"variants", plan.variants},
-                         {"inputs", ports_json(plan.graph, plan.graph.inputs)},
-                         {"outputs", ports_json(plan.graph, plan.graph.outputs)},
-                         {"pack", options.pack_at_build ? "build" : "load"},
-                         {"embedded", options.embed},
-                         {"weights_checksum", fmt::format("{:016x}", weights_checksum)},
-                         {"layers", layers}};
-  if (plan.stream) manifest["stream"] = {{"chunk", plan.stream->chunk}, {"delay", plan.stream->delay}};
+                   {"model_version", kModelManifestVersion},
+                   {"name", plan.name},
+                   {"target", plan.target.name},
+                   {"system", rules_of(plan.target.system).name},
+                   {"variants", plan.variants},
+                   {"inputs", ports_json(plan.graph, plan.graph.inputs)},
+                   {"outputs", ports_json(plan.graph, plan.graph.outputs)},
+                   {"pack", options.pack_at_build ? "build" : "load"},
+                   {"embedded", options.embed},
+                   {"weights_checksum", fmt::format("{:016x}", weights_checksum)},
+                   {"layers", layers}};
+  if (plan.stream)
+    manifest["stream"] = {{"chunk", plan.stream->chunk}, {"delay", plan.stream->delay}};
   if (plan.tiles) manifest["max_workspace"] = plan.tiles->max_workspace;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -1,4 +1,5 @@
-// The tables by which the runtime runs a model as a stream or in tiles; see runtime/src/model/parts.h.
+// The tables by which the runtime runs a model as a stream or in tiles; see
+// runtime/src/model/parts.h.
 #pragma once
 
 #include <string>

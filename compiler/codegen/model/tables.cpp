@@ -29,8 +29,8 @@ class TableWriter {
  public:
   TableWriter(const ModelPlan& plan, const WeightsFile& weights, const ModelSymbols& symbols)
       : plan_(plan), weights_(weights), symbols_(symbols), slots_(plan.graph) {
- if (plan.stream) lines_ = lines_in_order(plan);
-}
+    if (plan.stream) lines_ = lines_in_order(plan);
+  }
 
   std::string source(bool is_packed) {
     const ir::Graph& graph = plan_.graph;
@@ -39,9 +39,11 @@ class TableWriter {
     Rows requirements;
     // The limits on a tensor's size come last, since they hold only of a tile.
     std::vector<ir::Requirement> ordered = graph.requirements;
-    const auto limits = std::stable_partition(ordered.begin(), ordered.end(), [&](const ir::Requirement& r) {
-      return !plan_.tiles || r.kind != ir::Requirement::Kind::AtMost || r.wanted.constant().value_or(0) < INT32_MAX / 2;
-    });
+    const auto limits =
+        std::stable_partition(ordered.begin(), ordered.end(), [&](const ir::Requirement& r) {
+          return !plan_.tiles || r.kind != ir::Requirement::Kind::AtMost ||
+                 r.wanted.constant().value_or(0) < INT32_MAX / 2;
+        });
     std::string parts;
     if (plan_.stream) parts = stream_tables(plan_, slots_);
     if (plan_.tiles) {
@@ -80,9 +82,12 @@ class TableWriter {
         fmt::format("{}, {}", arena, plan_.groups.size()),
         table("convc_rt_variant", variants),
         std::to_string(variants.size())};
-    const ModelTables tables{formulas.size() + 1, ports(graph.inputs), ports(graph.outputs),
+    const ModelTables tables{formulas.size() + 1,
+                             ports(graph.inputs),
+                             ports(graph.outputs),
                              fmt::format("{}", fmt::join(fields, ", ")),
-                             table("convc_rt_step_code", step_codes_), parts};
+                             table("convc_rt_step_code", step_codes_),
+                             parts};
     std::string declarations =
         symbols_.weights.empty() ? "" : fmt::format("extern const char {}[];\n", symbols_.weights);
     for (const std::string& symbol : kernels_)
@@ -106,10 +111,11 @@ class TableWriter {
       const ir::Value& value = plan_.graph.values[port.value];
       std::vector<std::int64_t> sizes;
       for (const ir::Dim& size : value.shape) sizes.push_back(size.constant().value_or(-1));
-      rows.push_back(fmt::format("{{{0}, (convc_dtype){1}, {{{2}, {3}}}, {{{2}, {4}}}}}",
-                                 c_string(port.name), static_cast<int>(value.type), value.rank(),
-                                 braced(sizes),
-                                 braced(ir::sizes_at(value.shape, plan_.tiles ? plan_.tiles->given_typical : plan_.graph.typical))));
+      rows.push_back(
+          fmt::format("{{{0}, (convc_dtype){1}, {{{2}, {3}}}, {{{2}, {4}}}}}", c_string(port.name),
+                      static_cast<int>(value.type), value.rank(), braced(sizes),
+                      braced(ir::sizes_at(value.shape, plan_.tiles ? plan_.tiles->given_typical
+                                                                   : plan_.graph.typical))));
     }
     return table("convc_port", rows);
   }
@@ -140,7 +146,8 @@ class TableWriter {
     if (buffer.kind == Buffer::Kind::Arena) where = slots_.of(plan_.offsets[access.place.buffer]);
     if (buffer.kind == Buffer::Kind::Band)
       where = band_buffers_.emplace(access.place.buffer, band_buffers_.size()).first->second;
-    if (const auto line = std::find(lines_.begin(), lines_.end(), access.value); line != lines_.end()) {
+    if (const auto line = std::find(lines_.begin(), lines_.end(), access.value);
+        line != lines_.end()) {
       buffer.kind = Buffer::Kind::Band;
       where = static_cast<int>(line - lines_.begin());
     }
@@ -194,7 +201,8 @@ class TableWriter {
         if (i >= group.first_exit) exits_multiple = std::lcm(exits_multiple, multiple);
         const StepKernel kernel = step_kernel(plan_, step, index, group.is_banded());
         const LinkedKernel linked = entry(kernel.spec);
-        most_scratch_ = std::max<std::size_t>(most_scratch_, linked.shared_scratch + linked.task_scratch);
+        most_scratch_ =
+            std::max<std::size_t>(most_scratch_, linked.shared_scratch + linked.task_scratch);
         if (!linked.program.empty()) step_codes_.push_back(step_code(kernel.spec));
         steps.push_back(fmt::format(
             "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}}}", linked.symbol, accesses.size(),

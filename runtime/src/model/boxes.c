@@ -17,7 +17,9 @@ CONVC_RT_SHARED void convc_rt_copy_box(convc_rt_box to, convc_rt_box from, convc
   /* The innermost axes that lie together on both sides are one run. */
   int64_t run = 1;
   int last = sizes.rank - 1;
-  for (; last >= 0 && (sizes.sizes[last] == 1 || (to.strides[last] == run && from.strides[last] == run)); --last)
+  for (; last >= 0 &&
+         (sizes.sizes[last] == 1 || (to.strides[last] == run && from.strides[last] == run));
+       --last)
     run *= sizes.sizes[last];
   const size_t bytes = (size_t)run * element;
   const int64_t count = last < 0 ? 1 : sizes.sizes[last];
@@ -39,6 +41,7 @@ CONVC_RT_SHARED void convc_rt_copy_box(convc_rt_box to, convc_rt_box from, convc
         memcpy(target + i * to_step, source + i * from_step, bytes);
       }
     }
-    for (axis = last - 1; axis >= 0 && ++position[axis] == sizes.sizes[axis]; --axis) position[axis] = 0;
+    for (axis = last - 1; axis >= 0 && ++position[axis] == sizes.sizes[axis]; --axis)
+      position[axis] = 0;
   }
 }

@@ -54,8 +54,9 @@ static int64_t calculate(int operation, int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-CONVC_RT_SHARED const convc_dims* convc_rt_input_dims(const convc_rt_model* model, const convc_dims* inputs,
-                                 size_t pitch, int index) {
+CONVC_RT_SHARED const convc_dims* convc_rt_input_dims(const convc_rt_model* model,
+                                                      const convc_dims* inputs, size_t pitch,
+                                                      int index) {
   if (!inputs) return &model->described->inputs[index].typical;
   return (const convc_dims*)(const void*)((const char*)inputs + (size_t)index * pitch);
 }
@@ -89,7 +90,8 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
 }
 #endif
 
-CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* model, const int64_t* computed,
+CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* model,
+                                                         const int64_t* computed,
                                                          const convc_dims* first) {
   const convc_rt_pass pass = sizes_only(model, computed);
   for (int i = 0; i < model->requirement_count; ++i) {
@@ -101,8 +103,9 @@ CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* m
       continue;
     return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
                             "%s%s, %.2048s is %lld, but must be %s%lld",
-                            first ? "with an input of shape " : "if the stream ends here", first ? text_of(first, 0).text : "", r->subject,
-                            (long long)actual, words[r->kind], (long long)wanted);
+                            first ? "with an input of shape " : "if the stream ends here",
+                            first ? text_of(first, 0).text : "", r->subject, (long long)actual,
+                            words[r->kind], (long long)wanted);
   }
   return CONVC_OK;
 }
@@ -130,20 +133,23 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
             : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
   }
   const convc_status status = convc_rt_check_requirements(
-      model, computed, described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
+      model, computed,
+      described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
 #if SIZE_MAX <= UINT32_MAX
   if (status == CONVC_OK) return check_address_space(&pass, inputs, pitch);
 #endif
   return status;
 }
 
-CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed, int64_t length) {
+CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed,
+                                               int64_t length) {
   const convc_rt_pass pass = sizes_only(model, computed);
   for (int i = 0; i < model->formula_count; ++i) {
     const convc_rt_formula* f = &model->formulas[i];
-    computed[i] = f->operation == CONVC_RT_SIZE_OF
-                      ? length
-                      : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
+    computed[i] =
+        f->operation == CONVC_RT_SIZE_OF
+            ? length
+            : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
   }
 }
 
@@ -187,7 +193,8 @@ static convc_status check_array(const char* name, const char* role, const convc_
 }
 
 CONVC_RT_SHARED convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
-                                                 const convc_port* port, const convc_array* array, int64_t least_steps) {
+                                                 const convc_port* port, const convc_array* array,
+                                                 int64_t least_steps) {
   const char* name = model->described->name;
   if (!array) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%ss are null", role);
   for (int axis = 0; axis < port->dims.rank || array->dims.rank != port->dims.rank; ++axis) {
@@ -195,8 +202,9 @@ CONVC_RT_SHARED convc_status convc_rt_check_part(const convc_rt_model* model, co
     if (array->dims.rank != port->dims.rank || (wanted >= 0 && size != wanted))
       return wrong_shape(model, role, port, &array->dims, &port->dims);
     if (wanted >= 0 || size >= least_steps) continue;
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL, "%s \"%.1024s\" has room for %lld steps, but %lld are ready",
-                            role, port->name, (long long)size, (long long)least_steps);
+    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                            "%s \"%.1024s\" has room for %lld steps, but %lld are ready", role,
+                            port->name, (long long)size, (long long)least_steps);
   }
   return check_array(name, role, port, array);
 }

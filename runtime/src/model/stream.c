@@ -40,7 +40,8 @@ static size_t scratch_bytes(const convc_rt_pass* pass) {
   size_t most = 0;
   for (int i = 0; i < pass->model->described->step_count; ++i) {
     const convc_rt_step* step = &pass->variant->steps[i];
-    if (step->shared_scratch + step->task_scratch > most) most = step->shared_scratch + step->task_scratch;
+    if (step->shared_scratch + step->task_scratch > most)
+      most = step->shared_scratch + step->task_scratch;
   }
   return aligned_size(most) + CONVC_RT_ALIGNMENT;
 }
@@ -59,32 +60,42 @@ static convc_status begin_run(convc_rt_stream_call call, stream_run* run) {
 
 /* The arena, the scratch, the lines' addresses, and the state of a whole run. */
 static size_t stream_bytes(const stream_run* run) {
-  return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(&run->pass, run->pass.model->arena_size) + scratch_bytes(&run->pass) +
-         aligned_size(sizeof(void*) * (size_t)run->stream->line_count) + convc_rt_state_size(run->stream);
+  return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(&run->pass, run->pass.model->arena_size) +
+         scratch_bytes(&run->pass) + aligned_size(sizeof(void*) * (size_t)run->stream->line_count) +
+         convc_rt_state_size(run->stream);
 }
 
-CONVC_RT_SHARED size_t convc_rt_stream_workspace_size(convc_rt_stream_call call, const convc_dims* inputs) {
+CONVC_RT_SHARED size_t convc_rt_stream_workspace_size(convc_rt_stream_call call,
+                                                      const convc_dims* inputs) {
   stream_run run;
-  if (begin_run(call, &run) != CONVC_OK || convc_rt_compute_sizes(call.model, call.numbers, inputs, sizeof *inputs))
+  if (begin_run(call, &run) != CONVC_OK ||
+      convc_rt_compute_sizes(call.model, call.numbers, inputs, sizeof *inputs))
     return 0;
   return stream_bytes(&run);
 }
 
 /* Returns the place of a whole run's state in `*spare`. */
-static convc_status take_memory(stream_run* run, const convc_context* context, const void* prepared, void** spare) {
+static convc_status take_memory(stream_run* run, const convc_context* context, const void* prepared,
+                                void** spare) {
   const char* name = run->pass.model->described->name;
   if (!context || !context->workspace)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s is null", context ? "workspace" : "context");
+    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s is null",
+                            context ? "workspace" : "context");
   if (context->workspace_size < stream_bytes(run)) {
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL, "workspace has %zu bytes, but the stream needs %zu",
+    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                            "workspace has %zu bytes, but the stream needs %zu",
                             context->workspace_size, stream_bytes(run));
   }
   static const convc_context one_thread = {NULL, 0, 1, NULL, NULL};
-  run->pass.arena = (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
-  const convc_rt_worker worker = {run->pass.arena + convc_rt_value(&run->pass, run->pass.model->arena_size), &one_thread, 0, NULL};
+  run->pass.arena =
+      (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
+  const convc_rt_worker worker = {
+      run->pass.arena + convc_rt_value(&run->pass, run->pass.model->arena_size), &one_thread, 0,
+      NULL};
   run->worker = worker;
   run->buffers = (uint8_t**)(void*)(worker.scratch + scratch_bytes(&run->pass));
-  for (int i = 0; i < run->stream->line_count; ++i) run->buffers[i] = run->pass.arena + run->stream->lines[i].arena_offset;
+  for (int i = 0; i < run->stream->line_count; ++i)
+    run->buffers[i] = run->pass.arena + run->stream->lines[i].arena_offset;
   *spare = (uint8_t*)run->buffers + aligned_size(sizeof(void*) * (size_t)run->stream->line_count);
   return convc_rt_open_prepared(run->pass.model, prepared, &run->pass.packed);
 }
@@ -92,9 +103,11 @@ static convc_status take_memory(stream_run* run, const convc_context* context, c
 static convc_status check_state(const convc_rt_model* model, const void* state, int is_fresh) {
   const char* name = model->described->name;
   if (!state) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the state is null");
-  if ((uintptr_t)state % 8 != 0) return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT, "the state is not aligned to 8 bytes");
+  if ((uintptr_t)state % 8 != 0)
+    return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT, "the state is not aligned to 8 bytes");
   if (is_fresh || ((const stream_state*)state)->identity == model->identity) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT, "the state is not this model's; fill it with %s_reset", name);
+  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
+                          "the state is not this model's; fill it with %s_reset", name);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_reset(convc_rt_stream_call call, void* state, size_t size) {
@@ -102,7 +115,8 @@ CONVC_RT_SHARED convc_status convc_rt_reset(convc_rt_stream_call call, void* sta
   if (status != CONVC_OK) return status;
   if (size < convc_rt_state_size(call.stream)) {
     return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "the state has %zu bytes, but the stream needs %zu", size, convc_rt_state_size(call.stream));
+                            "the state has %zu bytes, but the stream needs %zu", size,
+                            convc_rt_state_size(call.stream));
   }
   memset(state, 0, convc_rt_state_size(call.stream));
   ((stream_state*)state)->identity = call.model->identity;
@@ -137,15 +151,19 @@ static void plan_rows(stream_run* run, int64_t received, int ends) {
     for (int i = 0; i < step->read_count && !ends; ++i) {
       if (reads[i].kind != CONVC_RT_IN_BAND) continue;
       const int64_t there = run->goals[reads[i].where];
-      const int64_t most = there < least[i - step->read_count]
-                               ? 0
-                               : convc_rt_divide_down(there * reads[i].divisor - 1 - reads[i].high, reads[i].scale) + 1;
+      const int64_t most =
+          there < least[i - step->read_count]
+              ? 0
+              : convc_rt_divide_down(there * reads[i].divisor - 1 - reads[i].high, reads[i].scale) +
+                    1;
       if (most < run->goals[own]) run->goals[own] = most > 0 ? most : 0;
     }
-    const int64_t next = run->kept[own] = rounded_down(run->goals[own], stream->lines[own].multiple);
+    const int64_t next = run->kept[own] =
+        rounded_down(run->goals[own], stream->lines[own].multiple);
     for (int i = 0; i < step->read_count; ++i) {
       if (reads[i].kind != CONVC_RT_IN_BAND) continue;
-      const int64_t first = convc_rt_divide_down(next * reads[i].scale + reads[i].low, reads[i].divisor);
+      const int64_t first =
+          convc_rt_divide_down(next * reads[i].scale + reads[i].low, reads[i].divisor);
       if (first < run->kept[reads[i].where]) run->kept[reads[i].where] = first;
     }
   }
@@ -156,14 +174,17 @@ static void plan_rows(stream_run* run, int64_t received, int ends) {
   }
 }
 
-static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* outputs, size_t pitch) {
+static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* outputs,
+                                 size_t pitch) {
   const convc_rt_model* model = run->pass.model;
   const int ends = steps == CONVC_STREAM_END;
   if ((steps < 0 && !ends) || steps > INT32_MAX)
-    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE, "a push cannot have %lld steps", (long long)steps);
+    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
+                            "a push cannot have %lld steps", (long long)steps);
   const int64_t received = run->state->received + (ends ? 0 : steps);
   plan_rows(run, received, ends);
-  const convc_status status = ends && received > 0 ? convc_rt_check_requirements(model, run->now, NULL) : CONVC_OK;
+  const convc_status status =
+      ends && received > 0 ? convc_rt_check_requirements(model, run->now, NULL) : CONVC_OK;
   for (int i = 0; i < run->stream->line_count && outputs && status == CONVC_OK; ++i) {
     const convc_rt_line* line = &run->stream->lines[i];
     if (line->output < 0) continue;
@@ -174,9 +195,11 @@ static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* out
   return status;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, const void* state, int64_t steps,
-                                                  convc_dims* outputs) {
-  if (!outputs) return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_NULL_POINTER, "the output shapes are null");
+CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, const void* state,
+                                                  int64_t steps, convc_dims* outputs) {
+  if (!outputs)
+    return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_NULL_POINTER,
+                            "the output shapes are null");
   stream_run run;
   run.state = (stream_state*)state;
   convc_status status = begin_run(call, &run);
@@ -184,17 +207,21 @@ CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, con
   return status == CONVC_OK ? plan_outputs(&run, steps, outputs, sizeof *outputs) : status;
 }
 
-/* Copies a line's new rows from or to its port, where they end `behind` rows before the array does. */
+/* Copies a line's new rows from or to its port, where they end `behind` rows before the array does.
+ */
 static void copy_port(const stream_run* run, int index, int64_t behind) {
   const convc_rt_line* line = &run->stream->lines[index];
-  const convc_array* array = line->input >= 0 ? &run->pass.inputs[line->input] : &run->pass.outputs[line->output];
+  const convc_array* array =
+      line->input >= 0 ? &run->pass.inputs[line->input] : &run->pass.outputs[line->output];
   const size_t element = convc_dtype_size(array->dtype);
   const int64_t done = *done_of(run, index);
   convc_dims sizes = array->dims;
   sizes.sizes[line->axis] = run->goals[index] - done;
   if (sizes.sizes[line->axis] == 0) return;
   convc_rt_box port = convc_rt_box_of(array), own;
-  port.data += (size_t)((array->dims.sizes[line->axis] - behind - sizes.sizes[line->axis]) * port.strides[line->axis]) * element;
+  port.data += (size_t)((array->dims.sizes[line->axis] - behind - sizes.sizes[line->axis]) *
+                        port.strides[line->axis]) *
+               element;
   own.data = run->buffers[index] + (size_t)(done - run->first_rows[index]) * line->row_bytes;
   memcpy(own.strides, line->strides, sizeof own.strides);
   convc_rt_copy_box(line->input >= 0 ? own : port, line->input >= 0 ? port : own, sizes, element);
@@ -208,8 +235,10 @@ static void advance_line(stream_run* run, int index, int ends, int64_t* remainin
   uint8_t* history = (uint8_t*)run->state + counts_bytes(run->stream) + line->state_offset;
   run->first_rows[index] = *kept;
   memcpy(run->buffers[index], history, (size_t)(*done - *kept) * line->row_bytes);
-  const convc_rt_band band = {0, rounded_down(*done, line->multiple), run->goals[index], run->buffers, run->first_rows};
-  if (line->input < 0 && band.end > *done) convc_rt_run_step(&run->pass, line->first_step, &run->worker, &band);
+  const convc_rt_band band = {0, rounded_down(*done, line->multiple), run->goals[index],
+                              run->buffers, run->first_rows};
+  if (line->input < 0 && band.end > *done)
+    convc_rt_run_step(&run->pass, line->first_step, &run->worker, &band);
   *remaining -= band.end - *done;
   if (line->input >= 0 || line->output >= 0) copy_port(run, index, *remaining);
   if (ends) return;
@@ -233,7 +262,8 @@ static void advance(stream_run* run, int64_t steps, int ends, int64_t* remaining
   /* Counts stay small, however long the stream is. */
   if (run->pass.computed != run->now || run->state->received < 2 * stream->cycle) return;
   run->state->received -= stream->cycle;
-  for (int i = 0; i < 2 * stream->line_count; ++i) done_of(run, 0)[i] -= stream->lines[i / 2].per_cycle;
+  for (int i = 0; i < 2 * stream->line_count; ++i)
+    done_of(run, 0)[i] -= stream->lines[i / 2].per_cycle;
 }
 
 /* Has denormals count as zero, or else puts back the caller's mode. */
@@ -289,23 +319,26 @@ static convc_status check_push(const stream_run* run, int ends) {
   for (int i = 0; i < described->input_count && status == CONVC_OK; ++i) {
     const convc_port* port = &described->inputs[i];
     if (ends && port->dims.rank > 0 && port->dims.sizes[port->dims.rank - 1] < 0) continue;
-    status = convc_rt_check_part(model, "input", port, run->pass.inputs ? &run->pass.inputs[i] : NULL, 0);
+    status = convc_rt_check_part(model, "input", port,
+                                 run->pass.inputs ? &run->pass.inputs[i] : NULL, 0);
   }
   for (int i = 0; i < run->stream->line_count && status == CONVC_OK; ++i) {
     const int output = run->stream->lines[i].output;
     if (output < 0) continue;
-    status = convc_rt_check_part(model, "output", &described->outputs[output], &run->pass.outputs[output],
-                                 run->goals[i] - *done_of(run, i));
+    status = convc_rt_check_part(model, "output", &described->outputs[output],
+                                 &run->pass.outputs[output], run->goals[i] - *done_of(run, i));
   }
   return status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const convc_context* context,
-                                           const void* prepared, void* state, const convc_array* inputs,
-                                           convc_array* outputs, int ends) {
+                                           const void* prepared, void* state,
+                                           const convc_array* inputs, convc_array* outputs,
+                                           int ends) {
   const convc_model* described = call.model->described;
   if (!outputs || (!inputs && !ends))
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null", outputs ? "inputs" : "outputs");
+    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                            outputs ? "inputs" : "outputs");
   const int64_t steps = ends ? CONVC_STREAM_END : steps_of(described, inputs);
   if (!ends && steps < 0) return uneven_inputs(described);
   stream_run run;
@@ -324,12 +357,14 @@ CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const conv
   return ends ? convc_rt_reset(call, state, SIZE_MAX) : CONVC_OK;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call, const convc_context* context,
-                                                 const void* prepared, const convc_array* inputs,
-                                                 convc_array* outputs, const convc_observer* observer) {
+CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call,
+                                                 const convc_context* context, const void* prepared,
+                                                 const convc_array* inputs, convc_array* outputs,
+                                                 const convc_observer* observer) {
   const convc_model* described = call.model->described;
   if (!inputs || !outputs)
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null", outputs ? "inputs" : "outputs");
+    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                            outputs ? "inputs" : "outputs");
   stream_run run;
   void* state = NULL;
   int64_t* whole = call.numbers + call.model->formula_count + 1;
@@ -338,7 +373,8 @@ CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call, cons
   run.pass.inputs = inputs;
   run.pass.outputs = outputs;
   run.pass.observer = observer;
-  if (status == CONVC_OK) status = convc_rt_compute_sizes(call.model, whole, &inputs->dims, sizeof *inputs);
+  if (status == CONVC_OK)
+    status = convc_rt_compute_sizes(call.model, whole, &inputs->dims, sizeof *inputs);
   if (status == CONVC_OK) status = convc_rt_check_arrays(&run.pass);
   if (status == CONVC_OK && steps_of(described, inputs) < 0) status = uneven_inputs(described);
   if (status == CONVC_OK) status = take_memory(&run, context, prepared, &state);

@@ -13,7 +13,8 @@ typedef struct tiles {
   convc_dims dims[CONVC_RT_MOST_TILED_PORTS];             /* of one tile */
 } tiles;
 
-CONVC_RT_SHARED convc_rt_model convc_rt_uncut_model(const convc_rt_model* model, const convc_rt_tiling* tiling) {
+CONVC_RT_SHARED convc_rt_model convc_rt_uncut_model(const convc_rt_model* model,
+                                                    const convc_rt_tiling* tiling) {
   convc_rt_model uncut = *model;
   uncut.requirement_count = tiling->whole_requirements;
   uncut.arena_size = tiling->zero;
@@ -40,12 +41,14 @@ static int is_cut(const tiles* all) {
 static size_t copy_bytes(const tiles* all, int port) {
   const convc_model* described = all->model->described;
   const int inputs = described->input_count;
-  const convc_dtype dtype = (port < inputs ? described->inputs[port] : described->outputs[port - inputs]).dtype;
+  const convc_dtype dtype =
+      (port < inputs ? described->inputs[port] : described->outputs[port - inputs]).dtype;
   const size_t bytes = convc_dims_count(&all->dims[port]) * convc_dtype_size(dtype);
   return is_cut(all) ? (bytes / CONVC_RT_ALIGNMENT + 1) * CONVC_RT_ALIGNMENT : 0;
 }
 
-/* Sets the tile's sizes, and adds its copies to what `inner` gives. It is 0 if the model refuses. */
+/* Sets the tile's sizes, and adds its copies to what `inner` gives. It is 0 if the model refuses.
+ */
 static size_t bytes_with(tiles* all, size_t (*inner)(const convc_dims*, int), int threads) {
   const convc_model* described = all->model->described;
   const int inputs = described->input_count;
@@ -56,8 +59,11 @@ static size_t bytes_with(tiles* all, size_t (*inner)(const convc_dims*, int), in
     }
   }
   size_t bytes = inner(all->dims, threads);
-  if (bytes == 0 || convc_rt_output_shapes(all->model, all->computed, all->dims, all->dims + inputs)) return 0;
-  for (int port = 0; port < inputs + described->output_count; ++port) bytes += copy_bytes(all, port);
+  if (bytes == 0 ||
+      convc_rt_output_shapes(all->model, all->computed, all->dims, all->dims + inputs))
+    return 0;
+  for (int port = 0; port < inputs + described->output_count; ++port)
+    bytes += copy_bytes(all, port);
   return bytes + CONVC_RT_ALIGNMENT;
 }
 
@@ -126,7 +132,8 @@ CONVC_RT_SHARED size_t convc_rt_tiled_workspace_size(const convc_rt_model* model
   return bytes_with(&all, tiling->workspace_size, threads);
 }
 
-/* Copies an input's part into the tile, or the part of the tile's output that is right out of it. */
+/* Copies an input's part into the tile, or the part of the tile's output that is right out of it.
+ */
 static void copy_tile(const tiles* all, const int64_t* place, int port, const convc_array* whole,
                       const convc_array* tile) {
   const int is_input = port < all->model->described->input_count;
@@ -139,7 +146,8 @@ static void copy_tile(const tiles* all, const int64_t* place, int port, const co
     if (axis < 0 || all->steps[i] == 0) continue;
     const int64_t rows = cut->per_period[port], nominal = place[i] * all->steps[i];
     const int is_last = place[i] == tile_count(all, i) - 1;
-    const int64_t start = (is_last ? all->lengths[i] - tile_length(all, i) : nominal) / cut->period * rows;
+    const int64_t start =
+        (is_last ? all->lengths[i] - tile_length(all, i) : nominal) / cut->period * rows;
     int64_t first = start;
     if (!is_input) {
       if (place[i] > 0) first = (nominal + cut->before) / cut->period * rows;
@@ -171,7 +179,8 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
   tiles all = {model, computed, tiling, {0}, {0}, {{0, {0}}}};
   choose_tiles(&all, &inputs->dims, sizeof *inputs);
   if (!is_cut(&all)) return tiling->run(context, prepared, inputs, outputs, observer);
-  const size_t needed = bytes_with(&all, tiling->workspace_size, context->parallel_for ? context->threads : 1);
+  const size_t needed =
+      bytes_with(&all, tiling->workspace_size, context->parallel_for ? context->threads : 1);
   if (needed == 0) return CONVC_ERROR_SHAPE;
   if (context->workspace_size < needed) {
     return convc_rt_fail_in(described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
@@ -191,12 +200,14 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
   rest.workspace_size -= used;
   int64_t place[CONVC_MAX_RANK] = {0};
   for (int cut = 0; cut >= 0;) {
-    for (int port = 0; port < input_count; ++port) copy_tile(&all, place, port, &inputs[port], &copies[port]);
+    for (int port = 0; port < input_count; ++port)
+      copy_tile(&all, place, port, &inputs[port], &copies[port]);
     status = tiling->run(&rest, prepared, copies, copies + input_count, observer);
     if (status != CONVC_OK) return status;
     for (int port = input_count; port < ports; ++port)
       copy_tile(&all, place, port, &outputs[port - input_count], &copies[port]);
-    for (cut = tiling->cut_count - 1; cut >= 0 && ++place[cut] == tile_count(&all, cut); --cut) place[cut] = 0;
+    for (cut = tiling->cut_count - 1; cut >= 0 && ++place[cut] == tile_count(&all, cut); --cut)
+      place[cut] = 0;
   }
   return CONVC_OK;
 }

@@ -188,10 +188,11 @@ static void serve(const struct model_request* request) {
   reply.workspace_size = (int64_t)workspace->size;
 
   if (request->chunk > 0) {
- push_in_chunks(model, &it.context, it.prepared, it.inputs, it.outputs, request->chunk, placement);
- } else {
- run(&it);
-}
+    push_in_chunks(model, &it.context, it.prepared, it.inputs, it.outputs, request->chunk,
+                   placement);
+  } else {
+    run(&it);
+  }
   double* step_seconds = zeros((size_t)model->step_count, sizeof *step_seconds);
   if (request->timing_seconds > 0) time_model(&it, request->timing_seconds, &reply, step_seconds);
   send(&reply, sizeof reply);

@@ -15,7 +15,7 @@ struct model_request {
   int64_t placement;
   int64_t threads;
   int64_t wants_steps;
-  int64_t chunk; /* above 0, a stream is pushed this many steps at a time */
+  int64_t chunk;         /* above 0, a stream is pushed this many steps at a time */
   double timing_seconds; /* 0 runs once */
   char device[256];      /* OpenCL: the choice of device */
 };

@@ -10,13 +10,15 @@ static int open_axis(const convc_port* port) {
 }
 
 /* Copies between a piece and its place in the whole, which begins at step `first`. */
-static void copy_piece(const convc_array* whole, const convc_array* piece, int axis, int64_t first, int to_piece) {
+static void copy_piece(const convc_array* whole, const convc_array* piece, int axis, int64_t first,
+                       int to_piece) {
   size_t step = convc_dtype_size(whole->dtype), count = 1;
   for (int i = 0; i < whole->dims.rank; ++i) {
     if (i != axis) *(i < axis ? &count : &step) *= (size_t)whole->dims.sizes[i];
   }
   const size_t bytes = (size_t)piece->dims.sizes[axis] * step;
-  if (first + piece->dims.sizes[axis] > whole->dims.sizes[axis]) fail("the stream gave too many steps");
+  if (first + piece->dims.sizes[axis] > whole->dims.sizes[axis])
+    fail("the stream gave too many steps");
   for (size_t i = 0; i < count; ++i) {
     char* outer = (char*)whole->data + (i * (size_t)whole->dims.sizes[axis] + (size_t)first) * step;
     char* inner = (char*)piece->data + i * bytes;
@@ -31,7 +33,8 @@ static void* take(size_t bytes) {
 }
 
 void push_in_chunks(const convc_model* model, const convc_context* context, const void* prepared,
-                    const convc_array* inputs, convc_array* outputs, int64_t chunk, enum runner_placement placement) {
+                    const convc_array* inputs, convc_array* outputs, int64_t chunk,
+                    enum runner_placement placement) {
   const convc_stream* stream = model->stream;
   const size_t input_count = (size_t)model->input_count, output_count = (size_t)model->output_count;
   const buffer* state = new_buffer("state", stream->state_size(), 8, placement);
@@ -63,12 +66,14 @@ void push_in_chunks(const convc_model* model, const convc_context* context, cons
     check(stream->next_shapes(state->data, steps > 0 ? steps : CONVC_STREAM_END, shapes));
     for (size_t i = 0; i < output_count; ++i) results[i].dims = shapes[i];
     memset(context->workspace, 0xff, context->workspace_size);
-    check((steps > 0 ? stream->push : stream->finish)(context, prepared, state->data, pieces, results));
+    check((steps > 0 ? stream->push : stream->finish)(context, prepared, state->data, pieces,
+                                                      results));
     for (size_t i = 0; i < output_count; ++i) {
       const int axis = open_axis(&model->outputs[i]);
       copy_piece(&outputs[i], &results[i], axis, given[i], 0);
       given[i] += results[i].dims.sizes[axis];
-      if (steps == 0 && given[i] != outputs[i].dims.sizes[axis]) fail("the stream gave too few steps");
+      if (steps == 0 && given[i] != outputs[i].dims.sizes[axis])
+        fail("the stream gave too few steps");
     }
   }
   for (size_t i = 0; i < input_count + output_count; ++i) {

@@ -6,6 +6,7 @@
 #include "convc/stream.h"
 
 void push_in_chunks(const convc_model* model, const convc_context* context, const void* prepared,
-                    const convc_array* inputs, convc_array* outputs, int64_t chunk, enum runner_placement placement);
+                    const convc_array* inputs, convc_array* outputs, int64_t chunk,
+                    enum runner_placement placement);
 
 #endif

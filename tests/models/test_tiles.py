@@ -1,0 +1,82 @@
+"""A model in tiles gives the whole result, within the workspace that it was given."""
+
+import re
+import unittest
+
+import numpy as np
+from support import Workspace, floats, model_of
+from test_streams import Chain
+
+
+def small_unet(sizes="H,W"):
+    text = f"""(float[1,3,{sizes}] x) => (y) {{
+        a = Conv<pads=[1,1,1,1]>(x, w0)
+        b = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a)
+        c = Conv<pads=[1,1,1,1]>(b, w1)
+        d = Resize<mode="linear">(c, "", twice)
+        e = Concat<axis=1>(a, d)
+        f = Conv<pads=[2,2,2,2], dilations=[2,2]>(e, w2)
+        y = DepthToSpace<blocksize=2>(f)
+    }}"""
+    shapes = [(8, 3, 3, 3), (8, 8, 3, 3), (4, 16, 3, 3)]
+    weights = {f"w{i}": floats(*shape) / 8 for i, shape in enumerate(shapes)}
+    return model_of(text, twice=np.float32([1, 1, 2, 2]), **weights)
+
+
+class Tiles(unittest.TestCase):
+    def workspace_of(self, report):
+        return int(re.search(r"also passed in tiles, with a workspace of (\d+) bytes", report)[1])
+
+    def test_the_least_workspace_that_the_error_names_does(self):
+        model, inputs = small_unet("122,150"), {"x": floats(1, 3, 122, 150)}
+        with Workspace() as work:
+            message = work.refusal(model, "--max-workspace", "1kB")
+            least = int(
+                re.search(r'1000 is too little, since node ".*; (\d+) would do', message)[1]
+            )
+            report = work.verify(model, inputs, "--max-workspace", least * 11 // 10, "--threads", 2)
+        self.assertLessEqual(self.workspace_of(report), 2 * least)
+
+    def test_within_the_limit(self):
+        with Workspace() as work:
+            report = work.verify(
+                small_unet(), {"x": floats(1, 3, 202, 260)}, "--max-workspace", "1M"
+            )
+        self.assertLessEqual(self.workspace_of(report), 1e6)
+
+    def test_on_opencl(self):
+        flags = ("--max-workspace", "300k", "--target", "opencl")
+        with Workspace() as work:
+            report = work.verify(small_unet(), {"x": floats(1, 3, 84, 90)}, *flags)
+        self.assertLessEqual(self.workspace_of(report), 3e5)
+
+    def test_random_long_signals(self):
+        for seed in (5, 6):
+            chain = Chain(seed)
+            with self.subTest(seed=seed), Workspace() as work:
+                report = work.verify(chain.model(), chain.inputs(20011), "--max-workspace", "1M")
+                self.assertLessEqual(self.workspace_of(report), 1e6)
+
+    def test_a_node_that_needs_the_whole_image_is_named(self):
+        text = """(float[1,8,500,500] x) => (y) {
+            a = Conv(x, w) mean = GlobalAveragePool(a) y = Sub(a, mean) }"""
+        with Workspace() as work:
+            message = work.refusal(model_of(text, w=floats(8, 8, 3, 3)), "--max-workspace", "1M")
+        self.assertRegex(message, r'cannot be cut along axis 3: .*node "mean".*; \d+ would do')
+
+    def test_explain_gives_the_receptive_field_and_the_sizes(self):
+        with Workspace() as work:
+            report = work.convc("explain", small_unet(), "--typical", "1,3,64,64")
+        self.assertRegex(
+            report, r"axis 2 the receptive field is \d+, .* from 2, but only 1 in every 2"
+        )
+
+    def test_a_limit_that_is_no_size_is_refused(self):
+        with Workspace() as work:
+            self.assertIn(
+                "expected a number of bytes", work.refusal(small_unet(), "--max-workspace", "lots")
+            )
+
+
+if __name__ == "__main__":
+    unittest.main()
