@@ -11,7 +11,9 @@ import numpy as np
 from ..cpu.layers import BenchError
 from . import quantize, selection
 from .build import Compiler, link_session
+from .catalogue import CLASSIFIERS
 from .contest import expected_outputs, first_run
+from .pictures import check_pictures
 from .workload import Model, Workload, worst_error
 
 
@@ -38,6 +40,8 @@ def check(model: Model, compiler: Compiler, options: argparse.Namespace) -> bool
             compiler.compile(model.path, work.size_flags("--typical"), folder)
             link_session(folder)
             passed = check_size(work, folder, options)
+            if options.pictures and model.name in CLASSIFIERS:
+                passed &= check_pictures(work, folder, options.pictures, options.bound)
             for shape in [*model.other_shapes, *options.also]:
                 resized = replace(model, shapes=(shape, *model.shapes[1:]))
                 passed &= check_size(Workload(resized, scratch), folder, options)
@@ -76,6 +80,13 @@ def main(arguments: list[str]) -> int:
         type=lambda sizes: tuple(map(int, sizes.split(","))),
         metavar="SHAPE",
         help="further sizes of the first input",
+    )
+    parser.add_argument(
+        "--pictures",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="on which classifiers must keep their top class",
     )
     parser.add_argument(
         "--quantize",

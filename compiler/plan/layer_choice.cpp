@@ -116,8 +116,19 @@ std::vector<std::size_t> choose_within(const std::vector<const Options*>& layers
 
 std::vector<std::string> variants_for(const ModelPlan& plan) {
   std::vector<std::string> variants;
-  for (const std::string& schedule : plan.target.schedules) {
-    if (find_schedule(schedule).schedules_operations()) variants.push_back(schedule);
+  // From the last, since a schedule without operations borrows those of the next variant. It is one
+  // itself only if it needs more of the CPU than that does, and has a layer to compute.
+  for (auto name = plan.target.schedules.rbegin(); name != plan.target.schedules.rend(); ++name) {
+    const Schedule& schedule = find_schedule(*name);
+    const auto computes = [&](const ir::Node& node) {
+      return node.as<ir::Convolution>() != nullptr && schedule.applies(node.as<ir::Convolution>()->problem);
+    };
+    if (schedule.schedules_operations() ||
+        (!variants.empty() &&
+         (schedule.platform().cpu_features & ~find_schedule(variants.front()).platform().cpu_features) != 0 &&
+         std::any_of(plan.graph.nodes.begin(), plan.graph.nodes.end(), computes))) {
+      variants.insert(variants.begin(), *name);
+    }
   }
   return variants;
 }

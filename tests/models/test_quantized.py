@@ -120,6 +120,40 @@ class Quantized(unittest.TestCase):
             steps = work.explain(network(), "--to", "e_q")["steps"]
         self.assertEqual(len(steps), 5, steps)  # three layers, and a change of layout at each end
 
+    def test_weights_off_the_centre_use_byte_instructions_where_there_are_some(self):
+        g = Graph()
+        g.dequantize("x", 0.0211, U8(120))
+        operands = g.weights("w", "x", (96, 32, 3, 3), zero_point=np.arange(80, 176), dtype=U8)
+        g.add("y", f"Conv<pads=[1,1,1,1], strides=[2,2]>({operands})", 0.0419, U8(128))
+        model = g.model("(uint8[1,32,15,15] x_q) => (uint8[1,96,8,8] y_q)")
+        for target, arithmetic in (("arm-neon-f16", "s8s8"), ("x86-avx512", "u8s8")):
+            with self.subTest(target), Workspace() as work:
+                steps = work.explain(model, "--target", target)["steps"]
+                (layer,) = (s for s in steps if "settings" in s and s["shape"][1] == 96)
+                self.assertIn(f"arithmetic={arithmetic}", layer["settings"])
+        with Workspace() as work:
+            work.verify(model, {}, "--target", "arm-neon-f16")
+
+    def test_an_archive_with_vnni_runs_where_the_cpu_lacks_it(self):
+        with Workspace() as work:
+            variants = work.explain(network(), "--target", "x86", "--to", "b_q")["variant"]
+            self.assertEqual(variants, "x86-avx512-vnni")
+            work.verify(network(), {}, "--target", "x86", "--to", "b_q")
+
+    def test_large_winograd_tiles_are_exact_on_extreme_bytes(self):
+        for tile, channels in ((4, 112), (3, 512)):
+            g = Graph()
+            g.dequantize("x", 0.0211, U8(0))
+            g.add("y", f"Conv({g.weights('w', 'x', (8, channels, 3, 3))})", 3.1, U8(128))
+            g.constants["w_q"][:2] = np.reshape([-128, 127], (2, 1, 1, 1))
+            x = (some_bytes(U8, 1, channels, 1, 10) > 30) & (some_bytes(U8, 10, 10) > 30)
+            model = g.model(f"(uint8[1,{channels},10,10] x_q) => (uint8[1,8,8,8] y_q)")
+            flags = ["--set", f"tile_height={tile}", "--set", f"tile_width={tile}"]
+            for target in ("x86-avx2", "arm-neon"):
+                with self.subTest(tile=tile, target=target), Workspace() as work:
+                    text = work.verify(model, {"x_q": x * U8(255)}, "--target", target, *flags)
+                    self.assertIn(f"winograd {tile}x{tile}", text)
+
     def test_graphs_that_are_easy_to_get_wrong(self):
         steps = {"dead_channel": 0.03, "conv_integer": 1e-3, "quantized_concat_and_add": 0.0131}
         for name, step in steps.items():

@@ -99,15 +99,19 @@ std::string CpuBackend::wrapper_preamble() const {
 
 std::string CpuBackend::object_of(const Build& build, const std::string& name,
                                   const Halide::Module& module) const {
-  const TemporaryFolder folder;
-  write_object({build.library, build.options, folder.path(), build.outputs}, "kernel", module,
-               name);
-  return read_file(folder.path() / "kernel.o");
+  return machine_code_of(build, name, module).object;
 }
 
 void CpuBackend::embed(const Build& build, const std::string& stem, const std::string& symbol,
                        std::string_view bytes) const {
   write_data_object(build, stem, symbol, bytes);
+}
+
+MachineCode machine_code_of(const Build& build, const std::string& name, const Halide::Module& module) {
+  const TemporaryFolder folder;
+  const std::string assembly = write_object({build.library, build.options, folder.path(), build.outputs}, "kernel", module, name);
+  const bool has_vnni = module.target().has_feature(Halide::Target::AVX512_Zen4);
+  return {read_file(folder.path() / "kernel.o"), has_vnni ? further_features(assembly) : 0};
 }
 
 std::vector<Job> native_jobs(const Build& build) {

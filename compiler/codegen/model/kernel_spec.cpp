@@ -178,6 +178,7 @@ StepKernel step_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t
     return {{step.plans[variant].schedule, layer_spec(plan, step, step.plans[variant], is_banded)},
             {}};
   }
+  while (!find_schedule(plan.variants.at(variant)).schedules_operations()) ++variant;
   OpSpecifier specifier(plan, step);
   const OpProblem problem = specifier.problem(is_banded);
   return {{plan.variants[variant], problem}, specifier.parameters};

@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/c_text.h"
+#include "compiler/codegen/cpu/cpu_backend.h"
 #include "compiler/codegen/model/interface.h"
 #include "compiler/codegen/model/kernel_cache.h"
 #include "compiler/codegen/model/kernel_pipeline.h"
@@ -15,6 +16,8 @@
 #include "compiler/codegen/runtime_sources.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
+#include "runtime/src/cpu_features.h"
+#include "schedules/schedule.h"
 
 namespace convc {
 namespace {
@@ -108,10 +111,12 @@ class ModelBuilder {
               ? generated[key]
               : GeneratedKernel::from_entry(read_file(build.work / anonymous), key).value();
       kernel.linked = {symbol_of(key, identity_), code.shared_scratch, code.task_scratch};
-      for (std::string* text : {&kernel.linked.program, &kernel.linked.fallback}) {
+      std::string features;
+      for (std::string* text : {&kernel.linked.program, &kernel.linked.fallback, &features}) {
         *text = code.object.substr(0, code.object.find('\0'));
         code.object.erase(0, text->size() + 1);
       }
+      kernel.linked.further_features = std::stoul(features);
       for (std::size_t at = 0; (at = code.object.find(anonymous, at)) != std::string::npos;
            at += anonymous.size()) {
         code.object.replace(at, anonymous.size(), kernel.linked.symbol);
@@ -154,7 +159,8 @@ class ModelBuilder {
     return fmt::format("convc_weights_{:016x}", identity_);
   }
 
-  // The object follows two C strings, which on OpenCL describe the program and its fallback.
+  // The object follows three C strings: on OpenCL the program and its fallback, and then the further
+  // features that it needs.
   [[nodiscard]] GeneratedKernel generate(const Build& build, const std::string& key,
                                          const Kernel& kernel) const {
     const RunPipeline pipeline = lower_kernel(kernel.spec, symbol_of(key, kNoOwner));
@@ -172,8 +178,11 @@ class ModelBuilder {
     }
     if (build.emits("opencl") && !packs)
       replace_file(build.outputs / (name + ".cl"), pipeline.program.source);
+    const bool has_vnni = (find_schedule(kernel.spec.schedule).platform().cpu_features & CONVC_RT_VNNI) != 0;
+    const MachineCode code = has_vnni ? machine_code_of(build, name, module)
+                                      : MachineCode{backend_of(plan_.target).object_of(build, name, module)};
     return {pipeline.scratch.shared, pipeline.scratch.task,
-            texts + '\0' + backend_of(plan_.target).object_of(build, name, module)};
+            texts + '\0' + std::to_string(code.further_features) + '\0' + code.object};
   }
 
   [[nodiscard]] std::string tables() const {

@@ -116,6 +116,7 @@ class TableWriter {
 
   LinkedKernel entry(const KernelSpec& spec) {
     LinkedKernel kernel = symbols_.kernel(spec);
+    features_ |= kernel.further_features;
     kernels_.insert(kernel.symbol += "_argv");
     return kernel;
   }
@@ -180,6 +181,7 @@ class TableWriter {
 
   std::string variant(std::size_t index) {
     Rows accesses, steps, groups, packings;
+    features_ = find_schedule(plan_.variants[index]).platform().cpu_features;
     for (const StepGroup& group : plan_.groups) {
       band_buffers_.clear();
       int exits_multiple = 1;
@@ -218,7 +220,7 @@ class TableWriter {
     const Rows tables = {table("convc_rt_access", accesses), table("convc_rt_step", steps),
                          table("convc_rt_group", groups), table("convc_rt_packing", packings)};
     return fmt::format("{{{}, {:#x}, {}, {}, {}, {}}}", c_string(plan_.variants[index]),
-                       find_schedule(plan_.variants[index]).platform().cpu_features,
+                       features_,
                        fmt::join(tables, ", "), packings.size(),
                        weights_.variants[index].packed_size,
                        weights_.variants[index].packed_offset);
@@ -227,6 +229,7 @@ class TableWriter {
   const ModelPlan& plan_;
   const WeightsFile& weights_;
   const ModelSymbols& symbols_;
+  std::uint32_t features_ = 0;  // that the kernels of the variant in progress need
   Slots slots_;
   Rows parameters_, step_codes_;
   std::map<std::string, std::string> codes_;

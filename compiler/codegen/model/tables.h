@@ -13,6 +13,7 @@ struct LinkedKernel {
   std::string symbol;
   std::size_t shared_scratch = 0, task_scratch = 0;
   std::string program{}, fallback{};  // on OpenCL; see OpenclProgram::initializer()
+  std::uint32_t further_features = 0;  // of the CPU, beyond its schedule's
 };
 
 struct ModelSymbols {
