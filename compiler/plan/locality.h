@@ -50,6 +50,10 @@ struct Locality {
 // depend on its length at all.
 Locality locality_of(const ir::Graph& graph, const std::vector<int>& symbols, bool is_endless);
 
+// Puts the formulas of tensors that read nothing, such as a resize's places and weights, into their
+// readers. Locality is judged on the result.
+void inline_tables(ir::Graph& graph);
+
 // A Reshape or a Concat as a Map, and any other node as it is.
 ir::Node without_views(const ir::Graph& graph, ir::Node node);
 

@@ -39,6 +39,7 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
     choose_formats(steady, plan);
     form_stream(layout, plan);
   } else {
+    centre_weights_where_faster(plan);
     plan.open_axes = open_axes(plan.graph);
     if (options.max_workspace > 0) plan_tiles(options, plan);
     list_steps(place_tensors(plan.graph), plan);

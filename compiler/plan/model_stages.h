@@ -5,7 +5,7 @@
 
 namespace convc {
 
-std::vector<OpenAxis> open_axes(const ir::Graph& graph);
+std::vector<OpenAxis> open_axes(ir::Graph graph);
 
 // These two change the typical sizes to those of a tile or a chunk.
 void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan);
@@ -15,6 +15,9 @@ bool takes_sizes(const ir::Graph& graph, const ir::Symbols& symbols);
 
 // Gives each node that needs code a step, and finds the rows that it reads.
 void list_steps(const MemoryLayout& layout, ModelPlan& plan);
+
+// Corrects 8-bit layers for their weights' zero points where the first variant is faster so.
+void centre_weights_where_faster(ModelPlan& plan);
 
 // Chooses each convolution's Format, within the limit on packed weights.
 std::vector<std::string> variants_for(const ModelPlan& plan);

@@ -217,6 +217,7 @@ void measure_lines(ModelPlan& plan) {
 
 MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan) {
   ir::Graph& graph = plan.graph;
+  inline_tables(graph);
   const Locality given = stream_locality(graph);
   if (chunk == 0) chunk = kPeriodsInChunk * given.period;
   std::int64_t length = chunk;

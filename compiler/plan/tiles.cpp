@@ -67,7 +67,8 @@ std::int64_t strip_bytes(const ModelPlan& plan, const StepGroup& group,
 
 }  // namespace
 
-std::vector<OpenAxis> open_axes(const ir::Graph& graph) {
+std::vector<OpenAxis> open_axes(ir::Graph graph) {
+  inline_tables(graph);
   // Sizes of several inputs go together where they are at the same place and typically equal.
   std::map<std::pair<int, std::int64_t>, std::vector<int>> groups;
   for (const ir::Port& input : graph.inputs) {

@@ -1,4 +1,7 @@
 // Reshapes and concatenations as formulas.
+#include <algorithm>
+#include <utility>
+
 #include "compiler/plan/locality.h"
 
 namespace convc {
@@ -62,6 +65,35 @@ ir::Node without_views(const ir::Graph& graph, ir::Node node) {
     node.primitive = ir::Map{joining(graph, *concat, shape)};
   }
   return node;
+}
+
+void inline_tables(ir::Graph& graph) {
+  std::map<ir::ValueId, ir::Formula> tables;
+  const auto look_up = [&](ir::Formula& formula) {
+    if (!formula.defined()) return;
+    formula = ir::transform(formula, [&](ir::Formula part) {
+      const auto table = part.is_load() ? tables.find(part->subject) : tables.end();
+      return table == tables.end() ? part : ir::at(table->second, part->arguments);
+    });
+  };
+  for (ir::Node& node : graph.nodes) {
+    if (auto* reduce = std::get_if<ir::Reduce>(&node.primitive)) {
+      look_up(reduce->term);
+      look_up(reduce->finish);
+    }
+    if (auto* layer = std::get_if<ir::Convolution>(&node.primitive)) look_up(layer->finish);
+    auto* map = std::get_if<ir::Map>(&node.primitive);
+    if (map == nullptr) continue;
+    look_up(map->formula);
+    if (ir::inputs_of(node).empty()) tables[node.output] = map->formula;
+  }
+  for (const ir::Port& output : graph.outputs) tables.erase(output.value);
+  for (const ir::Node& node : graph.nodes) {
+    for (const ir::ValueId input : ir::inputs_of(node)) tables.erase(input);
+  }
+  const auto is_unread = [&](const ir::Node& node) { return tables.count(node.output) > 0; };
+  graph.nodes.erase(std::remove_if(graph.nodes.begin(), graph.nodes.end(), is_unread),
+                    graph.nodes.end());
 }
 
 }  // namespace convc

@@ -86,7 +86,7 @@ std::vector<std::string> summary_of(const ModelReport& report) {
                   plan.steps.size(), plan.groups.size(), plan.variants[variant_of(report)],
                   megabytes(plan.arena_bytes.at(plan.graph.typical)), megabytes(plan.live_bytes),
                   megabytes(packed_of(report)))};
-  for (const std::string& line : locality_lines(plan)) lines.push_back(printable(line));
+  for (const std::string& line : locality_lines(plan)) lines.push_back(line);
   const ModelOutcome* measured = report.measured;
   if (measured == nullptr) {
     lines.push_back(fmt::format("The cost model estimates {:.4g} ms on one thread.",

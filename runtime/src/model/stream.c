@@ -211,13 +211,13 @@ CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, con
  */
 static void copy_port(const stream_run* run, int index, int64_t behind) {
   const convc_rt_line* line = &run->stream->lines[index];
+  const int64_t done = *done_of(run, index);
+  if (run->goals[index] == done) return;
   const convc_array* array =
       line->input >= 0 ? &run->pass.inputs[line->input] : &run->pass.outputs[line->output];
   const size_t element = convc_dtype_size(array->dtype);
-  const int64_t done = *done_of(run, index);
   convc_dims sizes = array->dims;
   sizes.sizes[line->axis] = run->goals[index] - done;
-  if (sizes.sizes[line->axis] == 0) return;
   convc_rt_box port = convc_rt_box_of(array), own;
   port.data += (size_t)((array->dims.sizes[line->axis] - behind - sizes.sizes[line->axis]) *
                         port.strides[line->axis]) *

@@ -92,10 +92,12 @@ class CutPieces : public IRMutator {
   using IRMutator::visit;
 
   Stmt visit(const For* loop) override {
-    const std::size_t at = loop->name.rfind(kLoopPrefix);
-    if (at == std::string::npos || loop->name.find('.', at) != std::string::npos)
+    // Halide renames a loop that does not begin at 0.
+    const std::string name = loop->name.substr(0, loop->name.rfind(".rebased"));
+    const std::size_t at = name.rfind(kLoopPrefix);
+    if (at == std::string::npos || name.find('.', at) != std::string::npos)
       return IRMutator::visit(loop);
-    const std::string variable = loop->name.substr(at + kLoopPrefix.size());
+    const std::string variable = name.substr(at + kLoopPrefix.size());
     if (variable == "row") rows_ = within_lets(loop->extent);
     const bool is_outermost = lets_.empty();
     lets_.emplace_back(loop->name,
