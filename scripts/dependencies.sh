@@ -65,7 +65,7 @@ need_test_dependencies() {
     ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind libgdk-pixbuf-2.0-dev \
     libsndfile1-dev pkg-config
   # For other systems.
-  need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 libc++abi-dev-wasm32 \
+  need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 clang-tools \
     nodejs emscripten chromium g++-mingw-w64-x86-64-win32 wine wine64 musl-tools
   command -v javac >/dev/null || need_packages default-jdk-headless
   need_wheels numpy onnx

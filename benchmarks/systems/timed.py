@@ -51,7 +51,9 @@ def node_timer(tool: str, model: Path, flags: Sequence[str], folder: Path) -> Ti
     options = "-Wl,--export=run,--export=peak,--stack-first,-z,stack-size=1048576"
     compiler = ["clang", "--target=wasm32-wasi", "-msimd128", "-mexec-model=reactor", options]
     # Linking with -O2 would have wasm-opt rewrite the archive's code, where that is installed.
-    subprocess.run([*compiler, "-w", "-O2", "-I", folder, "-c", SOURCE, "-o", folder / "o"], check=True)
+    subprocess.run(
+        [*compiler, "-w", "-O2", "-I", folder, "-c", SOURCE, "-o", folder / "o"], check=True
+    )
     subprocess.run([*compiler, folder / "o", *files], check=True)
     command: list[str | Path] = ["node", "--no-liftoff", "--eval", HOST, folder / "timed"]
     node = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -18,7 +18,7 @@ const std::map<std::string, std::string_view>& runner_sources();
 
 std::string program_cc(const Target& target, const std::string& cc) {
   const std::string own = rules_of(target.system).program_cc;
-  return own.empty() || cc != default_cc(target) ? cc : own;
+  return own.empty() || target.processor == Processor::Any || cc != default_cc(target) ? cc : own;
 }
 
 void link_runner(const fs::path& program, const fs::path& archive, const Target& target,
