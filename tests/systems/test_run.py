@@ -3,13 +3,13 @@
 import json
 import unittest
 
-from support import ROOT, TOOL, Workspace, floats, model_of
+from support import ROOT, TOOL, Workspace, floats, model_of, relative_error
 from test_c_api import STRICT, joiner
 
 APP = ROOT / "tests/models/app.c"
 SYSTEMS = {"windows": ("--system", "windows", "--threads", 2), "wasm": ("--target", "wasm")}
 WASI = """
-const wasi = new (require("wasi").WASI)({version: "preview1", returnOnExit: false});
+const wasi = new (require("wasi").WASI)({version: "preview1", args: ["app"], returnOnExit: false});
 const program = new WebAssembly.Module(require("fs").readFileSync(process.argv[1]));
 wasi.start(new WebAssembly.Instance(program, {wasi_snapshot_preview1: wasi.wasiImport}));
 """
@@ -37,6 +37,14 @@ class Run(unittest.TestCase):
         for name, flags in SYSTEMS.items():
             report = self.work.verify(small_model(), {"x": floats(1, 8, 19, 23)}, *flags)
             self.assertIn("1 of 1 outputs passed", report, name)
+
+    def test_a_stream_matches_the_reference(self):
+        model = model_of("(float[1, 4, n] x) => (y) { y = Conv(x, w) }", w=floats(4, 4, 3))
+        inputs = {"x": floats(1, 4, 50)}
+        expected = self.work.run(model, inputs, "--target=reference")["y"]
+        for name, flags in SYSTEMS.items():
+            actual = self.work.run(model, inputs, "--stream", "--chunk=7", *flags)["y"]
+            self.assertLess(relative_error(actual, expected), 1e-5, name)
 
     def test_kernels_match_the_reference(self):
         layer = {"input": [1, 9, 11, 16], "out_channels": 16, "kernel": 3, "pads": 1}
