@@ -13,9 +13,10 @@ from ..cpu.layers import BenchError
 from .build import Compiler, link_session
 from .runtimes import convc
 from .streams import BOUND, error_of
-from .timing import take_turns
+from .timing import run_for
 
 SMALL = 512
+TURNS = 3
 
 
 def unet(widths: list[int]) -> onnx.ModelProto:
@@ -72,7 +73,10 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         link_session(folder / name)
         sessions[name] = convc.Session(folder / name, 1)
         sessions[name].bind({"image": image})
-    samples = take_turns({name: session.run for name, session in sessions.items()}, 0)
+    samples: dict[str, list[float]] = {name: [] for name in sessions}
+    for _ in range(TURNS):
+        for name, session in sessions.items():
+            samples[name] += run_for(1, session.run)
     small, tiles = (statistics.median(samples[name]) for name in sessions)
     print(f"{SMALL}x{SMALL}: {small * 1e3:.1f} ms; {width}x{height} in tiles: {tiles * 1e3:.0f} ms")
     print(

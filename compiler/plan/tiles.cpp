@@ -59,8 +59,8 @@ std::int64_t strip_bytes(const ModelPlan& plan, const StepGroup& group,
           std::max(rows[read.value], (own * rule.scale + rule.high - rule.low) / rule.divisor + 2);
     }
     if (plan.buffers[step.write.place.buffer].kind != Buffer::Kind::Band) continue;
-    bytes += 2 * own * bytes_of(plan.graph, step.write.value, symbols) /
-             step.write.shape[step.write.row_axis].at(symbols);
+    const std::int64_t all = step.write.shape[step.write.row_axis].at(symbols);
+    bytes += std::min(2 * own, all) * (bytes_of(plan.graph, step.write.value, symbols) / all) + 256;
   }
   return bytes;
 }

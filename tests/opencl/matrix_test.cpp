@@ -63,6 +63,18 @@ void check_random_tiles(int count) {
   check_library(library);
 }
 
+TEST_CASE("matrix tiles take Winograd's passes, and guards that leave the kernel", "[matrix]") {
+  const ScopedVariable emulated(kChoice, "emulated");
+  const std::string transposed = R"(, "dtype": "f16", "op": "conv_transpose", "kernel": 4)";
+  check_library(library_with(
+      find_target("opencl"),
+      {{R"("input": [6, 20, 20, 64], "out_channels": 8, "kernel": 3, "pads": 1)",
+        {{"matrix_tile", "1"}, {"algorithm", "winograd"}, {"pass_megabytes", "1"}}},
+       {R"("input": [32, 1, 1, 20], "out_channels": 64)" + transposed, {{"matrix_tile", "1"}}},
+       {R"("input": [2, 8, 8, 64], "out_channels": 3, "strides": 2, "pads": 1)" + transposed,
+        {{"matrix_tile", "1"}}}}));
+}
+
 TEST_CASE("any matrix tile with any legal knobs verifies", "[matrix]") {
   check_random_tiles(5);
 }

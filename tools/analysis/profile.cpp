@@ -26,6 +26,8 @@ Runner build_marked(Library library, RunnerOptions options, const std::filesyste
     throw InputError("--profile samples a CPU; for " + library.target.name +
                      " use the device vendor's profiler, where each stage is a named kernel");
   }
+  if (library.target.system != System::Linux && library.target.system != System::Android)
+    throw InputError("--profile samples programs on Linux and Android only");
   std::vector<std::string> names;
   for (PlannedKernel& planned : library.kernels) {
     names.push_back(planned.kernel.problem.name);

@@ -78,6 +78,15 @@ class ReadsBufferField : public IRVisitor {
   }
 };
 
+// Halide may move a guard that is the same for all work-items out of its kernel.
+class UncoverGuards : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Call* call) override {
+    return call->name == kOpaqueCall ? mutate(call->args[0]) : IRMutator::visit(call);
+  }
+};
+
 class Offload : public IRMutator {
  public:
   Offload(std::string name, const std::vector<KernelImage>& images, const KernelFrame* frame,
@@ -219,7 +228,7 @@ Stmt offload_to_opencl(const Stmt& body, const std::string& name,
                        OpenclProgram& program) {
   program.source = opencl_preamble();
   program.image_count = static_cast<int>(images.size());
-  return Offload(name, images, frame, program).mutate(body);
+  return UncoverGuards().mutate(Offload(name, images, frame, program).mutate(body));
 }
 
 HalfCodec opencl_half_codec() {

@@ -103,7 +103,7 @@ std::vector<Knob> MatrixSchedule::knobs(const Problem& /*problem*/, const Format
   std::vector<Knob> knobs = {
       {"teams", "sets of 128 work-items that multiply", 1, 4, {2, 1, 3, 4}},
       {"team_tiles", "tiles of 64 rows that one team sums", 1, 4, {1, 2, 4}},
-      {"copying_teams", "with wgmma, sets of 128 work-items that only copy", 1, 4, {1, 2, 4}},
+      {"copying_teams", "with wgmma, sets of 128 work-items that only copy", 1, 4, {1, 2}},
       {"stage_chunks", "16-byte chunks of the reduction per stage", 2, 16, {8, 4, 16, 2}},
       {"buffers", "stages that local memory holds", 2, 8, {8}},
       {"resident_groups", "with wgmma, work-groups that share a compute unit", 1, 4, {1, 2, 3, 4}}};
