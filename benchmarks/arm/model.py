@@ -25,7 +25,7 @@ TYPES: dict[str, tuple[dict[str, Any], float]] = {
     "f16": ({"dtype": "f16", "precision": "fast"}, 0.75),
     "s8": ({"dtype": "s8", "quantization": QUANTIZATION}, 0.85),
     # The step that corrects a model's layer for its weights' zero point. Each product needs a load.
-    "s8-input-sums": ({"dtype": "s8", "quantization": QUANTIZATION, "out_channels": 1}, 0.25),
+    "s8-input-sums": ({"dtype": "s8", "quantization": QUANTIZATION, "out_channels": 1}, 0.50),
 }
 # With fewer channels, a layer cannot fill a vector or one step of a dot product.
 LEAST_DENSE_CHANNELS = 8
