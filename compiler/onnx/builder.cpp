@@ -244,7 +244,8 @@ ValueId Builder::transpose(ValueId value, const std::vector<int>& order) {
   if (const auto found = dequantized.find(value);
       found != dequantized.end() && found->second.scaling.block == 0) {
     auto [integers, scaling] = found->second;
-    scaling.axis = static_cast<int>(std::find(order.begin(), order.end(), scaling.axis) - order.begin());
+    scaling.axis =
+        static_cast<int>(std::find(order.begin(), order.end(), scaling.axis) - order.begin());
     dequantized[moved] = {transpose(integers, order), scaling};
   }
   return moved;

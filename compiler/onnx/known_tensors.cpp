@@ -38,10 +38,10 @@ Shapes KnownTensors::corrected(Shapes shapes) const {
         sizes.push_back(is_fixed ? Size{*size.constant(), {}} : unique_size(tensor, axis));
       }
       const int declared = shapes.of(tensor).element_type;
-      shapes.correct(
-          tensor,
-          {declared != onnx::TensorProto::UNDEFINED ? declared : element_type_of(translation_.type_in_model(tensor)),
-           sizes});
+      shapes.correct(tensor, {declared != onnx::TensorProto::UNDEFINED
+                                  ? declared
+                                  : element_type_of(translation_.type_in_model(tensor)),
+                              sizes});
     }
   }
   return shapes;
@@ -55,14 +55,15 @@ Shapes KnownTensors::at_typical_sizes(Shapes shapes) const {
     std::vector<Size> sizes;
     for (const std::int64_t size : ir::sizes_at(value->shape, translation_.builder.graph.typical))
       sizes.push_back({size, {}});
-    shapes.correct(node->input(0), {element_type_of(translation_.type_in_model(node->input(0))), sizes});
+    shapes.correct(node->input(0),
+                   {element_type_of(translation_.type_in_model(node->input(0))), sizes});
   }
   return shapes;
 }
 
 void KnownTensors::complete(Operand& operand) const {
   const ir::Value* value = operand.value ? nullptr : find(operand.tensor);
-  if (value != nullptr && value->constant) 
+  if (value != nullptr && value->constant)
     operand.value = value->constant->converted(translation_.type_in_model(operand.tensor));
 }
 

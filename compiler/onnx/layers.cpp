@@ -82,9 +82,10 @@ std::optional<ValueId> add_layer_of_bytes(Builder& b, Problem problem, ValueId i
   const ValueId sum = add_layer(b, problem, bytes->value, axes, integers,
                                 b.graph.add_constant(name + ".bias", split.whole));
   const bool is_bias_late = bias != kNoValue && b.constant(bias) == nullptr;
-  return b.map(b.shape(sum), cast(DType::F32, b.graph.element(sum)) * per_channel(".scale", scales) +
-                                 (is_bias_late ? b.graph.element(bias, {index(axes[kChannels])})
-                                               : per_channel(".shift", split.real)));
+  return b.map(b.shape(sum),
+               cast(DType::F32, b.graph.element(sum)) * per_channel(".scale", scales) +
+                   (is_bias_late ? b.graph.element(bias, {index(axes[kChannels])})
+                                 : per_channel(".shift", split.real)));
 }
 
 }  // namespace
@@ -125,7 +126,8 @@ Windows read_convolution(const Operator& op, Op kind, ValueId weights) {
     }
     filter.push_back(static_cast<int>(*extent.constant()));
   }
-  Windows windows{read_channels(op.node, kind, filter), {}, {1, rank - 1, rank == 4 ? 2 : kNoAxis, 0}};
+  Windows windows{
+      read_channels(op.node, kind, filter), {}, {1, rank - 1, rank == 4 ? 2 : kNoAxis, 0}};
   for (int axis = 2; axis < rank; ++axis) windows.axes.push_back(sized_axis(b, op.shape(0)[axis]));
   read_windows(op.node, kind, filter, windows.axes);
   windows.problem.width = windows.axes.back();
@@ -168,7 +170,8 @@ ValueId add_layer(Builder& b, Problem problem, ValueId input, const ImageAxes& a
     if (has_bytes || operand == kNoValue || b.type(operand) == DType::F32) continue;
     throw InputError(fmt::format("it needs floats, but gets {}", name_of(b.type(operand))));
   }
-  if (const auto result = add_layer_of_bytes(b, problem, input, axes, weights, bias)) return *result;
+  if (const auto result = add_layer_of_bytes(b, problem, input, axes, weights, bias))
+    return *result;
 
   const auto extent = [&](ImageAxis axis) { return image_size(b.graph.values[input], axes, axis); };
   b.require_equal(extent(kChannels), problem.in_channels, "the number of its input's channels");

@@ -7,8 +7,8 @@ namespace convc {
 
 // What a convolution node says, for its input number 0 and the weights given.
 struct Windows {
-  Problem problem;         // with the last two spatial axes
-  std::vector<Axis> axes;  // all spatial axes
+  Problem problem;             // with the last two spatial axes
+  std::vector<Axis> axes;      // all spatial axes
   ir::ImageAxes image_axes{};  // of a tensor with 3 or 4 axes
 };
 Windows read_convolution(const Operator& op, Op kind, ir::ValueId weights);

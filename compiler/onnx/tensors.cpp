@@ -197,10 +197,12 @@ Array to_model_array(const TensorProto& tensor, const fs::path& model) {
 }
 
 std::optional<std::pair<int, int>> range_of_narrow_integers(int element_type) {
-  static const std::map<int, std::pair<int, int>> ranges = {
-      {kUint4, {0, 15}},          {kInt4, {-8, 7}},
-      {TensorProto::UINT8, {0, 255}},    {TensorProto::INT8, {-128, 127}},
-      {TensorProto::UINT16, {0, 65535}}, {TensorProto::INT16, {-32768, 32767}}};
+  static const std::map<int, std::pair<int, int>> ranges = {{kUint4, {0, 15}},
+                                                            {kInt4, {-8, 7}},
+                                                            {TensorProto::UINT8, {0, 255}},
+                                                            {TensorProto::INT8, {-128, 127}},
+                                                            {TensorProto::UINT16, {0, 65535}},
+                                                            {TensorProto::INT16, {-32768, 32767}}};
   const auto found = ranges.find(element_type);
   return found == ranges.end() ? std::nullopt : std::optional(found->second);
 }

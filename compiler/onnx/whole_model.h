@@ -19,7 +19,8 @@ struct WholeImportOptions {
   std::map<std::string, std::vector<std::int64_t>> examples;
   std::vector<std::string> from, to;
   Layout layout = Layout::NCHW;
-  std::optional<DType> dtype{};  // F32 or F16, for weights and inner tensors; by default the model's
+  std::optional<DType>
+      dtype{};  // F32 or F16, for weights and inner tensors; by default the model's
   std::vector<std::string> kept_in_f32{};  // nodes, or their outputs
   Precision precision = Precision::Accurate;
 };

@@ -122,11 +122,13 @@ std::vector<std::string> variants_for(const ModelPlan& plan) {
   for (auto name = plan.target.schedules.rbegin(); name != plan.target.schedules.rend(); ++name) {
     const Schedule& schedule = find_schedule(*name);
     const auto computes = [&](const ir::Node& node) {
-      return node.as<ir::Convolution>() != nullptr && schedule.applies(node.as<ir::Convolution>()->problem);
+      return node.as<ir::Convolution>() != nullptr &&
+             schedule.applies(node.as<ir::Convolution>()->problem);
     };
     if (schedule.schedules_operations() ||
         (!variants.empty() &&
-         (schedule.platform().cpu_features & ~find_schedule(variants.front()).platform().cpu_features) != 0 &&
+         (schedule.platform().cpu_features &
+          ~find_schedule(variants.front()).platform().cpu_features) != 0 &&
          std::any_of(plan.graph.nodes.begin(), plan.graph.nodes.end(), computes))) {
       variants.insert(variants.begin(), *name);
     }

@@ -143,7 +143,8 @@ class Placer {
   }
 
   ValueId add_copy(ValueId source, Formula formula, const Shape& sizes, Position before) {
-    const ValueId copy = graph_.add_value({graph_.values[source].name, graph_.values[source].type, sizes});
+    const ValueId copy =
+        graph_.add_value({graph_.values[source].name, graph_.values[source].type, sizes});
     const std::string origin =
         before == nodes_.end() ? graph_.values[source].name : before->origins.front();
     producers_[copy] = nodes_.insert(before, {ir::Map{formula}, copy, {origin}});

@@ -18,11 +18,11 @@ namespace {
 using Op = Operation;
 
 constexpr const char* kNames[] = {
-    "constant", "size",       "index", "total",   "load",      "load_or", "cast",  "neg",
-    "abs",      "sqrt",       "exp",   "expm1",   "log",       "log1p",   "erf",   "erfc",
-    "sin",      "cos",        "tanh",  "sigmoid", "floor",     "ceil",    "round", "not",
-    "add",      "sub",        "mul",   "div",     "floor_div", "pow",     "min",   "max",
-    "less",     "less_equal", "equal", "and",     "or",        "select", "quantize"};
+    "constant", "size",       "index", "total",   "load",      "load_or", "cast",    "neg",
+    "abs",      "sqrt",       "exp",   "expm1",   "log",       "log1p",   "erf",     "erfc",
+    "sin",      "cos",        "tanh",  "sigmoid", "floor",     "ceil",    "round",   "not",
+    "add",      "sub",        "mul",   "div",     "floor_div", "pow",     "min",     "max",
+    "less",     "less_equal", "equal", "and",     "or",        "select",  "quantize"};
 static_assert(std::size(kNames) == static_cast<int>(Op::Quantize) + 1);
 
 struct TermOrder {
@@ -37,12 +37,14 @@ struct TermOrder {
 
 DType result_type(Op operation, const Formulas& arguments) {
   const DType type = arguments.back()->type;
-  if (operation == Op::Quantize && arguments[0]->type == DType::F32 && is_quantized(type)) return type;
+  if (operation == Op::Quantize && arguments[0]->type == DType::F32 && is_quantized(type))
+    return type;
   const bool logical = operation == Op::Not || operation == Op::And || operation == Op::Or;
   const bool real = (operation >= Op::Sqrt && operation <= Op::Round) || operation == Op::Pow;
   const bool takes_any = operation == Op::Equal || operation == Op::Select ||
                          operation == Op::Min || operation == Op::Max;
-  bool suits = operation != Op::Quantize && (takes_any || (real ? is_floating(type) : logical == (type == DType::Bool)));
+  bool suits = operation != Op::Quantize &&
+               (takes_any || (real ? is_floating(type) : logical == (type == DType::Bool)));
   std::vector<std::string_view> types;
   for (const Formula& argument : arguments) {
     const bool is_condition = operation == Op::Select && types.empty();

@@ -114,7 +114,8 @@ class Fusion {
     const Formulas loads = loads_of(formulas_of(node), value);
     const auto is_padded = [](Formula load) { return load.is(Operation::LoadOr); };
     if (loads.empty() || std::any_of(loads.begin(), loads.end(), is_padded)) return std::nullopt;
-    const bool is_free = is_view(formula) || formula->arguments.empty() || only_widens_bytes(formula);
+    const bool is_free =
+        is_view(formula) || formula->arguments.empty() || only_widens_bytes(formula);
     if (!is_free && (node.as<Convolution>() != nullptr || !computes_once(node, loads, value)))
       return std::nullopt;
     const auto inline_into = [&](Formula& reader) {
@@ -179,7 +180,8 @@ class Fusion {
     if (!suits_epilogue(layer.finish) || !is_small_enough({layer.finish})) return std::nullopt;
     for (int& axis : layer.output_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
     // An integer sum is exact, so what follows it must keep its rounding.
-    if (!is_quantized(layer.problem.dtype) && !fold_finish(graph_, layer)) layer.finish = with_reciprocals(layer.finish);
+    if (!is_quantized(layer.problem.dtype) && !fold_finish(graph_, layer))
+      layer.finish = with_reciprocals(layer.finish);
     return layer;
   }
 

@@ -128,14 +128,16 @@ void replace_input(Node& node, ValueId from, ValueId to) {
 }
 
 bool is_exactly_rounded(const Node& node) {
-  if (const auto* layer = node.as<Convolution>(); layer != nullptr && !is_quantized(layer->problem.dtype))
+  if (const auto* layer = node.as<Convolution>();
+      layer != nullptr && !is_quantized(layer->problem.dtype))
     return false;
   if (const auto* reduce = node.as<Reduce>();
-      reduce != nullptr && reduce->reducer <= Reducer::Product && reduce->term->type == DType::F32 &&
-      element_count(reduce->extents) != 2)
+      reduce != nullptr && reduce->reducer <= Reducer::Product &&
+      reduce->term->type == DType::F32 && element_count(reduce->extents) != 2)
     return false;
   const Formulas formulas = formulas_of(node);
-  return std::all_of(formulas.begin(), formulas.end(), [](Formula each) { return is_exactly_rounded(each); });
+  return std::all_of(formulas.begin(), formulas.end(),
+                     [](Formula each) { return is_exactly_rounded(each); });
 }
 
 bool is_view(Formula formula) {

@@ -94,8 +94,9 @@ bool add_padding(const Problem& problem, const Dim& before, const Dim& after, Ax
 
 bool join_input(const Graph& graph, const Map& producer, Convolution& layer) {
   const Formula formula = producer.formula;
-  const bool pads = formula.is(Operation::LoadOr) &&
-                    formula->arguments.back().is_constant(layer.problem.quantization.input_zero_point);
+  const bool pads =
+      formula.is(Operation::LoadOr) &&
+      formula->arguments.back().is_constant(layer.problem.quantization.input_zero_point);
   if (!pads && !formula.is(Operation::Load)) return false;
   const Value& source = graph.values[formula->subject];
   Convolution joined = layer;
@@ -132,7 +133,8 @@ bool join_input(const Graph& graph, const Map& producer, Convolution& layer) {
 bool fold_finish(Graph& graph, Convolution& layer) {
   const std::shared_ptr<const Array> weights = graph.values[layer.weights].constant;
   const int channels = layer.problem.out_channels;
-  if (!weights || layer.finish.is(Operation::Total) || layer.finish->type != DType::F32) return false;
+  if (!weights || layer.finish.is(Operation::Total) || layer.finish->type != DType::F32)
+    return false;
   const std::optional<Line> line =
       as_line(graph, layer.finish, layer.output_axes[kChannels], channels);
   if (!line) return false;

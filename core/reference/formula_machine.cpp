@@ -155,8 +155,7 @@ Estimate FormulaMachine::compute(const Instruction& instruction) const {
     };
     return as_stored(type, exact(operation, type, moved(0), moved(1), moved(2)));
   };
-  Estimate result{
-      as_stored(type, exact(operation, type, x[0].value, x[1].value, x[2].value))};
+  Estimate result{as_stored(type, exact(operation, type, x[0].value, x[1].value, x[2].value))};
   if (!with_slack_) return result;
 
   if (x[0].slack + x[1].slack + x[2].slack > 0) {

@@ -63,8 +63,8 @@ class NodeInterpreter {
     for (int axis = 0; axis < static_cast<int>(input.sizes.size()); ++axis) {
       if (std::count(order.begin(), order.end(), axis) == 0) order.push_back(axis);
     }
-    Problem problem = layer.problem.at_size(
-        static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2]));
+    Problem problem = layer.problem.at_size(static_cast<int>(sizes[0]), static_cast<int>(sizes[1]),
+                                            static_cast<int>(sizes[2]));
     Operands operands{input.transposed(order), {array_of_(layer.weights), {}}, {}};
     operands.input.sizes = sizes;
     operands.constants.weights.sizes = as_vector(problem.weights_sizes());
@@ -230,7 +230,7 @@ Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs) {
 }
 
 std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
- const std::function<void(ValueId, const Array&)>& on_result) {
+                            const std::function<void(ValueId, const Array&)>& on_result) {
   const Symbols symbols = symbols_for(graph, inputs);
   std::map<ValueId, Array> arrays;
   for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs[i].value] = inputs[i];

@@ -29,7 +29,7 @@ Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
 
 // The graph's outputs. Throws InputError if it does not take these inputs.
 std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
- const std::function<void(ValueId, const Array&)>& on_result = {});
+                            const std::function<void(ValueId, const Array&)>& on_result = {});
 
 // Also checks the inputs' types.
 Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs);

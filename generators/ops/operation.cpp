@@ -258,7 +258,8 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem) {
 }
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
-                          const std::vector<Func>& inputs, const std::vector<Expr>& parameters, const HalfCodec& half) {
+                          const std::vector<Func>& inputs, const std::vector<Expr>& parameters,
+                          const HalfCodec& half) {
   Definition definition(problem, inputs, parameters, half);
   definition.define(format);
   return definition.stages;

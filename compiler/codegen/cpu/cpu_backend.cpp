@@ -107,9 +107,11 @@ void CpuBackend::embed(const Build& build, const std::string& stem, const std::s
   write_data_object(build, stem, symbol, bytes);
 }
 
-MachineCode machine_code_of(const Build& build, const std::string& name, const Halide::Module& module) {
+MachineCode machine_code_of(const Build& build, const std::string& name,
+                            const Halide::Module& module) {
   const TemporaryFolder folder;
-  const std::string assembly = write_object({build.library, build.options, folder.path(), build.outputs}, "kernel", module, name);
+  const std::string assembly = write_object(
+      {build.library, build.options, folder.path(), build.outputs}, "kernel", module, name);
   const bool has_vnni = module.target().has_feature(Halide::Target::AVX512_Zen4);
   return {read_file(folder.path() / "kernel.o"), has_vnni ? further_features(assembly) : 0};
 }

@@ -27,6 +27,7 @@ struct MachineCode {
   std::string object;
   std::uint32_t further_features = 0;  // that it turned out to need, beyond its schedule's
 };
-MachineCode machine_code_of(const Build& build, const std::string& name, const Halide::Module& module);
+MachineCode machine_code_of(const Build& build, const std::string& name,
+                            const Halide::Module& module);
 
 }  // namespace convc

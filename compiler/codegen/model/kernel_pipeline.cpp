@@ -121,7 +121,8 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule, const s
     const auto load = [&](ir::Formula part, const std::vector<Expr>& /*position*/) {
       return loaded_value(spec.reads[part->subject].type, read(reads[part->subject]), inputs.half);
     };
-    return stored_value(spec.output.type, to_halide(spec.finish, {{}, {}, total, load}), inputs.half);
+    return stored_value(spec.output.type, to_halide(spec.finish, {{}, {}, total, load}),
+                        inputs.half);
   };
   if (spec.band) {
     (spec.band == ir::kColumns ? inputs.column_band : inputs.row_band) =

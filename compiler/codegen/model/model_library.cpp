@@ -162,8 +162,8 @@ class ModelBuilder {
     return fmt::format("convc_weights_{:016x}", identity_);
   }
 
-  // The object follows three C strings: on OpenCL the program and its fallback, and then the further
-  // features that it needs.
+  // The object follows three C strings: on OpenCL the program and its fallback, and then the
+  // further features that it needs.
   [[nodiscard]] GeneratedKernel generate(const Build& build, const std::string& key,
                                          const Kernel& kernel) const {
     const RunPipeline pipeline = lower_kernel(kernel.spec, symbol_of(key, kNoOwner));
@@ -181,9 +181,11 @@ class ModelBuilder {
     }
     if (build.emits("opencl") && !packs)
       replace_file(build.outputs / (name + ".cl"), pipeline.program.source);
-    const bool has_vnni = (find_schedule(kernel.spec.schedule).platform().cpu_features & CONVC_RT_VNNI) != 0;
-    const MachineCode code = has_vnni ? machine_code_of(build, name, module)
-                                      : MachineCode{backend_of(plan_.target).object_of(build, name, module)};
+    const bool has_vnni =
+        (find_schedule(kernel.spec.schedule).platform().cpu_features & CONVC_RT_VNNI) != 0;
+    const MachineCode code =
+        has_vnni ? machine_code_of(build, name, module)
+                 : MachineCode{backend_of(plan_.target).object_of(build, name, module)};
     return {pipeline.scratch.shared, pipeline.scratch.task,
             texts + '\0' + std::to_string(code.further_features) + '\0' + code.object};
   }

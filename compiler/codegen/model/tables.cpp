@@ -227,8 +227,7 @@ class TableWriter {
     }
     const Rows tables = {table("convc_rt_access", accesses), table("convc_rt_step", steps),
                          table("convc_rt_group", groups), table("convc_rt_packing", packings)};
-    return fmt::format("{{{}, {:#x}, {}, {}, {}, {}}}", c_string(plan_.variants[index]),
-                       features_,
+    return fmt::format("{{{}, {:#x}, {}, {}, {}, {}}}", c_string(plan_.variants[index]), features_,
                        fmt::join(tables, ", "), packings.size(),
                        weights_.variants[index].packed_size,
                        weights_.variants[index].packed_offset);

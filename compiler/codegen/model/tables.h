@@ -12,7 +12,7 @@ namespace convc {
 struct LinkedKernel {
   std::string symbol;
   std::size_t shared_scratch = 0, task_scratch = 0;
-  std::string program{}, fallback{};  // on OpenCL; see OpenclProgram::initializer()
+  std::string program{}, fallback{};   // on OpenCL; see OpenclProgram::initializer()
   std::uint32_t further_features = 0;  // of the CPU, beyond its schedule's
 };
 

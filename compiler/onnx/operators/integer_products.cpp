@@ -69,11 +69,13 @@ Results conv_integer(const Operator& op) {
   Windows windows = read_convolution(op, Op::Conv, op.input(1));
   const int rank = op.rank(0);
   const ValueId input_zero_point = zero_point_of(op, 0);
-  b.require_equal(element_count(b.shape(input_zero_point)), 1, "the number of its input's zero points");
+  b.require_equal(element_count(b.shape(input_zero_point)), 1,
+                  "the number of its input's zero points");
   const Formula zero_point = b.graph.element(input_zero_point);
   const Formula weight_zero_point = parameter_at(b, zero_point_of(op, 1), {}, op.shape(1));
   if (rank < 5 && zero_point.is(Operation::Constant)) {
-    if (const auto sum = integer_layer(op, windows.problem, op.input(0), windows.image_axes, zero_point))
+    if (const auto sum =
+            integer_layer(op, windows.problem, op.input(0), windows.image_axes, zero_point))
       return {*sum};
   }
   const ValueId input = padded_input(op, zero_point, windows);
@@ -87,7 +89,8 @@ Results conv_integer(const Operator& op) {
   b.require_equal(std::exchange(shape[1], problem.out_channels), problem.in_channels,
                   "the number of its input's channels");
   Formulas position = {
-      index(0), floor_div(index(1), problem.group_outputs()) * problem.group_inputs() + index(rank)};
+      index(0),
+      floor_div(index(1), problem.group_outputs()) * problem.group_inputs() + index(rank)};
   Formulas tap = {index(1), index(rank)};
   for (int i = 2; i < rank; ++i) {
     const Axis& axis = windows.axes[i - 2];
@@ -118,7 +121,8 @@ Results matmul_integer(const Operator& op) {
                         (b.rank(right) < 2 || b.shape(right)[0] == 1);
   if (is_layer) {
     const auto [problem, axes] = matrix_layer(b, op.input(0), op.input(1), false);
-    if (const auto sum = integer_layer(op, problem, op.input(0), axes, left_zero_point)) return {*sum};
+    if (const auto sum = integer_layer(op, problem, op.input(0), axes, left_zero_point))
+      return {*sum};
   }
   return {multiply(b, b.map(op.shape(0), centred(op.element(0), left_zero_point)),
                    b.map(op.shape(1), centred(op.element(1), right_zero_point)))};

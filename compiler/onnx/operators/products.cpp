@@ -45,7 +45,8 @@ Results convolve(const Operator& op, Op kind) {
   const Windows windows = read_convolution(op, kind, op.input(1));
   const ValueId bias = op.has_input(2) ? op.input(2) : kNoValue;
   if (op.rank(0) == 5) return {convolve_volume(op, windows.problem, windows.axes[0], bias)};
-  return {add_layer(op.builder, windows.problem, op.input(0), windows.image_axes, op.input(1), bias)};
+  return {
+      add_layer(op.builder, windows.problem, op.input(0), windows.image_axes, op.input(1), bias)};
 }
 
 ValueId multiply_by_constant(Builder& b, ValueId rows, ValueId matrix, bool transposed,
@@ -66,7 +67,8 @@ std::optional<ValueId> multiply_bytes(Builder& b, ValueId left, ValueId right) {
   };
   const ValueId rows = centred(*first);
   const ValueId sum = multiply(b, rows, centred(*second));
-  return b.map(b.shape(sum), cast(DType::F32, b.graph.element(sum)) * (first->scale * second->scale));
+  return b.map(b.shape(sum),
+               cast(DType::F32, b.graph.element(sum)) * (first->scale * second->scale));
 }
 
 bool is_weight_matrix(const Builder& b, ValueId left, ValueId right) {
