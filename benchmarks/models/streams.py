@@ -114,13 +114,11 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     for name, times in samples.items():
         print(f"{name}: {statistics.median(times) * 1e3:.1f} ms")
     print(f"ONNX Runtime's windows overlap by {halo} steps on each side.")
-    print(
-        f"A push takes {statistics.median(pushes) * 1e3:.2f} ms, and at most {max(pushes) * 1e3:.2f} ms."
-    )
+    usual, worst = statistics.median(pushes) * 1e3, max(pushes) * 1e3
+    print(f"A push takes {usual:.2f} ms, and at most {worst:.2f} ms.")
     silent = next(i for i, (_, steps) in enumerate(stream.times) if steps > 0)
-    print(
-        f"The first output comes after {sum(s for s, _ in stream.times[: silent + 1]) * 1e3:.2f} ms."
-    )
+    first = sum(seconds for seconds, _ in stream.times[: silent + 1])
+    print(f"The first output comes after {first * 1e3:.2f} ms.")
 
 
 def main() -> None:

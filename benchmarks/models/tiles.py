@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,7 @@ def unet(widths: list[int]) -> onnx.ModelProto:
         return source
 
     skips = [block("x", 3, widths[0])]
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         skips.append(
             block(add(f"MaxPool<kernel_shape=[2,2], strides=[2,2]>({skips[-1]})"), inputs, outputs)
         )
@@ -50,9 +51,8 @@ def unet(widths: list[int]) -> onnx.ModelProto:
         last = layer("ConvTranspose<strides=[2,2]>", last, inputs, outputs, 2, 2)
         last = block(add(f"Concat<axis=1>({skips.pop()}, {last})"), 2 * outputs, outputs)
     last = layer("Conv", last, 2, widths[0], 1, 1)
-    model = parser.parse_model(
-        f'<ir_version: 8, opset_import: ["": 17]> unet (float[1,3,H,W] x) => ({last}) {{{" ".join(lines)}}}'
-    )
+    head = '<ir_version: 8, opset_import: ["": 17]> unet (float[1,3,H,W] x)'
+    model = parser.parse_model(f"{head} => ({last}) {{{' '.join(lines)}}}")
     model.graph.initializer.extend(weights)
     return model
 
@@ -86,9 +86,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     sessions["small"].run()
     error = error_of(sessions["tiles"].outputs()[0], sessions["small"].outputs()[0])
     untiled, tiled = (session.session.context.workspace_size / 1e6 for session in sessions.values())
-    print(
-        f"The workspace is {tiled:.1f} MB instead of {untiled:.1f}, and the results differ by {error:.1e}."
-    )
+    print(f"The workspace is {tiled:.1f} MB instead of {untiled:.1f}; error {error:.1e}.")
     if not error <= BOUND:
         raise BenchError("the tiles do not give the whole result")
 

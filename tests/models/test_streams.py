@@ -68,7 +68,8 @@ class Chain:
         operands = self.operands((outputs, self.channels // groups, *self.axes(taps, 3)))
         self.add(
             f"Conv<group={groups}, strides={self.axes(1 if keeps_shape else pick([1, 1, 2]))}, "
-            f"dilations={self.axes(dilation)}, pads={self.axes(before) + self.axes(after)}>({operands})"
+            f"dilations={self.axes(dilation)}, "
+            f"pads={self.axes(before) + self.axes(after)}>({operands})"
         )
         self.channels = outputs
 
@@ -93,15 +94,15 @@ class Chain:
     def pool(self):
         kind, stride = self.random.choice(["Max", "Average"]), self.random.choice([1, 2])
         self.add(
-            f"{kind}Pool<kernel_shape={self.axes(3)}, strides={self.axes(stride)}, pads={self.axes(1, 0) * 2}>({self.last})"
+            f"{kind}Pool<kernel_shape={self.axes(3)}, strides={self.axes(stride)}, "
+            f"pads={self.axes(1, 0) * 2}>({self.last})"
         )
 
     def pad(self):
         name = f"pads{len(self.graph.lines)}"
         self.graph.constants[name] = np.array([0, 0, *self.axes(3, 0), 0, 0, *self.axes(2, 0)])
-        self.add(
-            f'Pad<mode="{self.random.choice(["constant", "reflect", "edge"])}">({self.last}, {name})'
-        )
+        mode = self.random.choice(["constant", "reflect", "edge"])
+        self.add(f'Pad<mode="{mode}">({self.last}, {name})')
 
 
 class Streams(unittest.TestCase):
