@@ -124,13 +124,16 @@ def measure(model: Path, dtype: str, folder: Path, seconds: float) -> list[str]:
             errors[name] = np.linalg.norm(contender.result().ravel() - exact) / np.linalg.norm(
                 exact
             )
-            if not errors[name] <= (BOUNDS[dtype] if name == "convc" else PEER_BOUND):
-                raise BenchError(f"{model}: {name} has a relative error of {errors[name]:.2g}")
+        # Some models lose more than the bound to F16 itself. PyTorch's error shows how much.
+        bounds = {"convc": max(BOUNDS[dtype], errors["PyTorch"]), "PyTorch": PEER_BOUND}
+        for name, error in errors.items():
+            if not error <= bounds[name]:
+                raise BenchError(f"{model}: {name} has a relative error of {error:.2g}")
         return [
             *(f"{each * 1e3:.3f}" for each in times.values()),
             f"{times['PyTorch'] / times['convc']:.2f}",
             str(built.prepared.contents.launches),
-            f"{errors['convc']:.1e}",
+            " and ".join(f"{error:.1e}" for error in errors.values()),
             f"{first:.1f}",
             f"{cached:.3f}",
         ]
@@ -149,7 +152,9 @@ def run_models(arguments: argparse.Namespace, work: Path) -> None:
             compile_model(arguments.convc, model, batch, FLAGS[dtype] + arguments.flag, folder)
     if arguments.build_only:
         return
-    print("| | convc, ms | PyTorch, ms | Ratio | Launches | Error | First prepare, s | Second, s |")
+    print(
+        "| | convc, ms | PyTorch, ms | Ratio | Launches | Errors | First prepare, s | Second, s |"
+    )
     print("|---" * 8 + "|")
     for model, dtype, batch, folder in cases(arguments, work):
         cells = measure(model, dtype, folder, 10 * arguments.seconds)

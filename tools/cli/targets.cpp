@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "compiler/codegen/backend.h"
 #include "convc/opencl.h"
 #include "core/support/error.h"
@@ -11,8 +13,9 @@
 namespace convc {
 namespace {
 
-bool starts(Command command) {
-  command.emplace_back("--version");
+bool starts(const Command& program) {
+  Command command(program.size() + 1, "--version");
+  std::copy(program.begin(), program.end(), command.begin());
   try {
     return run_process(command).status == 0;
   } catch (const RunError&) {
