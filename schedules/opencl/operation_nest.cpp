@@ -40,11 +40,15 @@ class OperationKernel {
 
   void independent_items() {
     const int lanes = s_.partial.defined() ? 1 : vector_lanes();
-    const auto [lane, all] = split_first_axis(lanes);
-    const Loop item = split_off(s_.output, all, kGroupItems);
-    Nest{{}, {}, {item}, {}, {all}}.apply(s_.output, lane, lanes > 1);
-    if (!problem_.reducer) return;
-    keep_in_registers(s_.total.compute_at(s_.output, item.var), lanes);
+    auto [lane, groups] = split_first_axis(lanes);
+    if (!problem_.reducer) {
+      const Loop all = fused(groups);
+      return Nest{{}, {}, {split_off(s_.output, all, kGroupItems)}, {}, {all}}.apply(
+          s_.output, lane, lanes > 1);
+    }
+    const Loops items = tile_of(groups, lanes);
+    Nest{{}, {}, items, {}, groups}.apply(s_.output, lane, lanes > 1);
+    keep_in_registers(s_.total.compute_at(s_.output, items[0].var), lanes);
     if (s_.partial.defined())
       return keep_in_registers(s_.partial.compute_at(s_.total, s_.parts), 1);
     if (lanes > 1) {
@@ -65,10 +69,12 @@ class OperationKernel {
     const int outputs = has_neighbours ? largest_divisor(static_cast<int>(size(order_[0]).typical),
                                                          kMaxWorkItems / parts)
                                        : 1;
-    const auto [item, all] = split_first_axis(outputs);
+    const auto [item, groups] = split_first_axis(outputs);
     const Loop lane = split_off(s_.output, item, 1);
-    const Loop group = split_off(s_.output, all, 1);
-    Nest{{}, {}, {item}, {}, {group, all}}.apply(s_.output, lane, false);
+    const Loop group = split_off(s_.output, groups[0], 1);
+    Loops blocks = groups;
+    blocks.insert(blocks.begin(), group);
+    Nest{{}, {}, {item}, {}, blocks}.apply(s_.output, lane, false);
     keep_in_registers(s_.total.compute_at(s_.output, item.var), 1);
 
     Func shared = s_.partial.in();
@@ -97,8 +103,8 @@ class OperationKernel {
     return lanes;
   }
 
-  // Returns a loop over `count` neighbouring outputs, and one over all such runs.
-  std::pair<Loop, Loop> split_first_axis(int count) {
+  // Returns a loop over `count` neighbouring outputs, and the loops around it, innermost first.
+  std::pair<Loop, Loops> split_first_axis(int count) {
     if (order_.empty()) {
       const Var inner("inner"), all("all");
       s_.output.split(Var::outermost(), all, inner, 1);
@@ -109,19 +115,40 @@ class OperationKernel {
         loops.push_back(loops.back());
         loops.back().var = Var::outermost().name();
       }
-      return {inner, all};
+      return {inner, Loops{all}};
     }
-    Var all = s_.axes[order_[0]];
-    const Loop inner = split_off(s_.output, all, count);
+    const Loop inner = split_off(s_.output, s_.axes[order_[0]], count);
     Loops loops = {inner};
     for (const int axis : order_) loops.emplace_back(s_.axes[axis]);
     s_.output.reorder(loops);
-    for (std::size_t i = 1; i < order_.size(); ++i) {
-      const Var fused("fused" + std::to_string(i));
-      s_.output.fuse(all, s_.axes[order_[i]], fused);
-      all = fused;
+    return {inner, Loops(loops.begin() + 1, loops.end())};
+  }
+
+  // Not for reductions: Halide's bounds of a fused axis are wider than one place, and it would then
+  // take the sums' extent of 1 as a fact about the output.
+  Loop fused(const Loops& loops) {
+    Loop all = loops[0];
+    for (std::size_t i = 1; i < loops.size(); ++i) {
+      const Var next("fused" + std::to_string(i));
+      s_.output.fuse(all, loops[i], next);
+      all = next;
     }
-    return {inner, all};
+    return all;
+  }
+
+  // Splits a work-group's items off the inner loops.
+  Loops tile_of(const Loops& loops, int lanes) {
+    Loops items;
+    int room = kGroupItems;
+    for (std::size_t i = 0; i < loops.size() && room > 1 && i < 3; ++i) {
+      const std::int64_t length =
+          order_.empty() ? 1 : size(order_[i]).typical / (i == 0 ? lanes : 1);
+      const std::int64_t tiles = (length + room - 1) / room;
+      const auto count = static_cast<int>((length + tiles - 1) / tiles);
+      items.push_back(split_off(s_.output, loops[i], count));
+      room /= count;
+    }
+    return items;
   }
 
   void keep_in_registers(Func& sums, int lanes) const {

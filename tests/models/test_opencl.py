@@ -70,6 +70,22 @@ class Opencl(unittest.TestCase):
                     f"{len(graph.outputs)} of {len(graph.outputs)} outputs passed", report
                 )
 
+    def test_pools_and_sums_at_sizes_that_fill_no_work_group(self):
+        text = """(float[%s] x) => (a, b, c) {
+            t = Conv(x, w)
+            p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(t)
+            a = Conv(p, v)
+            b = ReduceSum(t, last)
+            c = Softmax<axis=1>(t)
+        }"""
+        for sizes in ("N,3,H,W", "3,3,11,90"):
+            model = model_of(
+                text % sizes, w=floats(16, 3, 1, 1), v=floats(4, 16, 1, 1), last=np.array([3])
+            )
+            with self.subTest(sizes), Workspace() as work:
+                report = work.verify(model, {"x": floats(3, 3, 11, 90)}, *OPENCL)
+                self.assertIn("3 of 3 outputs passed", report)
+
     def test_weights_that_come_at_run_time(self):
         model = model_of(
             "(float[1,4,5,5] x, float[8,4,3,3] w) => (y) { y = Conv(x, w, b) }", b=floats(8)
