@@ -72,6 +72,9 @@ struct TilePlan {
   int threads = 1;
   ir::Symbols given_typical;  // the graph's own are those of a tile
   std::vector<Locality> axes;
+  // The inputs and then the outputs, as `axes` knows them. Placement may replace an output by a
+  // copy.
+  std::vector<ir::ValueId> ports{};
 };
 
 // An axis of the inputs whose size comes at run time.

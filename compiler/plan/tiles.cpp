@@ -135,6 +135,9 @@ void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   for (const OpenAxis& axis : plan.open_axes) {
     if (axis.locality) tiles.axes.push_back(*axis.locality);
   }
+  for (const auto* ports : {&plan.graph.inputs, &plan.graph.outputs}) {
+    for (const ir::Port& port : *ports) tiles.ports.push_back(port.value);
+  }
   plan_for_tiles(tiles, plan.graph);
 }
 

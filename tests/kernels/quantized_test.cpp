@@ -38,7 +38,7 @@ TEST_CASE("pair sums do not saturate under any schedule", "[quantized]") {
     Library library = library_of(target, std::vector(schedules_for(layer, target).size(), layer));
     for (std::size_t i = 0; i < library.kernels.size(); ++i) {
       std::vector<Plan>& plans = library.kernels[i].plans;
-      plans.erase(plans.begin(), plans.begin() + i);
+      plans.erase(plans.begin(), plans.begin() + std::min(i, plans.size() - 1));
     }
     const BuiltLibrary built = build(library);
     for (const PlannedKernel& planned : library.kernels) {

@@ -9,7 +9,7 @@ from test_streams import Chain
 
 
 def small_unet(sizes="H,W"):
-    text = f"""(float[1,3,{sizes}] x) => (y) {{
+    text = f"""(float[1,3,{sizes}] x) => (y, z) {{
         a = Conv<pads=[1,1,1,1]>(x, w0)
         b = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a)
         c = Conv<pads=[1,1,1,1]>(b, w1)
@@ -17,6 +17,7 @@ def small_unet(sizes="H,W"):
         e = Concat<axis=1>(a, d)
         f = Conv<pads=[2,2,2,2], dilations=[2,2]>(e, w2)
         y = DepthToSpace<blocksize=2>(f)
+        z = Conv<pads=[1,1,1,1]>(c, w1)
     }}"""
     shapes = [(8, 3, 3, 3), (8, 8, 3, 3), (4, 16, 3, 3)]
     weights = {f"w{i}": floats(*shape) / 8 for i, shape in enumerate(shapes)}

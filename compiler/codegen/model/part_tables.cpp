@@ -71,12 +71,10 @@ std::string tiling_tables(const ModelPlan& plan, Slots& slots, int whole_require
   std::vector<std::string> cuts;
   for (const Locality& along : tiles.axes) {
     std::vector<std::int64_t> axes, per_period;
-    for (const auto* ports : {&plan.graph.inputs, &plan.graph.outputs}) {
-      for (const ir::Port& port : *ports) {
-        const auto track = along.tracks.find(port.value);
-        axes.push_back(track == along.tracks.end() ? -1 : track->second.axis);
-        per_period.push_back(track == along.tracks.end() ? 0 : track->second.per_period);
-      }
+    for (const ir::ValueId port : tiles.ports) {
+      const auto track = along.tracks.find(port);
+      axes.push_back(track == along.tracks.end() ? -1 : track->second.axis);
+      per_period.push_back(track == along.tracks.end() ? 0 : track->second.per_period);
     }
     const auto in_periods = [&](std::int64_t steps) {
       return (steps + along.period - 1) / along.period * along.period;
