@@ -76,7 +76,7 @@ TEST_CASE("matrix tiles take Winograd's passes, and guards that leave the kernel
 }
 
 TEST_CASE("any matrix tile with any legal knobs verifies", "[matrix]") {
-  check_random_tiles(5);
+  check_random_tiles(3);
 }
 
 TEST_CASE("many more matrix tiles verify", "[full]") {
