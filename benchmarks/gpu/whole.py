@@ -119,11 +119,10 @@ def measure(model: Path, dtype: str, folder: Path, seconds: float) -> list[str]:
         }
         times = race(contenders, seconds)
         exact = torch_model.exact_output(model, image).ravel()
-        errors = {}
+        errors: dict[str, float] = {}
         for name, contender in contenders.items():
-            errors[name] = np.linalg.norm(contender.result().ravel() - exact) / np.linalg.norm(
-                exact
-            )
+            distance = np.linalg.norm(contender.result().ravel() - exact)
+            errors[name] = float(distance / np.linalg.norm(exact))
         # Some models lose more than the bound to F16 itself. PyTorch's error shows how much.
         bounds = {"convc": max(BOUNDS[dtype], errors["PyTorch"]), "PyTorch": PEER_BOUND}
         for name, error in errors.items():
