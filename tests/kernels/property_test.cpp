@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "compiler/codegen/backend.h"
 #include "schedules/schedule.h"
 #include "tests/kernels/support.h"
 
@@ -138,8 +139,11 @@ void check_random_layers(std::uint64_t seed, int count, int sizes_each) {
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
     INFO("CONVC_TEST_SEED=" << seed);
     Random random(seed * 100 + index);
-    std::size_t layers = count;
+    std::size_t layers = 0, kernels = 0;
     for (const bool assertions : {false, true}) {
+      // A device's kernels have no assertions.
+      if (assertions && backend_of(target).has_device()) continue;
+      kernels += count / 2;
       std::vector<Problem> problems(count / 2);
       for (Problem& problem : problems) problem = random_problem(random);
       Library library = library_of(target, problems);
@@ -157,7 +161,8 @@ void check_random_layers(std::uint64_t seed, int count, int sizes_each) {
         return trials;
       });
     }
-    fmt::print("seed {} on {}: {} layers, from {} kernels\n", seed, target.name, layers, count);
+    fmt::print("seed {} on {}: {} layers, from {} kernels\n", seed, target.name, layers + kernels,
+               kernels);
   });
 }
 

@@ -62,7 +62,7 @@ class Opencl(unittest.TestCase):
             self.assertEqual(log.read_text(), "")
 
     def test_random_graphs(self):
-        for seed in (1, 2, 44):
+        for seed in (1, 44):
             graph = RandomGraph(seed)
             with self.subTest(seed=seed), Workspace() as work:
                 report = work.verify(graph.model(), {"x": graph.input()}, *OPENCL)

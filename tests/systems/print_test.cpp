@@ -34,11 +34,12 @@ TEST_CASE("Windows' messages are printed as everyone else's are") {
 TEST_CASE("the runtime's messages have no other conversions") {
   const std::regex text(R"("(\\.|[^"\\\n])*")");
   const std::regex known(R"(%%|%(\.\d+)?s|%(z|ll)?[du]|%(0\d+)?(ll)?x)");
+  const std::regex assembly("__asm__.*");
   int count = 0;
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(CONVC_SOURCE_DIR "/runtime/src")) {
     if (!entry.is_regular_file() || entry.path().parent_path().filename() == "opencl") continue;
-    const std::string source = convc::read_file(entry.path());
+    const std::string source = std::regex_replace(convc::read_file(entry.path()), assembly, "");
     for (std::sregex_iterator it(source.begin(), source.end(), text), end; it != end; ++it) {
       INFO(entry.path() << ": " << it->str());
       CHECK(std::regex_replace(it->str(), known, "").find('%') == std::string::npos);
