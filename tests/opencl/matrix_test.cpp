@@ -13,6 +13,12 @@ const std::string kBytes =
     R"(, "quantization": {"input": {"scale": 0.1, "zero_point": 37}, "weights": {"scale": 0.01}, )"
     R"("output": {"scale": 3, "zero_point": 100}}, "weights_dtype": "s8")";
 
+// PoCL 3.1 can miscompile the emulation where it vectorises across work-items.
+struct Emulation {
+  ScopedVariable choice{kChoice, "emulated"};
+  ScopedVariable plain_loops{"POCL_WORK_GROUP_METHOD", "loops"};
+};
+
 // Between them, these copy and gather in every arithmetic.
 Library every_kind_of_tile() {
   Cases cases = {
@@ -32,12 +38,12 @@ Library every_kind_of_tile() {
 }
 
 TEST_CASE("Oclgrind finds no invalid access and no race in a matrix tile", "[matrix]") {
-  const ScopedVariable emulated(kChoice, "emulated");
+  const Emulation emulation;
   check_under_oclgrind(every_kind_of_tile(), "--local-mem-size 1000000", 2);
 }
 
 void check_random_tiles(int count) {
-  const ScopedVariable emulated(kChoice, "emulated");
+  const Emulation emulation;
   const std::vector<std::string> layers = {
       R"("input": ["?", "?", "?", 48], "typical": [2, 9, 11, 48], "out_channels": 72, "kernel": 3, "pads": 1)",
       R"("input": [2, 14, 6, 5], "layout": "nchw", "out_channels": 22, "groups": 2, "kernel": [2, 5], "pads": 2)",
@@ -64,7 +70,7 @@ void check_random_tiles(int count) {
 }
 
 TEST_CASE("matrix tiles take Winograd's passes, and guards that leave the kernel", "[matrix]") {
-  const ScopedVariable emulated(kChoice, "emulated");
+  const Emulation emulation;
   const std::string transposed = R"(, "dtype": "f16", "op": "conv_transpose", "kernel": 4)";
   check_library(library_with(
       find_target("opencl"),
