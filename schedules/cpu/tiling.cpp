@@ -95,7 +95,9 @@ void Tiling::tile_densely(const Cpu& cpu, const Problem& problem, const Format& 
   register_width = knobs.at("register_width") * pixel_lanes;
   block_width = balanced_block(rows_x, std::lcm(register_width, g.width.winograd.run),
                                knobs.at("block_width"), problem.width.dynamic);
-  unroll_steps = largest_divisor(g.run_steps, knobs.at("unroll_steps"));
+  // Outside any loop, LLVM would round a sum by its place in the tile, which bands shift.
+  const int most_unrolled = is_pointwise(problem) ? std::max(g.run_steps / 2, 1) : g.run_steps;
+  unroll_steps = largest_divisor(g.run_steps, std::min(knobs.at("unroll_steps"), most_unrolled));
   prefetch_weights = cpu.has_prefetch && knobs.at("prefetch_weights") != 0;
   if (cpu.has_prefetch && (problem.layout == Layout::NHWC || problem.batch == 1)) {
     const int images = knobs.at("prefetch_images");
