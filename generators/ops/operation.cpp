@@ -13,8 +13,7 @@ using Halide::Internal::Call;
 using ir::Reducer;
 
 // A longer sum of F32 loses more than 1e-5 of its terms where they all round the same way.
-constexpr std::int64_t kLongestSingleSum = 512;
-constexpr std::int64_t kLongestProduct = 2048;
+constexpr int kLongestSingleSum = 256;
 
 Expr identity(Reducer reducer, Halide::Type type) {
   if (reducer == Reducer::Sum || reducer == Reducer::Product) {
@@ -138,16 +137,10 @@ class Definition {
     return term.type().is_bool() ? cast<std::uint8_t>(term) : term;
   }
 
-  // Matrix products seldom have such terms, and keep F32's speed for longer.
-  [[nodiscard]] Halide::Type sum_type(const OpFormat& format) const {
+  [[nodiscard]] bool is_long_sum(int parts) const {
     const auto count = ir::element_count(problem_.extents).constant();
-    const bool is_long = !count || *count > kLongestSingleSum * format.parts;
-    const bool is_usual_product =
-        is_matrix_product(problem_) &&
-        ir::element_count(problem_.extents).at(problem_.typical) <= kLongestProduct * format.parts;
-    const bool is_wide = is_long && problem_.reducer == Reducer::Sum &&
-                         problem_.term->type == DType::F32 && !is_usual_product;
-    return is_wide ? Halide::Float(64) : element_type(problem_.term->type);
+    return problem_.reducer == Reducer::Sum && problem_.term->type == DType::F32 &&
+           (!count || *count > std::int64_t{kLongestSingleSum} * parts);
   }
 
   [[nodiscard]] Expr term_at(const std::vector<Expr>& reduced, Halide::Type type) const {
@@ -164,9 +157,36 @@ class Definition {
     return held + value(factors[0], reduced) * value(factors[1], reduced);
   }
 
+  // Runs keep F32's speed, where other long sums take F64.
+  Expr multiply_in_runs() {
+    const Expr end = extent(0);
+    const Expr count = (end + (kLongestSingleSum - 1)) / kLongestSingleSum;
+    const Expr length = (end + count - 1) / max(count, 1);
+    const Halide::Var which("which_run");
+    std::vector<Halide::Var> place = stages.axes;
+    place.push_back(which);
+    Halide::RDom r(0, length, "r");
+    const Expr index = which * length + r;
+    r.where(index < end);
+    Func& run = stages.run = Func("run");
+    run(place) = 0.0F;
+    run(place) = with_term(run(place), {unsafe_promise_clamped(index, 0, end - 1)});
+    stages.reduced = {r.x};
+
+    const Halide::RDom runs(0, count, "runs");
+    std::vector<Expr> each = position_;
+    each.emplace_back(runs.x);
+    stages.total(stages.axes) = 0.0F;
+    stages.total(stages.axes) = combine(Reducer::Sum, stages.total(stages.axes), run(each));
+    stages.parts = runs.x;
+    return stages.total(stages.axes);
+  }
+
   Expr reduce(const OpFormat& format) {
     const Reducer reducer = *problem_.reducer;
-    const Halide::Type type = sum_type(format);
+    const bool is_long = is_long_sum(format.parts);
+    if (is_long && format.parts == 1 && is_matrix_product(problem_)) return multiply_in_runs();
+    const Halide::Type type = is_long ? Halide::Float(64) : element_type(problem_.term->type);
     const auto parted = static_cast<std::size_t>(format.parted_axis);
     std::vector<Expr> reduced;
     const Halide::RDom r = domain(

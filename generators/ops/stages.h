@@ -5,7 +5,10 @@
 //            total(i) = partial(p, i), reduced over p
 //            output(i) = finish(i, total(i))
 //
-// With one part, `total` reduces the terms directly.
+// With one part, `total` reduces the terms directly, except that a long matrix product has
+//
+//            run(i, k) = the sum of the k-th run of terms
+//            total(i) = run(i, k), summed over k
 #pragma once
 
 #include <Halide.h>
@@ -40,9 +43,9 @@ Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves);
 struct OpStages {
   std::vector<Halide::Var> axes;  // of the output, in the model's order
   Halide::Func output;
-  // Undefined for a Map. Each has one update, over `reduced` or over the parts; `partial` has a
-  // second for the last, short run of terms.
-  Halide::Func total, partial;
+  // Undefined for a Map. Each has one update, over `reduced` or over `parts`, which also counts
+  // runs; `partial` has a second for the last few terms.
+  Halide::Func total, partial, run;
   Halide::Var part{"part"};
   std::vector<Halide::RVar> reduced;  // by the reduction's axes
   Halide::RVar parts;

@@ -7,7 +7,6 @@
 // Vectors run along the axis whose elements are neighbours. Where that axis is very short, it is
 // unrolled and vectors run along the next.
 #include <algorithm>
-#include <numeric>
 
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
@@ -147,8 +146,6 @@ class OperationNest {
   }
 
   void reduce_in_registers(const Var& level) {
-    std::vector<int> axes(s_.reduced.size());
-    std::iota(axes.rbegin(), axes.rend(), 0);
     const auto terms = ir::element_count(problem_.extents).constant();
     const bool unrolls = terms && *terms <= kLongestUnrolledSum;
     s_.total.compute_at(s_.output, level).store_in(Halide::MemoryType::Stack).never_partition_all();
@@ -163,38 +160,44 @@ class OperationNest {
         Halide::Stage stage = s_.partial.update(update);
         std::vector<Halide::Internal::Dim>& dims =
             s_.partial.function().update(update).schedule().dims();
-        std::rotate(dims.begin(), dims.begin() + static_cast<std::ptrdiff_t>(axes.size()),
-                    dims.begin() + static_cast<std::ptrdiff_t>(axes.size()) + 1);
+        const auto part = dims.begin() + static_cast<std::ptrdiff_t>(s_.reduced.size());
+        std::rotate(dims.begin(), part, part + 1);
         stage.vectorize(s_.part).never_partition_all();
       }
       return;
     }
-    std::vector<Halide::VarOrRVar> loops;
+    if (s_.run.defined()) {
+      s_.run.compute_at(s_.total, s_.parts).store_in(Halide::MemoryType::Stack);
+      s_.run.never_partition_all().update().never_partition_all();
+      hold_tile(s_.run, s_.reduced);
+      return hold_tile(s_.total, {s_.parts});
+    }
+    hold_tile(s_.total, s_.reduced);
+    for (std::size_t axis = 0; unrolls && axis < s_.reduced.size(); ++axis)
+      s_.total.update().unroll(s_.reduced[axis]);
+  }
+
+  // Puts the tile's loops inside those of the reduction, of which the last is innermost.
+  void hold_tile(Halide::Func& sums, const std::vector<Halide::RVar>& reduced) const {
+    if (vector_axis_ < 0) return;
+    const Var& along = s_.axes[vector_axis_];
     const Var lane("lane");
-    for (Halide::Stage stage : {Halide::Stage(s_.total), s_.total.update()}) {
-      if (vector_axis_ < 0) break;
-      const Var& along = s_.axes[vector_axis_];
+    std::vector<Halide::VarOrRVar> loops = {lane, along};
+    for (const int axis : unrolled_) loops.emplace_back(s_.axes[axis]);
+    for (Halide::Stage stage : {Halide::Stage(sums), sums.update()}) {
       stage.split(along, along, lane, width_, TailStrategy::GuardWithIf).vectorize(lane);
       if (size(vector_axis_).is_fixed) stage.unroll(along);
-      loops = {lane, along};
-      for (const int axis : unrolled_) {
-        stage.unroll(s_.axes[axis]);
-        loops.emplace_back(s_.axes[axis]);
-      }
+      for (const int axis : unrolled_) stage.unroll(s_.axes[axis]);
       stage.reorder(loops);
     }
-    for (const int axis : axes) {
-      loops.emplace_back(s_.reduced[axis]);
-      if (unrolls) s_.total.update().unroll(s_.reduced[axis]);
-    }
-    if (vector_axis_ < 0) return;
-    s_.total.update().reorder(loops);
-    std::vector<Var> storage = {s_.axes[vector_axis_]};
+    loops.insert(loops.end(), reduced.rbegin(), reduced.rend());
+    sums.update().reorder(loops);
+    std::vector<Var> storage = {along};
     for (int axis = 0; axis < problem_.rank(); ++axis) {
       if (axis != vector_axis_) storage.push_back(s_.axes[axis]);
     }
-    if (storage.size() > 1) s_.total.reorder_storage(storage);
-    if (!size(vector_axis_).is_fixed) s_.total.bound_storage(s_.axes[vector_axis_], width_);
+    if (storage.size() > 1) sums.reorder_storage(storage);
+    if (!size(vector_axis_).is_fixed) sums.bound_storage(along, width_);
   }
 
   const int lanes_, registers_;

@@ -51,12 +51,19 @@ class OperationKernel {
     keep_in_registers(s_.total.compute_at(s_.output, items[0].var), lanes);
     if (s_.partial.defined())
       return keep_in_registers(s_.partial.compute_at(s_.total, s_.parts), 1);
-    if (lanes > 1) {
+    const auto vectorize = [&](Func& sums, const std::vector<Halide::RVar>& reduced) {
+      if (lanes == 1) return;
       const Var& along = s_.axes[order_[0]];
       Loops loops = {along};
-      loops.insert(loops.end(), s_.reduced.rbegin(), s_.reduced.rend());
-      s_.total.vectorize(along).update().reorder(loops).vectorize(along);
+      loops.insert(loops.end(), reduced.rbegin(), reduced.rend());
+      sums.vectorize(along).update().reorder(loops).vectorize(along);
+    };
+    if (s_.run.defined()) {
+      keep_in_registers(s_.run.compute_at(s_.total, s_.parts), lanes);
+      vectorize(s_.run, s_.reduced);
+      return vectorize(s_.total, {s_.parts});
     }
+    vectorize(s_.total, s_.reduced);
     const auto terms = ir::element_count(problem_.extents).constant();
     for (std::size_t i = 0; terms && *terms <= kLongestUnrolledWindow && i < s_.reduced.size(); ++i)
       s_.total.update().rename(s_.reduced[i], Halide::RVar(kUnrolledByDevice + std::to_string(i)));

@@ -2,6 +2,7 @@
 
 import unittest
 
+import numpy as np
 from random_graphs import RandomGraph
 from support import Workspace, floats, model_of
 
@@ -16,12 +17,23 @@ class RandomGraphs(unittest.TestCase):
             self.assertIn(f"{len(graph.outputs)} of {len(graph.outputs)} outputs passed", report)
 
     def test_on_this_cpu(self):
-        for seed in (*range(12), 44, 49):  # a very long product, and a pad that wraps
+        for seed in (*range(10), 49, 157):  # a pad that wraps, and a sum of three terms in bands
             self.check(seed, "host")
 
     def test_on_arm_and_as_portable_code(self):
         self.check(12, "arm")
         self.check(13, "cpp")
+
+    def test_long_products_whose_terms_all_round_the_same_way(self):
+        text = """(float[64,K] a, float[K,72] b, float[7,1901] c, float[1901,40] d) => (y, z) {
+            y = MatMul(a, b) z = MatMul(c, d) }"""
+        shapes = {"a": (64, 5001), "b": (5001, 72), "c": (7, 1901), "d": (1901, 40)}
+        inputs = {name: np.full(shape, 0.7726, np.float32) for name, shape in shapes.items()}
+        for target in ("host", "opencl"):
+            with self.subTest(target=target), Workspace() as work:
+                flags = ["--target", target, "--typical", "a=64,16", "--typical", "b=16,72"]
+                report = work.verify(model_of(text), inputs, *flags)
+                self.assertIn("2 of 2 outputs passed", report)
 
     def test_parts_of_a_panel_that_ends_within_a_vector(self):
         text = """(float[N,T,40] x) => (y) { a = Transpose<perm=[0,2,1]>(x)
