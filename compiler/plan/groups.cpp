@@ -28,15 +28,17 @@ constexpr double kGrowth = 10;
 constexpr double kFewThreads = 1.5;
 
 struct Banding {
-  double gain = 0;  // in seconds
+  double gain = 0;         // in seconds
+  double memory_gain = 0;  // the part of it that comes from a smaller workspace
   int first_exit = 0;
   int rows = 0;
 };
 
 class Grouper {
  public:
-  Grouper(const ModelPlanOptions& options, ModelPlan& plan)
+  Grouper(const ModelPlanOptions& options, double byte_worth, ModelPlan& plan)
       : plan_(plan),
+        byte_worth_(byte_worth),
         threads_(options.threads > 0 ? options.threads : kFewThreads),
         growth_(plan.graph.typical.empty() ? 1 : kGrowth),
         caches_(find_schedule(plan.variants[0]).cache_bytes()),
@@ -64,7 +66,7 @@ class Grouper {
     }
   }
 
-  void run(bool use_bands) {
+  double run(bool use_bands) {
     const int count = static_cast<int>(plan_.steps.size());
     // The best gain of the first n steps, and where the last group among them begins.
     std::vector<double> gains(count + 1);
@@ -81,11 +83,14 @@ class Grouper {
         last[end] = {first, banding};
       }
     }
+    double saved = gains[count];
     for (int end = count; end > 0; end = last[end].first) {
+      saved -= last[end].second.memory_gain;
       plan_.groups.push_back({last[end].first, end, last[end].first, 1});
       if (plan_.groups.back().is_banded()) apply(last[end].second, plan_.groups.back());
     }
     std::reverse(plan_.groups.begin(), plan_.groups.end());
+    return saved;
   }
 
  private:
@@ -111,13 +116,21 @@ class Grouper {
   [[nodiscard]] std::optional<ir::Dim> covers_rows(const Access& access) const {
     if (access.row_axis == kNoAxis) return std::nullopt;
     const ir::Dim stride = access.place.strides[access.row_axis];
-    ir::Dim covered = stride * access.shape[access.row_axis];
-    if (access.item_axis != kNoAxis) {
-      if (access.place.strides[access.item_axis] != covered) return std::nullopt;
-      covered = covered * access.shape[access.item_axis];
-    }
-    return covered == plan_.buffers[access.place.buffer].count ? std::optional(stride)
-                                                               : std::nullopt;
+    const auto covers = [&](const ir::Dim& rows) {
+      const ir::Dim count = plan_.buffers[access.place.buffer].count;
+      if (access.item_axis == kNoAxis) return stride * rows == count;
+      return access.place.strides[access.item_axis] == stride * rows &&
+             stride * rows * access.shape[access.item_axis] == count;
+    };
+    const ir::Dim rows = access.shape[access.row_axis];
+    // The two sides of a skip connection reach their size by different formulas.
+    const auto is_alias = [&](const ir::Requirement& r) {
+      return r.kind == ir::Requirement::Kind::Equal &&
+             ((r.actual == rows && covers(r.wanted)) || (r.wanted == rows && covers(r.actual)));
+    };
+    const std::vector<ir::Requirement>& all = plan_.graph.requirements;
+    if (covers(rows) || std::any_of(all.begin(), all.end(), is_alias)) return stride;
+    return std::nullopt;
   }
 
   // Whether step `first` can run in the bands of those after it.
@@ -180,7 +193,7 @@ class Grouper {
     std::map<int, double> kept, extra;
     double saved = (end - first - 1) * kFork * (threads_ - 1), inner_bytes = 0, repeated = 0;
     double row_bytes = 0, kept_bytes = 0, weights = 0, least_rows = 1;
-    double whole_weights_seconds = 0;
+    double whole_weights_seconds = 0, freed = 0;
     for (int i = end - 1; i >= first; --i) {
       const ModelStep& step = plan_.steps[i];
       const Facts& facts = facts_[i];
@@ -208,6 +221,7 @@ class Grouper {
       if (is_inner(written, first, end)) {
         row_bytes += facts.bytes.back() / rows;
         kept_bytes += facts.bytes.back() / facts.rows * kept[written];
+        freed += facts.bytes.back();
       }
       repeated += step.seconds * std::min(own_extra / facts.rows, 1.0) * (threads_ - 1);
       weights += facts.weights;
@@ -223,9 +237,10 @@ class Grouper {
       // Weights that are too many for the cache were read again and again without bands too.
       const double each_band = (end - first) * kCall + (kept_bytes + weights) * kNearByte +
                                std::max(weights * each_byte - whole_weights_seconds, 0.0);
-      const double gain =
-          saved - inner_bytes * each_byte - repeated - (std::max(bands, threads_) - 1) * each_band;
-      if (gain > best.gain) best = {gain, *exit, height};
+      const double memory = (freed - (row_bytes * height + kept_bytes) * threads_) * byte_worth_;
+      const double gain = saved + memory - inner_bytes * each_byte - repeated -
+                          (std::max(bands, threads_) - 1) * each_band;
+      if (gain > best.gain) best = {gain, memory, *exit, height};
     }
     return best;
   }
@@ -264,7 +279,7 @@ class Grouper {
   }
 
   ModelPlan& plan_;
-  double threads_, growth_;
+  double byte_worth_, threads_, growth_;
   std::array<double, 2> caches_;
   std::vector<std::pair<int, int>> uses_;  // the first and last step that touch each buffer
   std::vector<Facts> facts_;
@@ -272,8 +287,8 @@ class Grouper {
 
 }  // namespace
 
-void form_groups(const ModelPlanOptions& options, ModelPlan& plan) {
-  Grouper(options, plan).run(options.use_bands && !plan.target.uses_opencl);
+double form_groups(const ModelPlanOptions& options, double byte_worth, ModelPlan& plan) {
+  return Grouper(options, byte_worth, plan).run(options.use_bands && !plan.target.uses_opencl);
 }
 
 }  // namespace convc

@@ -41,10 +41,14 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
   } else {
     centre_weights_where_faster(plan);
     plan.open_axes = open_axes(plan.graph);
-    if (options.max_workspace > 0) plan_tiles(options, plan);
-    list_steps(place_tensors(plan.graph), plan);
-    choose_formats(options, plan);
-    form_groups(options, plan);
+    if (options.max_workspace > 0) {
+      plan_tiles(options, plan);
+      group_for_tiles(options, plan);
+    } else {
+      list_steps(place_tensors(plan.graph, false), plan);
+      choose_formats(options, plan);
+      form_groups(options, 0, plan);
+    }
   }
   choose_knobs(options, plan);
   lay_out_arena(plan);

@@ -23,7 +23,10 @@ void centre_weights_where_faster(ModelPlan& plan);
 std::vector<std::string> variants_for(const ModelPlan& plan);
 void choose_formats(const ModelPlanOptions& options, ModelPlan& plan);
 
-void form_groups(const ModelPlanOptions& options, ModelPlan& plan);
+// Counts each byte less of workspace as `byte_worth` seconds. Returns the time that bands save.
+double form_groups(const ModelPlanOptions& options, double byte_worth, ModelPlan& plan);
+// The stages from placement to groups, where less memory for each pixel means less overlap.
+void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan);
 void form_stream(const MemoryLayout& layout, ModelPlan& plan);
 
 // Chooses each convolution's knobs, for its band and the thread count.

@@ -39,8 +39,10 @@ bool has_dense_channels(const Location& placement, int axis, int channels) {
 
 class Placer {
  public:
-  explicit Placer(ir::Graph& graph)
-      : graph_(graph), nodes_(graph.nodes.begin(), graph.nodes.end()) {}
+  Placer(ir::Graph& graph, bool copies_skips)
+      : graph_(graph),
+        copies_skips_(copies_skips),
+        nodes_(graph.nodes.begin(), graph.nodes.end()) {}
 
   MemoryLayout run() {
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -242,7 +244,8 @@ class Placer {
         const ir::Dim length = shape(input)[concat->axis];
         Location part = next;
         if (length == 1) part.strides[concat->axis] = 0;
-        input = provide(input, part, node);
+        const bool is_copied = copies_skips_ && readers_[input] > 1;
+        input = is_copied ? copy_to(input, part, node) : provide(input, part, node);
         next.offset = next.offset + next.strides[concat->axis] * length;
       }
       views_.insert(value);
@@ -331,6 +334,7 @@ class Placer {
   }
 
   ir::Graph& graph_;
+  bool copies_skips_;
   std::list<Node> nodes_;
   std::map<ValueId, Position> producers_;
   std::map<ValueId, int> readers_;
@@ -348,8 +352,8 @@ bool takes_planes(const Problem& p) {
          p.width.stride > 1 && p.height.stride > 1 && p.width.kernel * p.height.kernel <= 16;
 }
 
-MemoryLayout place_tensors(ir::Graph& graph) {
-  return Placer(graph).run();
+MemoryLayout place_tensors(ir::Graph& graph, bool copies_skips) {
+  return Placer(graph, copies_skips).run();
 }
 
 }  // namespace convc

@@ -31,8 +31,9 @@ struct MemoryLayout {
 };
 
 // Convolutions get their channels next to each other, and the model's inputs and outputs are
-// dense. Adds a Map to the graph wherever that takes a copy.
-MemoryLayout place_tensors(ir::Graph& graph);
+// dense. Adds a Map to the graph wherever that takes a copy. With `copies_skips`, a concatenation
+// also copies what others read too, so that a skip connection does not keep the whole of it alive.
+MemoryLayout place_tensors(ir::Graph& graph, bool copies_skips);
 
 // Whether a layer takes its input in any order of axes. A small, strided stem does: its direct
 // algorithm loads one input at a time, and Winograd would not pay for reordering a picture.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/plan/model_stages.h"
 #include "core/support/error.h"
@@ -13,6 +14,9 @@ namespace {
 
 // A tile of this many times its halo wastes little.
 constexpr int kHalosPerTile = 12;
+constexpr double kHarmlessOverlap = 1.1;
+// Ranks a plan that does not fit behind all that do.
+constexpr double kUnfitting = 1e9;
 
 std::int64_t largest_tensor(const ir::Graph& graph) {
   std::int64_t bytes = 0;
@@ -22,20 +26,31 @@ std::int64_t largest_tensor(const ir::Graph& graph) {
   return bytes;
 }
 
+std::int64_t halo_of(const Locality& axis) {
+  return axis.before + axis.after;
+}
+
+// Takes a share off the axis that has most room. Fails where that holds fewer than `least` halos.
+bool shorten(const TilePlan& tiles, int divisor, int least, ir::Symbols& sizes) {
+  const auto room = [&](const Locality& axis) {
+    return static_cast<double>(sizes[axis.symbols[0]]) /
+           static_cast<double>(halo_of(axis) + axis.period);
+  };
+  const auto axis =
+      std::max_element(tiles.axes.begin(), tiles.axes.end(),
+                       [&](const Locality& a, const Locality& b) { return room(a) < room(b); });
+  if (axis == tiles.axes.end() || room(*axis) < least) return false;
+  const std::int64_t length = sizes[axis->symbols[0]];
+  const std::int64_t periods = std::max<std::int64_t>(length / divisor / axis->period, 1);
+  if (length - periods * axis->period <= halo_of(*axis)) return false;
+  sizes = axis->with_length(sizes, length - periods * axis->period);
+  return true;
+}
+
 // Layers are planned for a tile's size, and not for the whole input's.
 void plan_for_tiles(const TilePlan& tiles, ir::Graph& graph) {
-  const auto room = [&](const Locality& axis) {
-    return graph.typical[axis.symbols[0]] / (axis.before + axis.after + axis.period);
-  };
-  while (!tiles.axes.empty() && largest_tensor(graph) > 2 * tiles.max_workspace) {
-    const Locality& axis =
-        *std::max_element(tiles.axes.begin(), tiles.axes.end(),
-                          [&](const Locality& a, const Locality& b) { return room(a) < room(b); });
-    if (room(axis) < 4) break;
-    const std::int64_t length = graph.typical[axis.symbols[0]];
-    graph.typical =
-        axis.with_length(graph.typical, length - length / 4 / axis.period * axis.period);
-  }
+  while (largest_tensor(graph) > 2 * tiles.max_workspace && shorten(tiles, 4, 4, graph.typical))
+    continue;
   set_typical_sizes(graph.typical, graph);
 }
 
@@ -44,25 +59,66 @@ std::int64_t bytes_of(const ir::Graph& graph, ir::ValueId value, const ir::Symbo
          size_of(graph.values[value].type);
 }
 
-// No less than one thread's band buffers take.
-std::int64_t strip_bytes(const ModelPlan& plan, const StepGroup& group,
-                         const ir::Symbols& symbols) {
+// About what one thread's band buffers take with a `margin` of 1, and no less than that with 2.
+std::int64_t strip_bytes(const ModelPlan& plan, const StepGroup& group, const ir::Symbols& symbols,
+                         int margin) {
   std::map<ir::ValueId, std::int64_t> rows;
   std::int64_t bytes = 0;
   for (int i = group.end - 1; i >= group.first && group.is_banded(); --i) {
     const ModelStep& step = plan.steps[i];
-    const std::int64_t own = std::max(rows[step.write.value], group.band_rows.at(symbols)) +
-                             (step.layer() != nullptr ? 2 * row_multiple(step, step.plans[0]) : 0);
+    const std::int64_t own =
+        std::max(rows[step.write.value], group.band_rows.at(symbols)) +
+        (step.layer() != nullptr ? margin * row_multiple(step, step.plans[0]) : 0);
     for (const Access& read : step.reads) {
       const RowRule& rule = read.rule;
       rows[read.value] =
-          std::max(rows[read.value], (own * rule.scale + rule.high - rule.low) / rule.divisor + 2);
+          std::max(rows[read.value],
+                   (own * rule.scale + rule.high - rule.low) / rule.divisor + 2 * (margin - 1));
     }
     if (plan.buffers[step.write.place.buffer].kind != Buffer::Kind::Band) continue;
     const std::int64_t all = step.write.shape[step.write.row_axis].at(symbols);
-    bytes += std::min(2 * own, all) * (bytes_of(plan.graph, step.write.value, symbols) / all) + 256;
+    bytes +=
+        std::min(margin * own, all) * (bytes_of(plan.graph, step.write.value, symbols) / all) + 256;
   }
   return bytes;
+}
+
+std::int64_t workspace_at(const ModelPlan& plan, const ir::Symbols& sizes, int margin,
+                          std::int64_t scratch) {
+  std::int64_t strip = 0;
+  for (const StepGroup& group : plan.groups)
+    strip = std::max(strip, strip_bytes(plan, group, sizes, margin));
+  std::int64_t bytes = plan.arena_bytes.at(sizes) + plan.tiles->threads * (strip + scratch) + 4096;
+  for (const auto* ports : {&plan.graph.inputs, &plan.graph.outputs}) {
+    for (const ir::Port& port : *ports)
+      bytes += sizes == plan.tiles->given_typical ? 0 : bytes_of(plan.graph, port.value, sizes);
+  }
+  return bytes;
+}
+
+double seconds_of(const ModelPlan& plan) {
+  double seconds = 1e-9;
+  for (const ModelStep& step : plan.steps) seconds += step.seconds;
+  return seconds;
+}
+
+// The work of the largest tiles that fit, over that of the whole input in one piece.
+double overlap_of(ModelPlan plan) {
+  lay_out_arena(plan);
+  const TilePlan& tiles = *plan.tiles;
+  ir::Symbols sizes = tiles.given_typical;
+  const auto excess = [&] {
+    return static_cast<double>(workspace_at(plan, sizes, 1, 0)) /
+           static_cast<double>(tiles.max_workspace);
+  };
+  while (excess() > 1 && shorten(tiles, 32, 1, sizes)) continue;
+  double work = excess() > 1 ? kUnfitting * excess() : 1;
+  for (const Locality& axis : tiles.axes) {
+    const std::int64_t length = sizes[axis.symbols[0]];
+    if (length < tiles.given_typical[axis.symbols[0]])
+      work *= static_cast<double>(length) / static_cast<double>(length - halo_of(axis));
+  }
+  return work;
 }
 
 }  // namespace
@@ -141,6 +197,29 @@ void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   plan_for_tiles(tiles, plan.graph);
 }
 
+void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
+  const ModelPlan unplaced = plan;
+  double least = HUGE_VAL;
+  for (const bool copies_skips : {false, true}) {
+    ModelPlan placed = unplaced;
+    list_steps(place_tensors(placed.graph, copies_skips), placed);
+    if (copies_skips && placed.steps.size() == plan.steps.size()) return;
+    choose_formats(options, placed);
+    double bytes = 1;
+    for (const ModelStep& step : placed.steps)
+      bytes += static_cast<double>(bytes_of(placed.graph, step.write.value, placed.graph.typical));
+    // What it would be worth to need no arena at all, in shares of the model's time.
+    for (const double share : {0.0, 0.25, 1.0, 4.0}) {
+      ModelPlan trial = placed;
+      const double saved = form_groups(options, share * seconds_of(placed) / bytes, trial);
+      const double overlap = overlap_of(trial);
+      const double seconds = seconds_of(trial) * overlap * std::exp(-saved / seconds_of(trial));
+      if (seconds < least) std::tie(least, plan) = std::pair(seconds, std::move(trial));
+      if (overlap < kHarmlessOverlap) return;
+    }
+  }
+}
+
 void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
   const TilePlan& tiles = *plan.tiles;
   const ir::Graph& graph = plan.graph;
@@ -152,14 +231,7 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
     symbols =
         axis.with_length(symbols, std::min(whole, periods * axis.period + whole % axis.period));
   }
-  std::int64_t strip = 0;
-  for (const StepGroup& group : plan.groups)
-    strip = std::max(strip, strip_bytes(plan, group, symbols));
-  std::int64_t least = plan.arena_bytes.at(symbols) + tiles.threads * (strip + scratch) + 4096;
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const ir::Port& port : *ports)
-      least += symbols == tiles.given_typical ? 0 : bytes_of(graph, port.value, symbols);
-  }
+  const std::int64_t least = workspace_at(plan, symbols, 2, scratch);
   if (least <= tiles.max_workspace) return;
   std::string cause;
   for (const OpenAxis& axis : plan.open_axes) {
@@ -181,8 +253,7 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
 }
 
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis) {
-  return std::max(2 * plan.graph.typical[axis.symbols[0]],
-                  kHalosPerTile * (axis.before + axis.after));
+  return std::max(2 * plan.graph.typical[axis.symbols[0]], kHalosPerTile * halo_of(axis));
 }
 
 }  // namespace convc

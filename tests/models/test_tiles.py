@@ -45,6 +45,15 @@ class Tiles(unittest.TestCase):
             )
         self.assertLessEqual(self.workspace_of(report), 1e6)
 
+    def test_a_tight_limit_keeps_a_skip_connection_out_of_its_concatenation(self):
+        def copies(*flags):
+            steps = work.explain(small_unet(), "--typical", "1,3,2000,2000", *flags)["steps"]
+            return sum(step["nodes"] == ["e"] for step in steps)
+
+        with Workspace() as work:
+            self.assertEqual(copies(), 0)
+            self.assertEqual(copies("--max-workspace", "1M"), 1)
+
     def test_on_opencl(self):
         flags = ("--max-workspace", "300k", "--target", "opencl")
         with Workspace() as work:
