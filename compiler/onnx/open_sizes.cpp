@@ -10,6 +10,24 @@ namespace {
 
 constexpr std::int64_t kAmpleLength = 256;
 constexpr std::int64_t kMostColours = 4;
+constexpr std::int64_t kAmpleSide = 2048;
+
+// Tiles take an input whose tensors are over the limit, so about half its sizes stand in for it.
+WholeModel import_within_limits(const std::filesystem::path& path, WholeImportOptions options) {
+  try {
+    return import_whole_model(path, options);
+  } catch (const InputError&) {
+    bool has_shrunk = false;
+    for (auto& input : options.typical) {
+      for (std::int64_t& size : input.second) {
+        has_shrunk |= size > kAmpleSide;
+        if (size > kAmpleSide) size -= size / kAmpleSide * (kAmpleSide / 2);
+      }
+    }
+    if (!has_shrunk) throw;
+    return import_within_limits(path, options);
+  }
+}
 
 }  // namespace
 
@@ -47,7 +65,7 @@ WholeModel import_as_stream(const std::filesystem::path& path, WholeImportOption
 }
 
 WholeModel import_for_tiles(const std::filesystem::path& path, WholeImportOptions options) {
-  WholeModel given = import_whole_model(path, options);
+  WholeModel given = import_within_limits(path, options);
   options.shapes.clear();
   options.typical.clear();
   options.examples.clear();

@@ -54,6 +54,11 @@ class Tiles(unittest.TestCase):
             self.assertEqual(copies(), 0)
             self.assertEqual(copies("--max-workspace", "1M"), 1)
 
+    def test_a_typical_picture_too_large_for_one_piece(self):
+        with Workspace() as work:
+            flags = ("--typical", "1,3,20000,30000", "--max-workspace", "8M")
+            self.assertIn("receptive field", work.convc("explain", small_unet(), *flags))
+
     def test_on_opencl(self):
         flags = ("--max-workspace", "300k", "--target", "opencl")
         with Workspace() as work:
