@@ -63,7 +63,7 @@ need_build_dependencies() {
 need_test_dependencies() {
   need_packages catch2 clang git make libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
     ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind libgdk-pixbuf-2.0-dev \
-    libsndfile1-dev pkg-config
+    libsndfile1-dev pkg-config bochs bochs-term bochsbios vgabios
   # For other systems.
   need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 clang-tools \
     nodejs emscripten chromium g++-mingw-w64-x86-64-win32 wine wine64 musl-tools

@@ -71,7 +71,8 @@ set_tests_properties(arm_model PROPERTIES
 
 # Tests compile these files themselves. The target gives clang-tidy their compile commands.
 add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c
-            models/stream_app.c opencl/app.c opencl/model_app.c opencl/relay/driver.c)
+            models/bochs/main.c models/stream_app.c opencl/app.c opencl/model_app.c
+            opencl/relay/driver.c)
 target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
 
 add_subdirectory(importer)

@@ -5,12 +5,13 @@ import unittest
 
 import numpy as np
 import onnx
+from avx512 import run_on_avx512
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, Workspace, floats, model_of, relative_error
 
 U8, S8 = np.uint8, np.int8
-TARGETS = ("host", "x86-avx2", "arm-neon", "arm-neon-f16", "opencl", "cpp")
+TARGETS = ("x86-avx2", "arm-neon", "arm-neon-f16", "opencl", "cpp")
 
 
 def some_bytes(dtype, *shape, seed=0):
@@ -103,11 +104,12 @@ class Quantized(unittest.TestCase):
             expected = work.run(model, inputs, "--target", "reference")
             self.assert_within_a_step(expected, onnx_reference(model, inputs))
             self.assertGreater(len(np.unique(expected["l_q"])), 100)
-            for target in TARGETS:
-                with self.subTest(target):
-                    outputs = work.run(model, inputs, "--target", target)
-                    for name, wanted in expected.items():
-                        np.testing.assert_array_equal(outputs[name], wanted, name)
+            runs = {target: work.run(model, inputs, "--target", target) for target in TARGETS}
+            runs["x86-avx512"] = run_on_avx512(work, model, inputs, expected)
+            self.assertIn("vpdpbusd", work.call("objdump", "-d", "program"))
+        for target, outputs in runs.items():
+            for name, wanted in expected.items():
+                np.testing.assert_array_equal(outputs[name], wanted, f"{name} on {target}")
 
     def test_run_time_sizes_threads_and_packing_at_build_verify_exactly(self):
         with Workspace() as work:

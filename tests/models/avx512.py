@@ -1,0 +1,59 @@
+"""Runs a model's AVX-512 and VNNI code on any machine. QEMU lacks both, but Bochs has them."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+SOURCES = Path(__file__).with_name("bochs")
+TYPES = {"float32": "F32", "float16": "F16", "uint8": "U8", "int8": "S8"}
+MACHINE = """
+cpu: model=tigerlake, ips=100000000, reset_on_triple_fault=0
+megs: 1024
+floppya: 1_44=boot.img, status=inserted
+boot: floppy
+optramimage1: file=program.bin, address=0x1000000
+port_e9_hack: enabled=1
+display_library: term
+plugin_ctrl: speaker=0
+"""
+
+
+def inputs_source(arrays):
+    views = [
+        f"{{(unsigned char[]){{{str(list(array.tobytes()))[1:-1]}}}, "
+        f"CONVC_{TYPES[array.dtype.name]}, {{{array.ndim}, {{{str(list(array.shape))[1:-1]}}}}}}}"
+        for array in arrays
+    ]
+    return f"#include <convc/model.h>\nconst convc_array given_inputs[] = {{{','.join(views)}}};"
+
+
+def run_on_avx512(work, model, inputs, like, *flags):
+    """`like` gives the name, type and shape of each output."""
+    work.convc("compile", model, "--target", "x86-avx512", "-o", "out", *flags)
+    (work.path / "inputs.c").write_text(inputs_source(inputs.values()))
+    work.call("as", SOURCES / "boot.s", "-o", "boot.o")
+    work.call("ld", "--oformat=binary", "-Ttext=0x7c00", "-e0x7c00", "boot.o", "-o", "boot.img")
+    layout = "-Wl,--section-start=.start=0x1000000,-Ttext-segment=0x1001000,-estart"
+    sources = (SOURCES / "main.c", "inputs.c", "out/libmodel.a")
+    work.call("musl-gcc", "-static", "-nostartfiles", "-Iout", layout, *sources, "-o", "program")
+    work.call("objcopy", "-Obinary", "program", "program.bin")
+    (work.path / "machine").write_text(MACHINE)
+    result = subprocess.run(
+        ["bochs", "-q", "-f", "machine"],
+        cwd=work.path,
+        input="continue\nquit\n",
+        env=os.environ | {"TERM": "dumb"},
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=600,
+    )
+    printed = re.findall(r"^output (\w*)$", result.stdout, re.MULTILINE)
+    assert len(printed) == len(like), result.stdout[-1000:] + result.stderr[-2000:]
+    return {
+        name: np.frombuffer(bytes.fromhex(text), array.dtype).reshape(array.shape)
+        for text, (name, array) in zip(printed, like.items(), strict=True)
+    }
