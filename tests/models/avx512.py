@@ -9,12 +9,12 @@ import numpy as np
 
 SOURCES = Path(__file__).with_name("bochs")
 TYPES = {"float32": "F32", "float16": "F16", "uint8": "U8", "int8": "S8"}
+CYLINDER_BYTES = 16 * 63 * 512
 MACHINE = """
-cpu: model=tigerlake, ips=100000000, reset_on_triple_fault=0
+cpu: model=tigerlake, ips=4000000, reset_on_triple_fault=0
 megs: 1024
-floppya: 1_44=boot.img, status=inserted
-boot: floppy
-optramimage1: file=program.bin, address=0x1000000
+ata0-master: type=disk, path=disk.img
+boot: disk
 port_e9_hack: enabled=1
 display_library: term
 plugin_ctrl: speaker=0
@@ -35,11 +35,13 @@ def run_on_avx512(work, model, inputs, like, *flags):
     work.convc("compile", model, "--target", "x86-avx512", "-o", "out", *flags)
     (work.path / "inputs.c").write_text(inputs_source(inputs.values()))
     work.call("as", SOURCES / "boot.s", "-o", "boot.o")
-    work.call("ld", "--oformat=binary", "-Ttext=0x7c00", "-e0x7c00", "boot.o", "-o", "boot.img")
+    work.call("ld", "--oformat=binary", "-Ttext=0x7c00", "-e0x7c00", "boot.o", "-o", "boot.bin")
     layout = "-Wl,--section-start=.start=0x1000000,-Ttext-segment=0x1001000,-estart"
     sources = (SOURCES / "main.c", "inputs.c", "out/libmodel.a")
     work.call("musl-gcc", "-static", "-nostartfiles", "-Iout", layout, *sources, "-o", "program")
     work.call("objcopy", "-Obinary", "program", "program.bin")
+    disk = b"".join((work.path / name).read_bytes() for name in ("boot.bin", "program.bin"))
+    (work.path / "disk.img").write_bytes(disk + bytes(-len(disk) % CYLINDER_BYTES))
     (work.path / "machine").write_text(MACHINE)
     result = subprocess.run(
         ["bochs", "-q", "-f", "machine"],

@@ -1,4 +1,5 @@
-# A boot sector that enters 64-bit mode with AVX-512 on, and jumps to the program at 16 MB.
+# A boot sector that enters 64-bit mode with AVX-512 on, loads the rest of its disk at 16 MB, and
+# calls that.
 .intel_syntax noprefix
 .code16
   cli
@@ -40,6 +41,33 @@ in_long_mode:
   mov ecx, 0xc0000100
   wrmsr
   mov esp, 0x1000000
+  mov edi, esp
+  mov ebx, 0xe0000001  # the first ATA disk, and a sector's number
+next_sector:
+  mov dx, 0x1f2
+  mov al, 1
+  out dx, al
+  mov eax, ebx
+  .rept 4
+  inc edx
+  out dx, al
+  shr eax, 8
+  .endr
+  inc edx
+  mov al, 0x20  # read
+  out dx, al
+busy:
+  in al, dx
+  test al, 0x80
+  jnz busy
+  test al, 1  # an error, past the disk's end
+  jnz loaded
+  mov dx, 0x1f0
+  mov ecx, 256
+  rep insw
+  inc ebx
+  jmp next_sector
+loaded:
   call rsp
 
 # The unused first descriptor holds the table's own size and place.
