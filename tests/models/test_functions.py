@@ -23,6 +23,7 @@ EXACT = {
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Celu": lambda x: np.where(x < 0, np.expm1(x), x),
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Relu": lambda x: np.maximum(x, 0),
 }
@@ -51,6 +52,16 @@ class Functions(unittest.TestCase):
                     np.testing.assert_array_equal(actual[~fits], exact[~fits].astype(np.float32))
                     errors = np.abs(actual - exact)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
                     self.assertLessEqual(errors.max(), 2e-6, x[fits][errors.argmax()])
+
+    def test_hardmax_marks_the_first_largest_and_joins_axes_before_opset_13(self):
+        x = np.round(floats(2, 5, 3))  # with ties
+        text = "(float[n, c, w] x) => (float[n, c, w] y) { y = Hardmax <axis = 1> (x) }"
+        for opset, seen in ((11, x.reshape(2, 15, 1)), (13, x)):
+            chosen = np.arange(seen.shape[1])[:, None] == seen.argmax(1)[:, None]
+            for target in ("reference", "host"):
+                with self.subTest(opset=opset, target=target), Workspace() as work:
+                    y = work.run(model_of(text, opset), {"x": x}, "--target", target)["y"]
+                    np.testing.assert_array_equal(y, chosen.reshape(x.shape))
 
     def test_means_and_variances_stay_accurate_far_from_zero(self):
         x = floats(1, 2, 300, 301) + np.float32(1000)

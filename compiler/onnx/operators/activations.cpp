@@ -28,6 +28,11 @@ Formula elu(Formula x, float alpha) {
   return select(less(x, 0), of(Operation::Expm1, x) * alpha, x);
 }
 
+Formula celu(const Operator& op, Formula x) {
+  const float alpha = op.real("alpha", 1);
+  return select(less(x, 0), of(Operation::Expm1, x / alpha) * alpha, x);
+}
+
 Formula gelu(const Operator& op, Formula x) {
   if (op.word("approximate", {"none", "tanh"}) == "none") {
     return x * 0.5 * of(Operation::Erfc, x * -std::sqrt(0.5));
@@ -82,13 +87,29 @@ Results softmax(const Operator& op, bool logarithm) {
   return {b.map(shape, logarithm ? shifted - scale : raised * scale)};
 }
 
+Results hardmax(const Operator& op) {
+  Builder& b = op.builder;
+  Shape shape = op.shape(0);
+  const int axis = axis_within(op.integer("axis", op.opset < 13 ? 1 : -1), op.rank(0));
+  if (op.opset < 13) {  // the axes from `axis` on count as one
+    for (int i = axis + 1; i < op.rank(0); ++i) shape[axis] = shape[axis] * shape[i];
+    shape.resize(axis + 1);
+  }
+  const Formula x = b.graph.element(b.reshape(op.input(0), shape));
+  const ValueId first = b.reduce_axes(Reducer::FirstMax, shape, {axis}, x);
+  const Formula chosen = ir::apply(Operation::Equal, {index(axis), b.spread(first, shape)});
+  return {b.reshape(b.map(shape, cast(x->type, chosen)), op.shape(0))};
+}
+
 }  // namespace
 
 Operators activation_operators() {
   using O = Operation;
   return {
+      {"Celu", each(celu)},
       {"Elu", each([](const Operator& op, Formula x) { return elu(x, op.real("alpha", 1)); })},
       {"Gelu", each(gelu)},
+      {"Hardmax", hardmax},
       {"HardSigmoid", each([](const Operator& op, Formula x) {
          return clamp(x * op.real("alpha", 0.2F) + op.real("beta", 0.5F), 0, 1);
        })},
