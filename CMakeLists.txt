@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(convc VERSION 1.0.0 LANGUAGES NONE)
+project(convc VERSION 1.1.0 LANGUAGES NONE)
 
 option(CONVC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CONVC_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
