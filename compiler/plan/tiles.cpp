@@ -236,7 +236,7 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
   std::string cause;
   for (const OpenAxis& axis : plan.open_axes) {
     if (!axis.locality)
-      cause = fmt::format("it cannot be cut along axis {}: {}", axis.axis, axis.obstacle);
+      cause = fmt::format("the model cannot be cut along axis {}: {}", axis.axis, axis.obstacle);
   }
   if (cause.empty()) {
     const auto largest = std::max_element(
