@@ -113,7 +113,7 @@ class Contest:
         if (error := self.result.quantization_error) is not None:
             # A peer that saturates is still timed, and its error is shown.
             return quantize.ALLOWANCE * error if name.startswith("convc") else math.inf
-        return HALF_BOUND if name == HALF else self.rules.bound
+        return max(HALF_BOUND if name == HALF else 0, self.rules.bound)
 
     def checked_error(self, name: str, session: Session) -> float:
         error = worst_error(session.outputs(), self.expected)
