@@ -1,4 +1,7 @@
-"""Runs a model's AVX-512 and VNNI code on any machine. QEMU lacks both, but Bochs has them."""
+"""Runs a model's AVX-512 and VNNI code on any machine. QEMU lacks both, but Bochs has them.
+
+Bochs 2.7 misplaces what `vpextrw` stores from the upper registers, so F16 can be wrong under it.
+"""
 
 import os
 import re

@@ -26,6 +26,11 @@ void free(void* memory) {
   (void)memory;
 }
 
+int madvise(void* memory, size_t size, int advice) {
+  (void)memory, (void)size, (void)advice;
+  return 0;
+}
+
 static void print(const convc_array* output) {
   static const char digits[] = "0123456789abcdef";
   const uint8_t* bytes = output->data;
