@@ -121,7 +121,12 @@ GpuTiling::GpuTiling(const Problem& problem, const Format& format, const Geometr
   }
   const int footprint =
       (rows - 1) * g.width.window.stride + (taps - 1) * g.width.window.spacing + 1;
-  if (format.across_groups && vectors * g.depth() == 1 && footprint < rows * taps)
+  // Halide may take a window to cover every phase's, where those begin at different inputs.
+  const auto has_one_origin = [](const AxisMap& axis) {
+    return std::equal(axis.origin.begin() + 1, axis.origin.end(), axis.origin.begin());
+  };
+  if (format.across_groups && vectors * g.depth() == 1 && footprint < rows * taps &&
+      has_one_origin(g.width.window) && has_one_origin(g.height.window))
     shared_inputs = footprint;
   if (!winograd) return;
   transform_lanes = knobs.at("transform_lanes");

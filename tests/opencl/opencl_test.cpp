@@ -90,6 +90,20 @@ void check_random_plans(int rounds) {
   check_library(library);
 }
 
+TEST_CASE("a depthwise layer whose phases begin at different inputs", "[opencl]") {
+  check_library(library_with(
+      opencl(),
+      {{R"("input": [2, 2, 8, 16], "op": "conv_transpose", "out_channels": 16, "groups": 16, )"
+        R"("kernel": 3, "strides": 2, "dilations": 3, "pads": [3, 1, 1, 3], "output_padding": [1, 0])",
+        {{"lanes", "4"},
+         {"vectors", "4"},
+         {"item_rows", "7"},
+         {"item_vectors", "1"},
+         {"line_items", "14"},
+         {"row_items", "128"},
+         {"stage_taps", "16"}}}}));
+}
+
 TEST_CASE("any Format with any legal knobs verifies", "[opencl]") {
   check_random_plans(4);
 }
