@@ -4,6 +4,7 @@
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
 #include "schedules/cpu/prefetch.h"
+#include "schedules/cpu/wide_masks.h"
 
 namespace convc {
 
@@ -38,6 +39,7 @@ void LoopNest::arrange() {
   if (s_.winograd) lowering_.passes.emplace_back(hoist_divisions);
   if (t_.reads_planes || t_.writes_planes)
     lowering_.passes.push_back(prefer_dense_vectors(cpu_, s_.output.name()));
+  lowering_.passes.push_back(split_wide_masks(cpu_));
 }
 
 // The last stage whose vectors run across channels. A residual's run along its planes' rows.

@@ -10,6 +10,7 @@
 
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
+#include "schedules/cpu/wide_masks.h"
 #include "schedules/lowering.h"
 
 namespace convc {
@@ -237,6 +238,7 @@ void CpuSchedule::choose_format(const OpProblem& problem, OpFormat& format) cons
 void CpuSchedule::apply_to_operation(const OpProblem& problem, OpLowering& lowering) const {
   OperationNest(cpu_, problem, lowering.stages).arrange();
   lowering.passes.emplace_back(collapse_parallel_loops);
+  lowering.passes.push_back(split_wide_masks(cpu_));
 }
 
 }  // namespace convc

@@ -23,7 +23,7 @@ bool one_in(Random& random, int count) {
 
 Axis random_axis(Random& random, Op op, bool suits_winograd, bool is_open) {
   Axis axis;
-  axis.size = random.integer(1, 19);
+  axis.size = random.integer(1, one_in(random, 5) ? 70 : 19);
   axis.dynamic = is_open || one_in(random, 5);
   axis.kernel = suits_winograd ? 3 : pick<int>(random, {1, 1, 2, 3, 3, 4, 5, 7});
   axis.stride = suits_winograd ? 1 : pick<int>(random, {1, 1, 2, 2, 3, 4});
@@ -114,6 +114,21 @@ Plan random_plan(Random& random, const Problem& problem, const std::string& sche
   return plan;
 }
 
+Library random_library(Random& random, const Target& target, int count) {
+  std::vector<Problem> problems(count);
+  for (Problem& problem : problems) problem = random_problem(random);
+  Library library = library_of(target, problems);
+  for (PlannedKernel& planned : library.kernels) {
+    // The last schedule is one that this machine can run, though it might prefer another.
+    if (one_in(random, 2)) planned.plans = {planned.plans.back()};
+    if (one_in(random, 3)) continue;
+    for (Plan& plan : planned.plans) {
+      plan = random_plan(random, planned.kernel.problem, plan.schedule);
+    }
+  }
+  return library;
+}
+
 // The layer at up to `count` other sizes, where it takes them at run time.
 std::vector<Trial> at_random_sizes(Random& random, const Problem& problem, int count) {
   const auto size = [&](const Axis& axis) {
@@ -134,45 +149,60 @@ std::vector<Trial> at_random_sizes(Random& random, const Problem& problem, int c
   return trials;
 }
 
-void check_random_layers(std::uint64_t seed, int count, int sizes_each) {
-  if (const char* chosen = std::getenv("CONVC_TEST_SEED")) seed = std::stoull(chosen);
+// How many kernels a test draws for each target, and from which seed.
+struct Draw {
+  std::uint64_t seed;
+  int count;
+};
+
+Draw with_chosen_seed(Draw draw) {
+  if (const char* chosen = std::getenv("CONVC_TEST_SEED")) draw.seed = std::stoull(chosen);
+  return draw;
+}
+
+Draw long_draw() {
+  const char* slice = std::getenv("CONVC_TEST_SLICE");
+  return with_chosen_seed(slice != nullptr ? Draw{std::stoul(slice) + 2, 8} : Draw{2, 100});
+}
+
+void check_random_layers(Draw draw, int sizes_each) {
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
-    INFO("CONVC_TEST_SEED=" << seed);
-    Random random(seed * 100 + index);
+    INFO("CONVC_TEST_SEED=" << draw.seed);
+    Random random(draw.seed * 100 + index);
     std::size_t layers = 0, kernels = 0;
     for (const bool assertions : {false, true}) {
       // A device's kernels have no assertions.
       if (assertions && backend_of(target).has_device()) continue;
-      kernels += count / 2;
-      std::vector<Problem> problems(count / 2);
-      for (Problem& problem : problems) problem = random_problem(random);
-      Library library = library_of(target, problems);
-      for (PlannedKernel& planned : library.kernels) {
-        // The last schedule is one that this machine can run, though it might prefer another.
-        if (one_in(random, 2)) planned.plans = {planned.plans.back()};
-        if (one_in(random, 3)) continue;
-        for (Plan& plan : planned.plans) {
-          plan = random_plan(random, planned.kernel.problem, plan.schedule);
-        }
-      }
+      kernels += draw.count / 2;
+      const Library library = random_library(random, target, draw.count / 2);
       check_library(library, assertions, [&](const Problem& problem) {
         std::vector<Trial> trials = at_random_sizes(random, problem, sizes_each);
         layers += trials.size();
         return trials;
       });
     }
-    fmt::print("seed {} on {}: {} layers, from {} kernels\n", seed, target.name, layers + kernels,
-               kernels);
+    fmt::print("seed {} on {}: {} layers, from {} kernels\n", draw.seed, target.name,
+               layers + kernels, kernels);
   });
 }
 
 TEST_CASE("random layers verify", "[property]") {
-  check_random_layers(1, 24, 1);
+  check_random_layers(with_chosen_seed({1, 24}), 1);
 }
 
 TEST_CASE("many more random layers verify", "[full]") {
-  const char* slice = std::getenv("CONVC_TEST_SLICE");
-  check_random_layers(slice != nullptr ? std::stoul(slice) + 2 : 2, slice != nullptr ? 8 : 100, 20);
+  check_random_layers(long_draw(), 20);
+}
+
+// Where the stand-in runs in its place, nothing else would generate that target's instructions.
+TEST_CASE("random layers build for AVX-512", "[full]") {
+  const Draw draw = long_draw();
+  Random random(draw.seed);
+  const Library library = random_library(random, find_target("x86-avx512"), draw.count);
+  const TemporaryFolder folder;
+  INFO("CONVC_TEST_SEED=" << draw.seed);
+  for (const PlannedKernel& planned : library.kernels) UNSCOPED_INFO(describe(planned, 0));
+  CHECK_NOTHROW(write_library(library, folder.path()));
 }
 
 }  // namespace

@@ -18,13 +18,6 @@ ExecutionOptions on_any_threads() {
   return execution;
 }
 
-// A spec's line and the argument of --set, which together reproduce the kernel.
-std::string describe(const PlannedKernel& planned, int plan_index) {
-  const Plan& plan = planned.plans.at(plan_index);
-  return to_json_text(planned.kernel.problem) + "\n" + plan.schedule + ": " +
-         to_text(to_settings(plan));
-}
-
 // Whether the target only chooses at run time between the code of other targets.
 bool is_combined(const Target& target) {
   const auto has = [&](const std::string& schedule) {
@@ -93,6 +86,12 @@ Library library_of(const Target& target, const std::vector<Problem>& problems) {
 
 BuiltLibrary build(const Library& library) {
   return {library, on_any_threads()};
+}
+
+std::string describe(const PlannedKernel& planned, int plan_index) {
+  const Plan& plan = planned.plans.at(plan_index);
+  return to_json_text(planned.kernel.problem) + "\n" + plan.schedule + ": " +
+         to_text(to_settings(plan));
 }
 
 bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {

@@ -31,6 +31,9 @@ Library library_of(const Target& target, const std::vector<Problem>& problems);
 // Ready for any number of threads.
 BuiltLibrary build(const Library& library);
 
+// A spec's line and the argument of --set, which together reproduce the kernel.
+std::string describe(const PlannedKernel& planned, int plan_index);
+
 bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial);
 // Runs every trial of `convc verify`, on 1, 2 and 7 threads in turn, and any that `more` gives.
 using MoreTrials = std::function<std::vector<Trial>(const Problem&)>;
