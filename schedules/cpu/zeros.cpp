@@ -101,6 +101,11 @@ class KeepMask : public IRMutator {
     return is_named(loop, step_loop_) ? store_word(kMasks, pixel_, mask_of(loop))
                                       : IRMutator::visit(loop);
   }
+  // Those of the epilogue read sums that are no longer there.
+  Stmt visit(const LetStmt* let) override {
+    const Stmt body = mutate(let->body);
+    return stmt_uses_var(body, let->name) ? LetStmt::make(let->name, let->value, body) : body;
+  }
   Stmt visit(const Store* /*store*/) override { return Evaluate::make(0); }
   Stmt visit(const Free* /*free*/) override { return Evaluate::make(0); }
   Stmt visit(const Allocate* allocation) override { return mutate(allocation->body); }

@@ -5,6 +5,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "generators/conv/geometry.h"
+#include "schedules/cpu/cpu_schedule.h"
 #include "tests/kernels/support.h"
 
 namespace convc {
@@ -186,6 +187,29 @@ TEST_CASE("NCHW verifies with vectors across pixels and across channels", "[size
   });
 }
 
+TEST_CASE("NCHW verifies where a masked row is wider than a register", "[sizes]") {
+  const Problem rows = problem_from(R"("input": [1, 4, 3, "?"], "typical": [1, 4, 3, 40],
+      "layout": "nchw", "out_channels": 16, "kernel": 1, "residual": true)");
+  // With AVX-512's plan in AVX2's instructions, half of each copied row has an empty mask.
+  const Problem narrow = problem_from(R"("op": "conv_transpose", "input": [1, 1, 2, 7],
+      "layout": "nchw", "out_channels": 3, "kernel": [1, 2], "strides": [2, 1],
+      "dilations": [1, 2], "pads": "same", "algorithm": "direct")");
+  for_each_target(Which::Native, [&](const Target& target, int) {
+    const auto* schedule =
+        dynamic_cast<const CpuSchedule*>(&find_schedule(target.schedules.back()));
+    REQUIRE(schedule != nullptr);
+    const int lanes = schedule->cpu().float_lanes();
+    Library library = library_of(target, {rows, narrow});
+    const Settings one_lane_over = {{"lanes", std::to_string(lanes)},
+                                    {"vectors", "1"},
+                                    {"register_width", std::to_string(lanes + 1)}};
+    const Settings across_pixels = {{"lanes", "1"}, {"copy_input", "1"}, {"fold_phases", "0"}};
+    library.kernels[0].plans = choose_plans(rows, target, one_lane_over);
+    library.kernels[1].plans = choose_plans(narrow, target, across_pixels);
+    check_library(library);
+  });
+}
+
 TEST_CASE("layers that skip zeros verify", "[sizes]") {
   const std::vector<std::string> layers = {
       R"("input": [2, 5, 7, 64], "out_channels": 64, "kernel": 1, "residual": true)",
@@ -208,6 +232,15 @@ TEST_CASE("layers that skip zeros verify", "[sizes]") {
       check_library(library, assertions);
     }
   });
+}
+
+TEST_CASE("a layer that skips zeros may have an epilogue with shared terms") {
+  const Problem problem = problem_from(R"("dtype": "f16", "input": [1, "?", "?", 16],
+      "typical": [1, 2, 6, 16], "out_channels": 16, "kernel": 1, "strides": [4, 3],
+      "residual": true, "activation": {"clamp": [-0.75, 1.5]}, "input_zeros": 0.5)");
+  const Target& target = find_target("wasm");
+  const Settings settings = {{"skips_zeros", "1"}, {"block_width", "2"}, {"block_height", "1"}};
+  check_library({"shared", target, {{{problem, {}}, choose_plans(problem, target, settings)}}});
 }
 
 TEST_CASE("Winograd layers that transform their taps in each run verify", "[sizes]") {
