@@ -2,7 +2,8 @@ set(lowering
   library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
   cpp/cpp_backend.cpp cpu/cpu_backend.cpp cpu/objects.cpp cpu/wide_offsets.cpp
   model/kernel_pipeline.cpp model/model_library.cpp
-  opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp)
+  opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp
+  opencl/values.cpp)
 convc_component(codegen
   SOURCES backend.cpp c_text.cpp header.cpp manifest.cpp packed_layout.cpp public_names.cpp
           runtime_sources.cpp wrapper.cpp cpu/branch_protection.cpp cpu/apple_marks.cpp cpu/stack_probe.cpp
