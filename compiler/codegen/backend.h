@@ -49,6 +49,8 @@ class Backend {
   [[nodiscard]] virtual bool has_device() const { return false; }
   // Whether the arithmetic is in machine code that convc generates, and so can inspect.
   [[nodiscard]] virtual bool has_machine_code() const { return true; }
+  // Whether every machine that runs its code can compute in F64.
+  [[nodiscard]] virtual bool has_doubles() const { return true; }
   // Whether it has this kind of BuildOptions::emit.
   [[nodiscard]] virtual bool can_emit(const std::string& kind) const = 0;
 

@@ -81,6 +81,14 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
   }
 }
 
+// The device's own version of a function whose definition here needs F64; otherwise undefined.
+Expr built_in(Operation operation, const std::vector<Expr>& x) {
+  if (operation == Operation::Sin) return Halide::sin(x[0]);
+  if (operation == Operation::Cos) return Halide::cos(x[0]);
+  if (operation != Operation::Pow || !x[0].type().is_float()) return {};
+  return Call::make(x[0].type(), "pow_f32", x, Call::PureExtern);
+}
+
 Expr on_integers(Operation operation, const Expr& a, const Expr& b) {
   switch (operation) {
     case Operation::Neg:
@@ -206,14 +214,15 @@ Expr stored_value(DType type, const Expr& value, const HalfCodec& half) {
   return type == DType::F16 ? half.narrow(value) : cast(element_type(type), value);
 }
 
-Expr to_halide(ir::Formula formula, const Leaves& leaves) {
+Expr to_halide(ir::Formula formula, const Leaves& leaves, bool has_doubles) {
   std::map<ir::Formula, Expr> translated;
   for (const ir::Formula& part : ir::parts_of({formula})) {
     std::vector<Expr> arguments;
     for (const ir::Formula& argument : part->arguments)
       arguments.push_back(translated.at(argument));
-    const Expr steps = steps_of_fresh_byte(part, translated);
-    translated[part] = steps.defined() ? steps : translate(part, arguments, leaves);
+    Expr value = steps_of_fresh_byte(part, translated);
+    if (!value.defined() && !has_doubles) value = built_in(part->operation, arguments);
+    translated[part] = value.defined() ? value : translate(part, arguments, leaves);
   }
   // Shared parts get names, or Halide would walk each once for every use.
   return Halide::Internal::common_subexpression_elimination(translated.at(formula));

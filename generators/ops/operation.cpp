@@ -49,8 +49,12 @@ Expr replaces(Reducer reducer, Expr held, Expr term) {
 class Definition {
  public:
   Definition(const OpProblem& problem, const std::vector<Func>& inputs,
-             const std::vector<Expr>& parameters, const HalfCodec& half)
-      : problem_(problem), inputs_(inputs), parameters_(parameters), half_(half) {
+             const std::vector<Expr>& parameters, const HalfCodec& half, bool has_doubles)
+      : problem_(problem),
+        inputs_(inputs),
+        parameters_(parameters),
+        half_(half),
+        has_doubles_(has_doubles) {
     for (int axis = 0; axis < problem.rank(); ++axis)
       stages.axes.emplace_back("axis" + std::to_string(axis));
     position_.assign(stages.axes.begin(), stages.axes.end());
@@ -75,8 +79,10 @@ class Definition {
     std::vector<Expr> indices = position_;
     indices.insert(indices.end(), reduced.begin(), reduced.end());
     return to_halide(
-        formula, {indices, parameters_, total,
-                  [this](ir::Formula part, const std::vector<Expr>& x) { return load(part, x); }});
+        formula,
+        {indices, parameters_, total,
+         [this](ir::Formula part, const std::vector<Expr>& x) { return load(part, x); }},
+        has_doubles_);
   }
 
   [[nodiscard]] Expr load(ir::Formula part, std::vector<Expr> position) const {
@@ -234,6 +240,7 @@ class Definition {
   const std::vector<Func>& inputs_;
   const std::vector<Expr>& parameters_;
   const HalfCodec& half_;
+  bool has_doubles_;
   std::vector<Expr> position_;
 };
 
@@ -279,8 +286,8 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem) {
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Func>& inputs, const std::vector<Expr>& parameters,
-                          const HalfCodec& half) {
-  Definition definition(problem, inputs, parameters, half);
+                          const HalfCodec& half, bool has_doubles) {
+  Definition definition(problem, inputs, parameters, half, has_doubles);
   definition.define(format);
   return definition.stages;
 }

@@ -38,7 +38,8 @@ struct Leaves {
   std::function<Halide::Expr(ir::Formula, const std::vector<Halide::Expr>&)> load;
 };
 
-Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves);
+// A machine without doubles uses its own sine, cosine and power.
+Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves, bool has_doubles);
 
 struct OpStages {
   std::vector<Halide::Var> axes;  // of the output, in the model's order
@@ -53,6 +54,7 @@ struct OpStages {
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Halide::Func>& inputs,
-                          const std::vector<Halide::Expr>& parameters, const HalfCodec& half);
+                          const std::vector<Halide::Expr>& parameters, const HalfCodec& half,
+                          bool has_doubles);
 
 }  // namespace convc

@@ -66,8 +66,12 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
   }
   OpFormat format;
   schedule.choose_format(problem, format);
-  const HalfCodec half = backend_of(schedule.platform()).half_codec(schedule.platform());
-  OpLowering lowering{define_operation(problem, format, inputs, parameters, half), {}, is_fallback};
+  const Backend& backend = backend_of(schedule.platform());
+  const HalfCodec half = backend.half_codec(schedule.platform());
+  OpLowering lowering{
+      define_operation(problem, format, inputs, parameters, half, backend.has_doubles()),
+      {},
+      is_fallback};
   Halide::Func& output = lowering.stages.output;
   constrain_strides(output.output_buffer(), problem.output);
   for (int axis = 0; axis < problem.rank(); ++axis) {
@@ -77,7 +81,7 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
   }
   schedule.apply_to_operation(problem, lowering);
   resources.images.push_back({output.name(), problem.output.alignment});
-  backend_of(schedule.platform()).finish(symbol, lowering, resources);
+  backend.finish(symbol, lowering, resources);
   const Halide::Module module =
       module_of(output, lowering.passes, signature, symbol, schedule.platform());
   return {module, resources.scratch, resources.program};
@@ -121,8 +125,8 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule, const s
     const auto load = [&](ir::Formula part, const std::vector<Expr>& /*position*/) {
       return loaded_value(spec.reads[part->subject].type, read(reads[part->subject]), inputs.half);
     };
-    return stored_value(spec.output.type, to_halide(spec.finish, {{}, {}, total, load}),
-                        inputs.half);
+    const Expr value = to_halide(spec.finish, {{}, {}, total, load}, backend.has_doubles());
+    return stored_value(spec.output.type, value, inputs.half);
   };
   if (spec.band) {
     (spec.band == ir::kColumns ? inputs.column_band : inputs.row_band) =

@@ -8,6 +8,7 @@ namespace convc {
 class OpenclBackend : public CpuBackend {
  public:
   [[nodiscard]] bool has_device() const override { return true; }
+  [[nodiscard]] bool has_doubles() const override { return false; }
   [[nodiscard]] bool has_machine_code() const override { return false; }
   [[nodiscard]] bool can_emit(const std::string& /*kind*/) const override { return true; }
   [[nodiscard]] HalfCodec half_codec(const Platform& platform) const override;

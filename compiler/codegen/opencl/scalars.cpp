@@ -63,6 +63,9 @@ const char* pattern_of(const Expr& e) {
       {"absd", "abs_diff({}, {})"},
       {"round", "rint({})"},
       {"exp_f32", "exp({})"},
+      {"sin_f32", "sin({})"},
+      {"cos_f32", "cos({})"},
+      {"pow_f32", "pow({}, {})"},
       {"sqrt_f32", "sqrt({})"},
       {"floor_f32", "floor({})"},
       {"ceil_f32", "ceil({})"},
@@ -82,8 +85,9 @@ const char* pattern_of(const Expr& e) {
       {"narrow_half", "narrow_half({})"},
       {"gpu_thread_barrier", "barrier(CLK_LOCAL_MEM_FENCE)"}};
   if (const auto* call = e.as<Call>()) {
+    if (e.type().element_of() == Halide::Float(64) && !call->is_intrinsic(Call::if_then_else))
+      return call->name == "strict_add" ? "pair_sum({}, {})" : nullptr;
     if (call->name == "abs" && e.type().is_float()) return "fabs({})";
-    if (call->name == "strict_add" && e.type().bits() == 64) return "pair_sum({}, {})";
     if (call->is_intrinsic(Call::if_then_else)) {
       return call->args.size() == 3 ? "({} ? {} : {})" : "({} ? {} : 0)";
     }
