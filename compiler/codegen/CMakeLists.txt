@@ -1,6 +1,6 @@
 set(lowering
   library.cpp pack_pipeline.cpp run_pipeline.cpp runtime_calls.cpp
-  cpp/cpp_backend.cpp cpu/cpu_backend.cpp cpu/objects.cpp cpu/wide_offsets.cpp
+  cpp/cpp_backend.cpp cpp/printable.cpp cpu/cpu_backend.cpp cpu/objects.cpp cpu/wide_offsets.cpp
   model/kernel_pipeline.cpp model/model_library.cpp
   opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp opencl/scalars.cpp
   opencl/values.cpp)

@@ -27,6 +27,7 @@ EXACT = {
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Relu": lambda x: np.maximum(x, 0),
 }
+TARGETS = ("host", "arm", "cpp", "opencl")
 
 
 def every_magnitude():
@@ -37,21 +38,63 @@ def every_magnitude():
 
 
 class Functions(unittest.TestCase):
+    def assert_accurate(self, actual, exact, x):
+        fits = np.isfinite(exact.astype(np.float32))
+        np.testing.assert_array_equal(actual[~fits], exact[~fits].astype(np.float32))
+        errors = np.abs(actual - exact)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
+        self.assertLessEqual(errors.max(), 2e-6, x[fits][errors.argmax()])
+
     def test_activations_are_accurate_over_the_whole_range_and_keep_nan(self):
         x = every_magnitude()
         outputs = ", ".join(f"float[n] y{name}" for name in EXACT)
         body = " ".join(f"y{name} = {name}(x)" for name in EXACT)
         model = model_of(f"(float[{x.size}] x) => ({outputs}) {{ {body} }}")
-        for target in ("host", "arm", "cpp"):
+        for target in TARGETS:
             with Workspace() as work:
                 results = work.run(model, {"x": x}, "--target", target)
             for name, function in EXACT.items():
                 with self.subTest(name, target=target), np.errstate(all="ignore"):
-                    exact, actual = function(x.astype(np.float64)), results[f"y{name}"]
-                    fits = np.isfinite(exact.astype(np.float32))
-                    np.testing.assert_array_equal(actual[~fits], exact[~fits].astype(np.float32))
-                    errors = np.abs(actual - exact)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
-                    self.assertLessEqual(errors.max(), 2e-6, x[fits][errors.argmax()])
+                    self.assert_accurate(results[f"y{name}"], function(x.astype(np.float64)), x)
+
+    def test_sines_and_powers_are_accurate_also_on_a_device_without_doubles(self):
+        x = every_magnitude()
+        x = x[~(np.abs(x) > 1e8)]
+        y = np.resize(np.float32([0, 1, 2, 3, -1, -2, 0.5, 1 / 2.2, -0.75]), x.shape)
+        text = "(float[n] x, float[n] y) => (s, c, p) { s = Sin(x) c = Cos(x) p = Pow(x, y) }"
+        wide = x.astype(np.float64)
+        for target in TARGETS:
+            with Workspace() as work:
+                results = work.run(model_of(text), {"x": x, "y": y}, "--target", target)
+            with self.subTest(target), np.errstate(all="ignore"):
+                self.assert_accurate(results["s"], np.sin(wide), x)
+                self.assert_accurate(results["c"], np.cos(wide), x)
+                self.assert_accurate(results["p"], np.power(wide, y), x)
+
+    def test_unsigned_division_by_zero_gives_zero(self):
+        model = model_of("(uint8[n] a, uint8[n] b) => (y) { y = Div(a, b) }")
+        inputs = {"a": np.uint8([200, 7, 9] * 7), "b": np.uint8([3, 0, 10] * 7)}
+        for target in ("reference", *TARGETS):
+            with self.subTest(target), Workspace() as work:
+                y = work.run(model, inputs, "--target", target)["y"]
+                np.testing.assert_array_equal(y, [66, 0, 0] * 7)
+
+    def test_truth_is_one_wherever_it_comes_from(self):
+        model = model_of("""(float[n] x, float[n] y, bool[1] s) => (number, either, same, other) {
+            less = Less(x, y)
+            number = Cast<to=1>(less)
+            either = Xor(less, s)
+            same = Equal(less, s)
+            no = Not(s)
+            other = Where(no, x, y)
+        }""")
+        x, y = floats(37), floats(37, seed=1)
+        for target in TARGETS:
+            with self.subTest(target), Workspace() as work:
+                got = work.run(model, {"x": x, "y": y, "s": np.array([True])}, "--target", target)
+                np.testing.assert_array_equal(got["number"], x < y)
+                np.testing.assert_array_equal(got["either"].view(np.uint8), x >= y)
+                np.testing.assert_array_equal(got["same"].view(np.uint8), x < y)
+                np.testing.assert_array_equal(got["other"], y)
 
     def test_hardmax_marks_the_first_largest_and_joins_axes_before_opset_13(self):
         x = np.round(floats(2, 5, 3))  # with ties

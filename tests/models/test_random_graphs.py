@@ -23,7 +23,7 @@ class RandomGraphs(unittest.TestCase):
 
     def test_on_arm_and_as_portable_code(self):
         self.check(12, "arm")
-        self.check(13, "cpp")
+        self.check(1185, "cpp")  # the square root of a masked vector
 
     def test_on_emulated_avx512(self):
         graph = RandomGraph(3)

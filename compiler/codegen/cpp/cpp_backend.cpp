@@ -3,6 +3,7 @@
 #include "compiler/codegen/cpp/cpp_backend.h"
 
 #include "compiler/codegen/c_text.h"
+#include "compiler/codegen/cpp/printable.h"
 #include "compiler/codegen/pipelines.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "compiler/codegen/wrapper.h"
@@ -62,8 +63,10 @@ struct KernelSource {
 std::string cpp_source(const std::string& name, const std::vector<Halide::Module>& modules) {
   if (modules.empty()) return kHeading;
   const MemoryFile pipelines;
-  Halide::link_modules(name, modules)
-      .compile({{Halide::OutputFileType::c_source, pipelines.path()}});
+  Halide::Module linked = Halide::link_modules(name, modules);
+  for (Halide::Internal::LoweredFunc& function : linked.functions())
+    function.body = printable_as_cpp(function.body);
+  linked.compile({{Halide::OutputFileType::c_source, pipelines.path()}});
   std::string text = pipelines.contents();
   // Halide also gives this built-in the arrays that stand for vectors of odd lengths.
   const std::string shuffle = "return __builtin_shufflevector(a, a, Indices...);";

@@ -1,0 +1,68 @@
+#include "compiler/codegen/cpp/printable.h"
+
+namespace convc {
+namespace {
+
+using Halide::Expr;
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+class Printable : public IRMutator {
+  using IRMutator::visit;
+
+  // It rounds every constant to F32.
+  Expr visit(const FloatImm* constant) override {
+    if (constant->type.bits() < 64) return constant;
+    return Reinterpret::make(constant->type,
+                             Expr(reinterpret_bits<std::uint64_t>(constant->value)));
+  }
+
+  // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
+  Expr visit(const Call* call) override {
+    if (call->type.is_scalar() || !call->is_extern()) return IRMutator::visit(call);
+    std::vector<Expr> names;
+    names.reserve(call->args.size());
+    for (const Expr& operand : call->args)
+      names.push_back(Variable::make(operand.type(), unique_name("operand")));
+    Expr result = Call::make(call->type, call->name, names, call->call_type);
+    for (std::size_t i = 0; i < names.size(); ++i)
+      result = Let::make(names[i].as<Variable>()->name, mutate(call->args[i]), result);
+    return result;
+  }
+
+  // In its vectors, truth is 255 if it comes from a comparison, and otherwise 1.
+  static bool is_mask(const Expr& e) { return e.type().is_bool() && e.type().is_vector(); }
+  Expr visit(const Cast* cast) override {
+    if (!is_mask(cast->value) || is_mask(cast)) return IRMutator::visit(cast);
+    return Select::make(mutate(cast->value), mutate(make_one(cast->type)),
+                        mutate(make_zero(cast->type)));
+  }
+  template <typename Comparison>
+  Expr visit_comparison(const Comparison* comparison) {
+    if (!is_mask(comparison->a)) return IRMutator::visit(comparison);
+    const Halide::Type bytes = Halide::UInt(8, comparison->type.lanes());
+    return mutate(
+        Comparison::make(Cast::make(bytes, comparison->a), Cast::make(bytes, comparison->b)));
+  }
+  Expr visit(const EQ* comparison) override { return visit_comparison(comparison); }
+  Expr visit(const NE* comparison) override { return visit_comparison(comparison); }
+
+  // Dividing by zero gives zero, and a masked lane may do so. It guards only signed types.
+  template <typename Division>
+  Expr visit_division(const Division* division) {
+    if (!division->type.is_uint() || is_const(division->b)) return IRMutator::visit(division);
+    const Expr divisor = mutate(division->b), zero = make_zero(division->type);
+    return Select::make(
+        divisor == zero, zero,
+        Division::make(mutate(division->a), Max::make(divisor, make_one(division->type))));
+  }
+  Expr visit(const Div* division) override { return visit_division(division); }
+  Expr visit(const Mod* division) override { return visit_division(division); }
+};
+
+}  // namespace
+
+Stmt printable_as_cpp(const Stmt& body) {
+  return Printable().mutate(body);
+}
+
+}  // namespace convc
