@@ -1,6 +1,8 @@
 """Runs a model's AVX-512 and VNNI code on any machine. QEMU lacks both, but Bochs has them.
 
-Bochs 2.7 misplaces what `vpextrw` stores from the upper registers, so F16 can be wrong under it.
+Bochs 2.7 has two faults that can make right code give wrong results. It misplaces what `vpextrw`
+stores from the upper registers, which F16 uses. And its `kshiftlw` and `kshiftrw` by 15 give zero,
+which can drop a pixel at a border.
 """
 
 import os

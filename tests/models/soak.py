@@ -10,7 +10,7 @@ from random_graphs import RandomGraph
 from support import Workspace, relative_error
 
 
-def fault_of(seed, flags):
+def fault_of(seed, target):
     graph = RandomGraph(seed)
     model, x = graph.model(), graph.input()
     options = onnxruntime.SessionOptions()
@@ -18,7 +18,8 @@ def fault_of(seed, flags):
     options.log_severity_level = 3  # errors only
     options.intra_op_num_threads = 1
     expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
-    flags = [*flags, "--typical", "x=" + ",".join(map(str, graph.shape)), "--threads", 2 + seed % 3]
+    flags = ["--target", target, "--typical", "x=" + ",".join(map(str, graph.shape))]
+    flags += ["--threads", 1 if target == "wasm" else 2 + seed % 3]
     with Workspace() as work:
         try:
             work.verify(model, {"x": x}, *flags)
@@ -42,7 +43,7 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.count)
     failed = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        faults = pool.map(lambda seed: fault_of(seed, ["--target", arguments.target]), seeds)
+        faults = pool.map(lambda seed: fault_of(seed, arguments.target), seeds)
         for seed, fault in zip(seeds, faults, strict=True):
             failed += bool(fault)
             print(f"seed {seed}: {fault or 'ok'}", flush=True)

@@ -77,28 +77,37 @@ def side_by_side(cases):
     return helper.make_model(graph, opset_imports=cases[0].model.opset_import), inputs, expected
 
 
+def applicable_cases():
+    operators = documented_operators()
+    found = [Case(model.parent) for model in sorted(DATA.glob("*/*/model.onnx"))]
+    cases = [case for case in found if case.applies(operators)]
+    for case in cases:
+        case.load()
+    assert len(cases) - len(EXPECTED_TO_DIFFER) > 600
+    return cases
+
+
+def check_cases(test, cases, targets):
+    by_opset = defaultdict(list)
+    for case in cases:
+        if case.name not in EXPECTED_TO_DIFFER:
+            by_opset[case.model.opset_import[0].version].append(case)
+    for opset, together in by_opset.items():
+        model, inputs, expected = side_by_side(together)
+        for target in targets:
+            with test.subTest(opset=opset, target=target), Workspace() as work:
+                outputs = work.run(model, inputs, "--target", target)
+                wrong = [n for n, e in expected.items() if relative_error(outputs[n], e) > 1e-4]
+                test.assertEqual(wrong, [])
+
+
 class OnnxCases(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        operators = documented_operators()
-        found = [Case(model.parent) for model in sorted(DATA.glob("*/*/model.onnx"))]
-        cls.cases = [case for case in found if case.applies(operators)]
-        for case in cls.cases:
-            case.load()
+        cls.cases = applicable_cases()
 
     def test_every_case_passes_on_the_reference_and_compiled(self):
-        by_opset = defaultdict(list)
-        for case in self.cases:
-            if case.name not in EXPECTED_TO_DIFFER:
-                by_opset[case.model.opset_import[0].version].append(case)
-        self.assertGreater(sum(map(len, by_opset.values())), 600)
-        for opset, cases in by_opset.items():
-            model, inputs, expected = side_by_side(cases)
-            for target in ("reference", "host"):
-                with self.subTest(opset=opset, target=target), Workspace() as work:
-                    outputs = work.run(model, inputs, "--target", target)
-                    wrong = [n for n, e in expected.items() if relative_error(outputs[n], e) > 1e-4]
-                    self.assertEqual(wrong, [])
+        check_cases(self, self.cases, ("reference", "host"))
 
     def test_each_listed_case_really_differs(self):
         listed = [case for case in self.cases if case.name in EXPECTED_TO_DIFFER]
