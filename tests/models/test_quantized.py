@@ -302,6 +302,24 @@ class Quantized(unittest.TestCase):
                 y = work.run(model, {"x": x}, "--target", target)["y"]
                 np.testing.assert_array_equal(y, [1, 3, 1, -1, 127, -128, 127, -128, -128])
 
+    def test_resized_bytes_saturate_where_a_cubic_overshoots(self):
+        model = model_of(
+            """(uint8[1,2,9,9] u, int8[1,2,9,9] s) => (a, b, c) {
+            a = Resize<mode="cubic">(u, "", more) b = Resize<mode="cubic">(s, "", more)
+            c = Resize<mode="linear", antialias=1>(u, "", fewer) }""",
+            more=np.float32([1, 1, 2, 3]),
+            fewer=np.float32([1, 1, 0.7, 0.6]),
+        )
+        edges = some_bytes(U8, 1, 2, 9, 9) > 127
+        inputs = {"u": U8(edges * 255), "s": S8(edges * 255 - 128)}
+        expected = ReferenceEvaluator(model).run(None, inputs)
+        with Workspace() as work:
+            work.verify(model, inputs)
+            outputs = work.run(model, inputs)
+        for actual, wanted in zip(outputs.values(), expected, strict=True):
+            np.testing.assert_allclose(actual.astype(int), wanted, atol=1)
+            self.assertLess(np.mean(actual != wanted), 0.05)  # ties, which F32 may round either way
+
     def test_scales_that_do_not_fit_are_refused(self):
         model = model_of(
             "(uint8[2,3] x) => (float[2,3] y) { y = DequantizeLinear(x, s) }",

@@ -40,6 +40,7 @@ class Resize {
                          : op.word("nearest_mode",
                                    {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
     crops_ = transform_ == "tf_crop_and_resize";
+    antialiases_ = op.integer("antialias", 0) != 0;
   }
 
   [[nodiscard]] ValueId lower() const {
@@ -67,10 +68,19 @@ class Resize {
       result = select(ir::apply(Operation::Or, {less(x, 0), less(real(a.input - 1), x)}),
                       cast(result->type, number(op_.real("extrapolation_value", 0))), result);
     }
-    return b_.map(b_.shape(value), cast(op_.type(0), result));
+    return b_.map(b_.shape(value), in_own_type(result));
   }
 
  private:
+  // ONNX Runtime truncates plain linear results. The rest round and saturate, as ONNX defines.
+  [[nodiscard]] Formula in_own_type(Formula result) const {
+    const DType type = op_.type(0);
+    if (is_floating(type) || result->type == type || (mode_ != "cubic" && !antialiases_))
+      return cast(type, result);
+    return is_quantized(type) ? ir::apply(Operation::Quantize, {result, constant(type, 0)})
+                              : cast(type, ir::apply(Operation::Round, {result}));
+  }
+
   [[nodiscard]] bool has_list(std::size_t input) const {
     return op_.has_input(input) && element_count(op_.shape(input)) != 0;
   }
@@ -186,19 +196,18 @@ class Resize {
   }
 
   [[nodiscard]] ValueId interpolate(ValueId input, const ResizedAxis& a) const {
-    const bool antialias = op_.integer("antialias", 0) != 0;
     const bool excludes = op_.integer("exclude_outside", 0) != 0;
     Dim radius = mode_ == "cubic" ? 2 : 1;
-    if (antialias) radius = max(divide_up(radius * a.ratio.under, a.ratio.over), radius);
+    if (antialiases_) radius = max(divide_up(radius * a.ratio.under, a.ratio.over), radius);
     const Shape table = {a.output, radius * 2};
     const Formula x = source(a, index(0));
     const Formula tap =
         ir::apply(Operation::Floor, {x}) + cast(DType::F32, index(1) - size(radius - 1));
-    Formula weight = weight_at(antialias ? (tap - x) * min(a.scale, 1) : tap - x);
+    Formula weight = weight_at(antialiases_ ? (tap - x) * min(a.scale, 1) : tap - x);
     if (excludes)
       weight = select(ir::apply(Operation::Or, {less(tap, 0), less(real(a.input - 1), tap)}),
                       number(0), weight);
-    if (antialias || excludes)
+    if (antialiases_ || excludes)
       weight = weight / b_.graph.element(b_.reduce_axes(Reducer::Sum, table, {1}, weight));
 
     const int rank = b_.rank(input);
@@ -215,7 +224,7 @@ class Resize {
   const Operator& op_;
   Builder& b_;
   bool is_early_;  // Upsample, or Resize of opset 10
-  bool crops_ = false;
+  bool crops_ = false, antialiases_ = false;
   std::string mode_, transform_, rounding_;
 };
 
