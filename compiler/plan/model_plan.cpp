@@ -21,7 +21,7 @@ bool runs_along_columns(const ModelStep& step) {
 
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
-  ModelPlan plan{name, target, std::move(graph), {}, {}, {}, {}, {}, {}};
+  ModelPlan plan{name, target, graph, {}, {}, {}, {}, {}, {}};
   ir::simplify(plan.graph);
   plan.variants = variants_for(plan);
   if (plan.variants.empty())
@@ -44,6 +44,12 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
     if (options.max_workspace > 0) {
       plan_tiles(options, plan);
       group_for_tiles(options, plan);
+      plan.tiles->with_limit = [graph = std::move(graph), name, target,
+                                options](std::int64_t bytes) {
+        ModelPlanOptions other = options;
+        other.max_workspace = bytes;
+        return plan_model(graph, name, target, other);
+      };
     } else {
       list_steps(place_tensors(plan.graph, false), plan);
       choose_formats(options, plan);

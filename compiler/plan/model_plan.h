@@ -8,6 +8,7 @@
 #include "compiler/plan/locality.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/planner.h"
+#include "core/support/error.h"
 
 namespace convc {
 
@@ -67,6 +68,8 @@ struct StreamPlan {
   std::map<ir::ValueId, Line> lines{};
 };
 
+struct ModelPlan;
+
 struct TilePlan {
   std::int64_t max_workspace = 0;
   int threads = 1;
@@ -75,6 +78,8 @@ struct TilePlan {
   // The inputs and then the outputs, as `axes` knows them. Placement may replace an output by a
   // copy.
   std::vector<ir::ValueId> ports{};
+  // Plans the same model for another limit.
+  std::function<ModelPlan(std::int64_t)> with_limit{};
 };
 
 // An axis of the inputs whose size comes at run time.
@@ -132,7 +137,13 @@ std::vector<std::string> locality_lines(const ModelPlan& plan);
 // The longest tile that is still worth having.
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis);
 
-// Throws InputError if not even the smallest tile fits. `scratch` is the most that any kernel
+struct WorkspaceRefusal : InputError {
+  WorkspaceRefusal(const std::string& cause, std::int64_t least);
+  std::string cause;
+  std::int64_t least;  // that this plan needs
+};
+
+// Throws WorkspaceRefusal if not even the smallest tile fits. `scratch` is the most that any kernel
 // takes.
 void check_max_workspace(const ModelPlan& plan, std::int64_t scratch);
 

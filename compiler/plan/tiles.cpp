@@ -220,6 +220,9 @@ void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   }
 }
 
+WorkspaceRefusal::WorkspaceRefusal(const std::string& cause, std::int64_t least)
+    : InputError(fmt::format("{}; {} would do", cause, least)), cause(cause), least(least) {}
+
 void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
   const TilePlan& tiles = *plan.tiles;
   const ir::Graph& graph = plan.graph;
@@ -248,8 +251,8 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
         bytes_of(graph, largest->node.output, symbols),
         tiles.axes.empty() ? "and the model's sizes are fixed" : "even in the smallest tile");
   }
-  throw InputError(fmt::format("--max-workspace {} is too little, since {}; {} would do",
-                               tiles.max_workspace, cause, least));
+  throw WorkspaceRefusal(
+      fmt::format("--max-workspace {} is too little, since {}", tiles.max_workspace, cause), least);
 }
 
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis) {

@@ -38,6 +38,15 @@ class Tiles(unittest.TestCase):
             report = work.verify(model, inputs, "--max-workspace", least * 11 // 10, "--threads", 2)
         self.assertLessEqual(self.workspace_of(report), 2 * least)
 
+    def test_a_named_limit_does_even_where_it_brings_another_plan(self):
+        text = """(float[1,16,H,W] x) => (y) { a = Conv<pads=[1,1,1,1]>(x, w)
+            b = Conv<pads=[1,1,1,1]>(a, w) y = ReduceMean(b, rows) }"""
+        model = model_of(text, w=floats(16, 16, 3, 3), rows=np.int64([2]))
+        flags = ["--typical", "1,16,60,200", "--target", "x86-avx2", "--max-workspace"]
+        with Workspace() as work:
+            least = re.search(r"(\d+) would do", work.refusal(model, *flags, "1kB"))[1]
+            self.assertIn("libmodel.a", work.convc("compile", model, "-o", "out", *flags, least))
+
     def test_within_the_limit(self):
         with Workspace() as work:
             report = work.verify(

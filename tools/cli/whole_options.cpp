@@ -196,22 +196,22 @@ ModelPlan plan_whole(const SpecOptions& spec, const LoadedModel& loaded, int thr
   if (!spec.whole.max_workspace.empty())
     options.max_workspace = parse_bytes(spec.whole.max_workspace);
   if (!spec.manifest.empty()) follow_manifest(spec.manifest, target, options);
-  int tuned_layers = 0;
+  const auto tuned_layers = std::make_shared<int>();  // a plan with tiles keeps the options
   if (!spec.tuning.empty()) {
     const TunedPlans tuned(
         spec.tuning, spec.tuning_device,
         spec.tuning_threads > 0 ? spec.tuning_threads : std::max(threads, run_threads));
-    options.stored = [tuned, &tuned_layers](int /*layer*/, const Problem& problem,
-                                            const std::string& schedule, const Format* format) {
+    options.stored = [tuned, tuned_layers](int /*layer*/, const Problem& problem,
+                                           const std::string& schedule, const Format* format) {
       const std::optional<Plan> plan =
           format != nullptr ? tuned.find(problem, schedule, *format) : std::nullopt;
-      tuned_layers += plan ? 1 : 0;
+      *tuned_layers += plan ? 1 : 0;
       return plan;
     };
   }
   try {
     ModelPlan plan = plan_model(loaded.model.graph, loaded.name, target, options);
-    if (!spec.tuning.empty() && tuned_layers == 0) {
+    if (!spec.tuning.empty() && *tuned_layers == 0) {
       fmt::print(stderr,
                  "convc: warning: {}: no layer was tuned for these sizes and this target; the "
                  "default plans are used\n",

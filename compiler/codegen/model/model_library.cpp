@@ -203,10 +203,8 @@ class ModelBuilder {
   std::uint64_t identity_ = 0;
 };
 
-}  // namespace
-
-void write_model_library(const ModelPlan& plan, const fs::path& folder,
-                         const ModelBuildOptions& options, const ModelPlan* portable) {
+void write_as_planned(const ModelPlan& plan, const fs::path& folder,
+                      const ModelBuildOptions& options, const ModelPlan* portable) {
   stage_library({plan.name, plan.target, {}}, folder, options.build, [&](const Build& build) {
     ModelBuilder builder(plan, options);
     builder.add_objects(build);
@@ -225,6 +223,32 @@ void write_model_library(const ModelPlan& plan, const fs::path& folder,
     if (!options.embed)
       replace_file(build.outputs / (plan.name + ".weights"), builder.weights().bytes);
   });
+}
+
+// A larger limit gets another plan, which may need more again, so each figure is tried.
+std::int64_t limit_that_does(const TilePlan& tiles, std::int64_t limit, ModelBuildOptions options) {
+  options.build.emit.clear();
+  options.embed = false;
+  const TemporaryFolder trial;
+  while (true) {
+    try {
+      write_as_planned(tiles.with_limit(limit), trial.path(), options, nullptr);
+      return limit;
+    } catch (const WorkspaceRefusal& refusal) {
+      limit = refusal.least;
+    }
+  }
+}
+
+}  // namespace
+
+void write_model_library(const ModelPlan& plan, const fs::path& folder,
+                         const ModelBuildOptions& options, const ModelPlan* portable) {
+  try {
+    write_as_planned(plan, folder, options, portable);
+  } catch (const WorkspaceRefusal& refusal) {
+    throw WorkspaceRefusal(refusal.cause, limit_that_does(*plan.tiles, refusal.least, options));
+  }
 }
 
 }  // namespace convc
