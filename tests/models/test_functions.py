@@ -78,6 +78,17 @@ class Functions(unittest.TestCase):
                 y = work.run(model, inputs, "--target", target)["y"]
                 np.testing.assert_array_equal(y, [66, 0, 0] * 7)
 
+    def test_signs_of_every_type(self):
+        model = model_of("""(float[6] a, int8[4] b, uint8[3] c) => (ya, yb, yc) {
+            ya = Sign(a) yb = Sign(b) yc = Sign(c) }""")
+        inputs = {"a": np.float32([-np.inf, -1e-30, 0, 0.5, 7, np.nan])}
+        inputs |= {"b": np.int8([-128, -1, 0, 127]), "c": np.uint8([0, 1, 255])}
+        for target in ("reference", *TARGETS):
+            with self.subTest(target), Workspace() as work:
+                outputs = work.run(model, inputs, "--target", target)
+                for name, x in inputs.items():
+                    np.testing.assert_array_equal(outputs[f"y{name}"], np.sign(x))
+
     def test_truth_is_one_wherever_it_comes_from(self):
         model = model_of("""(float[n] x, float[n] y, bool[1] s) => (number, either, same, other) {
             less = Less(x, y)

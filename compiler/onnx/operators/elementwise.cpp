@@ -75,6 +75,14 @@ Formula modulo(const Operator& op, const Formulas& x) {
                 truncated);
 }
 
+// Zeros and NaN stay as they are.
+Formula sign(const Operator& /*op*/, const Formulas& x) {
+  const Formula zero = constant(x[0]->type, 0), one = constant(x[0]->type, 1);
+  const Formula unless_negative = select(less(zero, x[0]), one, x[0]);
+  return x[0]->type == DType::U8 ? unless_negative
+                                 : select(less(x[0], 0), zero - one, unless_negative);
+}
+
 Results clip(const Operator& op) {
   Formula x = op.element(0);
   if (op.has_input(1)) x = max(x, op.scalar(1));
@@ -127,6 +135,7 @@ Operators elementwise_operators() {
        broadcasting(
            1, [](const Operator&, const Formulas& x) { return constant(x[0]->type, 1) / x[0]; })},
       {"Round", unary(O::Round)},
+      {"Sign", broadcasting(1, sign)},
       {"Sin", unary(O::Sin)},
       {"Sqrt", unary(O::Sqrt)},
       {"Sub", binary(O::Sub)},
