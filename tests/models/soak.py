@@ -6,31 +6,39 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
+from random_forms import verify_random_form
 from random_graphs import RandomGraph
 from support import Workspace, relative_error
 
 
-def fault_of(seed, target):
-    graph = RandomGraph(seed)
+def compare_with_onnx_runtime(work, graph, flags):
     model, x = graph.model(), graph.input()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3  # errors only
     options.intra_op_num_threads = 1
     expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
-    flags = ["--target", target, "--typical", "x=" + ",".join(map(str, graph.shape))]
-    flags += ["--threads", 1 if target == "wasm" else 2 + seed % 3]
-    with Workspace() as work:
-        try:
-            work.verify(model, {"x": x}, *flags)
-            outputs = work.run(model, {"x": x}, *flags)
-        except AssertionError as error:
-            return str(error)
+    work.verify(model, {"x": x}, *flags)
+    outputs = work.run(model, {"x": x}, *flags)
     errors = [
         relative_error(outputs[name], np.asarray(wanted))
         for name, wanted in zip(graph.outputs, expected, strict=True)
     ]
-    return "" if max(errors) <= 1e-4 else f"its outputs differ from ONNX Runtime's by {errors}"
+    assert max(errors) <= 1e-4, f"its outputs differ from ONNX Runtime's by {errors}"
+
+
+def fault_of(seed, target, varies_form):
+    graph = RandomGraph(seed)
+    flags = ["--target", target, "--typical", "x=" + ",".join(map(str, graph.shape))]
+    threads = 1 if target == "wasm" else 2 + seed % 3
+    with Workspace() as work:
+        try:
+            if varies_form:
+                verify_random_form(work, seed, graph, flags, threads)
+            else:
+                compare_with_onnx_runtime(work, graph, [*flags, "--threads", threads])
+        except AssertionError as error:
+            return str(error)
+    return ""
 
 
 def main():
@@ -39,11 +47,17 @@ def main():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--target", default="host")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument(
+        "--forms",
+        action="store_true",
+        help="give each a random type and random flags, and check it against the reference alone",
+    )
     arguments = parser.parse_args()
+    onnxruntime.set_default_logger_severity(3)  # errors only
     seeds = range(arguments.first, arguments.first + arguments.count)
     failed = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        faults = pool.map(lambda seed: fault_of(seed, arguments.target), seeds)
+        faults = pool.map(lambda seed: fault_of(seed, arguments.target, arguments.forms), seeds)
         for seed, fault in zip(seeds, faults, strict=True):
             failed += bool(fault)
             print(f"seed {seed}: {fault or 'ok'}", flush=True)
