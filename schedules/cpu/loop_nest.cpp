@@ -4,6 +4,7 @@
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
 #include "schedules/cpu/prefetch.h"
+#include "schedules/cpu/uneven_vectors.h"
 #include "schedules/cpu/wide_masks.h"
 
 namespace convc {
@@ -40,6 +41,7 @@ void LoopNest::arrange() {
   if (t_.reads_planes || t_.writes_planes)
     lowering_.passes.push_back(prefer_dense_vectors(cpu_, s_.output.name()));
   lowering_.passes.push_back(split_wide_masks(cpu_));
+  lowering_.passes.push_back(keep_pieces_apart(cpu_));
 }
 
 // The last stage whose vectors run across channels. A residual's run along its planes' rows.

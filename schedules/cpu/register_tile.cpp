@@ -111,11 +111,8 @@ void LoopNest::add_parts(const LoopLevel& register_tile) {
   hold_tile(copy, register_tile);
   spread_over_registers(copy);
   hold_tile(s_.total, register_tile);
-  // In a wider row, LLVM joins the stores of a later pixel and takes them from the wrong lanes.
-  const bool joins_pixels = format_.panel_width() <= 8;
-  const auto whole_row = [&](Stage stage) {
-    stage.vectorize(lane).vectorize(vector).unroll(y);
-    joins_pixels ? stage.vectorize(x) : stage.unroll(x);
+  const auto whole_row = [](Stage stage) {
+    stage.vectorize(lane).vectorize(vector).vectorize(x).unroll(y);
   };
   whole_row(s_.total);
   whole_row(s_.total.update().reorder(s_.parts, lane, vector, x, y).atomic().vectorize(s_.parts));

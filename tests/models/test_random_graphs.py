@@ -55,3 +55,12 @@ class RandomGraphs(unittest.TestCase):
             model, inputs = model_of(text, w=floats(24, 20, 3)), {"x": floats(2, 65, 40)}
             report = work.verify(model, inputs, "--target", "x86-avx2", "--set", plan)
         self.assertIn("1 of 1 outputs passed", report)
+
+    def test_a_row_whose_middle_falls_within_a_register(self):
+        text = """(float[1,200,36] x) => (y) { a = Transpose<perm=[0,2,1]>(x)
+            b = ConvTranspose<strides=[2], pads=[1,1]>(a, w) y = Transpose<perm=[0,2,1]>(b) }"""
+        model, inputs = model_of(text, w=floats(36, 4, 4)), {"x": floats(1, 200, 36)}
+        for width in (5, 7):
+            plan = f"algorithm=direct lanes=4 vectors=2 fold_phases=1 register_width={width}"
+            with self.subTest(width), Workspace() as work:
+                self.assertIn("1 of 1 outputs passed", work.verify(model, inputs, "--set", plan))
