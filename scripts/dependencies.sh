@@ -68,5 +68,5 @@ need_test_dependencies() {
   need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 clang-tools \
     nodejs emscripten chromium g++-mingw-w64-x86-64-win32 wine wine64 musl-tools
   command -v javac >/dev/null || need_packages default-jdk-headless
-  need_wheels numpy onnx
+  need_wheels numpy onnx onnxruntime
 }

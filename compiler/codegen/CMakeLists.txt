@@ -23,6 +23,7 @@ convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   include/convc/model.h include/convc/pool.h include/convc/session.h src/model.h src/model/bands.c
   src/model/run.c src/model/session.c src/model/sizes.c src/model/steps.c src/model/weights.c
   include/convc/stream.h src/model/boxes.c src/model/parts.h src/model/stream.c src/model/tiles.c
+  src/reals.h
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
   src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
   src/opencl/program.c src/opencl/program.h src/opencl/launch.c src/opencl/launch.h

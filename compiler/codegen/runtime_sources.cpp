@@ -59,7 +59,7 @@ std::string cpu_runtime_definitions() {
 std::string model_runtime_declarations(bool with_opencl) {
   return runtime_declarations(with_opencl) +
          amalgamate({"include/convc/model.h", "include/convc/session.h", "include/convc/stream.h",
-                     "src/model.h", "src/model/parts.h"}) +
+                     "src/reals.h", "src/model.h", "src/model/parts.h"}) +
          (with_opencl ? amalgamate({"include/convc/opencl_model.h", "src/opencl/model.h"}) : "");
 }
 

@@ -1,11 +1,12 @@
 convc_component(onnx
-  SOURCES convolution_attributes.cpp graph.cpp tensors.cpp
+  SOURCES convolution_attributes.cpp graph.cpp signatures.cpp tensors.cpp
           # A kernel for each convolution.
           constants.cpp fusion.cpp geometry.cpp importer.cpp known_tensors.cpp quantization.cpp
           shapes.cpp write_model.cpp
           # Whole models.
           builder.cpp flat_graph.cpp half_precision.cpp layers.cpp model_inputs.cpp operator.cpp
-          quantized_values.cpp size_folding.cpp translation.cpp open_sizes.cpp whole_model.cpp
+          quantized_values.cpp size_folding.cpp size_values.cpp translation.cpp open_sizes.cpp
+          whole_model.cpp
           operators/activations.cpp operators/elementwise.cpp operators/integer_products.cpp
           operators/movement.cpp operators/norms.cpp operators/products.cpp operators/quantized.cpp
           operators/reductions.cpp operators/resize.cpp operators/shapes.cpp operators/windows.cpp

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/reference/interpreter.h"
+#include "runtime/src/reals.h"
 
 namespace convc {
 namespace {
@@ -17,21 +18,18 @@ using ir::Shape;
 using ir::ValueId;
 using Kind = ir::Requirement::Kind;
 
-Formula identity_of(ir::Reducer reducer, DType type) {
-  if (finds_index(reducer)) throw InputError("an empty axis has no extreme element");
-  if (reducer == ir::Reducer::Sum || reducer == ir::Reducer::Product) {
-    return ir::constant(type, reducer == ir::Reducer::Sum ? 0 : 1);
-  }
-  Array extreme = Array::zeros(type, {1});
-  extreme.set(0, reducer == ir::Reducer::Min ? HUGE_VAL : type == DType::Bool ? 0 : -HUGE_VAL);
-  return ir::constant(type, extreme.get(0));
-}
+// A rehearsal folds this much work, and then only constants that are short enough to decide sizes.
+constexpr double kQuickFoldingWork = 1 << 21;
+constexpr std::int64_t kLongestKnownList = 64 * kLongestSizeList;
+// Exporters write the largest int64 for "to the end". This is as far, and leaves room to add.
+constexpr std::int64_t kFarthest = std::int64_t{1} << 40;
 
 Shape without_ones(Shape shape) {
   shape.erase(std::remove(shape.begin(), shape.end(), Dim(1)), shape.end());
   return shape;
 }
 
+// The elements are as SizeValue::exact has them.
 Formula list_formula(const Shape& shape, DType type, const std::vector<Dim>& elements) {
   Formula flat = ir::size(0);
   for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
@@ -40,8 +38,10 @@ Formula list_formula(const Shape& shape, DType type, const std::vector<Dim>& ele
   Formula formula = ir::constant(type, 0);
   for (std::size_t i = elements.size(); i-- > 0;) {
     const auto fixed = elements[i].constant();
-    const Formula element = fixed ? ir::constant(type, static_cast<double>(*fixed))
-                                  : ir::cast(type, ir::size(elements[i]));
+    const Formula element =
+        fixed ? ir::constant(type, is_floating(type) ? convc_rt_real_value(*fixed)
+                                                     : static_cast<Number>(*fixed))
+              : ir::cast(type, ir::size(elements[i]));
     formula = i + 1 == elements.size()
                   ? element
                   : select(less(flat, static_cast<double>(i + 1)), element, formula);
@@ -63,17 +63,36 @@ std::optional<ir::Node> Builder::producer(ValueId value) const {
   return node != graph.nodes.end() && node->output == value ? std::optional(*node) : std::nullopt;
 }
 
-std::optional<Ratios> Builder::known(ValueId value) const {
+std::optional<SizeValues> Builder::known(ValueId value) const {
   if (const auto found = size_lists_.find(value); found != size_lists_.end()) return found->second;
   const Array* array = constant(value);
-  if (array == nullptr || array->count() > 64 * kLongestSizeList) return std::nullopt;
-  Ratios elements;
-  for (std::int64_t i = 0; i < array->count(); ++i) {
-    const std::optional<Ratio> element = ratio_of(array->get(i));
-    if (!element) return std::nullopt;
-    elements.push_back(*element);
-  }
+  if (array == nullptr || array->count() > kLongestKnownList) return std::nullopt;
+  SizeValues elements;
+  for (std::int64_t i = 0; i < array->count(); ++i)
+    elements.push_back(SizeValue::of(array->dtype, array->number(i)));
   return elements;
+}
+
+Dim Builder::as_size(const SizeValue& element) {
+  for (const ir::Requirement& r : element.assumptions)
+    require(r.actual, r.kind, r.wanted, r.subject);
+  const auto fixed = element.exact.constant();
+  return fixed ? std::clamp(*fixed, -kFarthest, kFarthest) : element.exact;
+}
+
+Dim Builder::as_size(Formula formula) {
+  const std::optional<SizeValues> elements = known(map({}, formula));
+  if (!elements) throw InputError("its result's size is beyond the limit of 2^31 - 1");
+  return as_size(elements->front());
+}
+
+void Builder::require_source(const Dim& source, const Dim& result, const std::string& what) {
+  if (source != result) require(source, Kind::AtLeast, min(result, 1), what);
+}
+
+void Builder::require_window(const Dim& input, const Dim& output, int axis) {
+  require_source(output, input, fmt::format("the size of its result's axis {}", axis));
+  require_source(input, output, fmt::format("the size of its input's axis {}", axis));
 }
 
 void Builder::require(const Dim& actual, Kind kind, const Dim& wanted, const std::string& what) {
@@ -100,8 +119,7 @@ void Builder::require(const Dim& actual, Kind kind, const Dim& wanted, const std
 
 ValueId Builder::add(ir::Primitive primitive, DType type, const Shape& shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 0)
-      require_positive(shape[axis], fmt::format("the size of its result's axis {}", axis));
+    require(shape[axis], Kind::AtLeast, 0, fmt::format("the size of its result's axis {}", axis));
   }
   require(ir::element_count(shape), Kind::AtMost, INT_MAX, "the number of its result's elements");
   ir::Node node{std::move(primitive), graph.add_value({label_, type, shape}), {label_}};
@@ -123,19 +141,29 @@ bool Builder::fold_constant(const ir::Node& node) {
   const bool is_known =
       terms &&
       std::all_of(inputs.begin(), inputs.end(),
-                  [&](ValueId v) { return constant(v) != nullptr; }) &&
+                  [&](ValueId v) { return constant(v) != nullptr || put_off_.count(v) > 0; }) &&
       std::none_of(parts.begin(), parts.end(), [](Formula f) { return f.is(ir::Operation::Size); });
   if (!is_known && *count != 0) return false;
   if (*count > kLargestFoldedConstant) {
-    throw InputError(
+    throw FoldingLimit(
         fmt::format("its constant result has {} elements, over the limit of 2^27", *count));
   }
-  // A layer's multiplications are about sixteen times cheaper than a formula.
+  // A layer's multiplications are about sixteen times cheaper than a formula. A reduction of what
+  // was put off may be a layer once that is folded.
   const auto* layer = node.as<ir::Convolution>();
-  folding_work_ +=
-      layer != nullptr ? layer->problem.operations() / 32 : 1.0 * *count * terms.value_or(1);
+  const bool waits = *count != 0 && std::any_of(inputs.begin(), inputs.end(),
+                                                [&](ValueId v) { return put_off_.count(v) > 0; });
+  const double work = layer != nullptr ? layer->problem.operations() / 32
+                                       : 1.0 * *count * terms.value_or(1) /
+                                             (waits && reduction != nullptr ? 16 : 1);
+  folding_work_ += work;
   if (folding_work_ > kMostFoldingWork) {
-    throw InputError("folding the model's constants takes more than the limit of 2^29 operations");
+    throw FoldingLimit(
+        "folding the model's constants takes more than the limit of 2^29 operations");
+  }
+  if (waits || (rehearses && folding_work_ > kQuickFoldingWork && work > kLongestKnownList)) {
+    put_off_.insert(node.output);
+    return false;
   }
   output.constant = std::make_shared<const Array>(ir::evaluate(
       graph, node, graph.typical, [&](ValueId v) -> const Array& { return *constant(v); }));
@@ -145,14 +173,18 @@ bool Builder::fold_constant(const ir::Node& node) {
 void Builder::fold_size_list(ir::Node& node) {
   const auto elements = fold_sizes(graph, node, [&](ValueId value) { return known(value); });
   if (!elements) return;
-  ir::Value& output = graph.values[node.output];
-  std::vector<Dim> whole;
-  for (const Ratio& element : *elements) {
-    if (element.under == 1) whole.push_back(element.over);
-  }
   size_lists_[node.output] = *elements;
-  if (whole.size() < elements->size()) return;
-  node.primitive = ir::Map{list_formula(output.shape, output.type, whole)};
+  // Where the Dims are sure and a kernel's parameters can hold them, they replace the arithmetic.
+  ir::Value& output = graph.values[node.output];
+  std::vector<Dim> dims;
+  for (const SizeValue& element : *elements) {
+    const Dim& dim = element.exact;
+    const bool fits =
+        !is_floating(output.type) && dim.lowest() >= INT_MIN && dim.highest() <= INT_MAX;
+    if (!element.assumptions.empty() || (!dim.constant() && !fits)) return;
+    dims.push_back(dim);
+  }
+  node.primitive = ir::Map{list_formula(output.shape, output.type, dims)};
   fold_constant(node);
 }
 
@@ -183,11 +215,14 @@ ValueId Builder::reduce(const Shape& shape, ir::Reduce reduce) {
     position.push_back(extent == 1 ? ir::size(0) : ir::index(next++));
   reduce = {reduce.reducer, without_ones(reduce.extents), ir::at(reduce.term, position),
             ir::at(reduce.finish, position)};
+  if (finds_index(reduce.reducer))
+    require_source(ir::element_count(reduce.extents), ir::element_count(shape),
+                   "the size of the axis that it searches");
   const bool is_empty = ir::element_count(reduce.extents) == 0;
   if (!is_empty && !reduce.extents.empty()) return add(reduce, reduce.finish->type, shape);
 
   Formula total = finds_index(reduce.reducer) ? ir::size(0) : reduce.term;
-  if (is_empty) total = identity_of(reduce.reducer, total_type);
+  if (is_empty) total = ir::constant(total_type, identity_of(reduce.reducer, total_type));
   return map(shape, ir::transform(reduce.finish, [&](Formula part) {
                return part.is(ir::Operation::Total) ? total : part;
              }));
@@ -241,8 +276,12 @@ ValueId Builder::transpose(ValueId value, const std::vector<int>& order) {
     result.push_back(shape(value).at(axis));
   }
   const ValueId moved = map(result, graph.element(value, position));
-  if (const auto found = dequantized.find(value);
-      found != dequantized.end() && found->second.scaling.block == 0) {
+  const auto is_broadcast = [&](const Scaling& s) {
+    return s.axis == ir::kNoAxis && rank(s.scale) + rank(s.zero_point) > 1;
+  };
+  if (const auto found = dequantized.find(value); found != dequantized.end() &&
+                                                  found->second.scaling.block == 0 &&
+                                                  !is_broadcast(found->second.scaling)) {
     auto [integers, scaling] = found->second;
     scaling.axis =
         static_cast<int>(std::find(order.begin(), order.end(), scaling.axis) - order.begin());
@@ -267,20 +306,28 @@ Shape Builder::broadcast(const std::vector<Shape>& shapes) {
       if (a == b || b == 1) continue;
       result[axis] = a == 1 || b.constant() ? b : a;
       if (a == 1) continue;
-      const std::string what = fmt::format("the size of axis {} of one of its inputs", axis);
-      if (!a.as_symbol() && !b.as_symbol()) {
-        require_equal(b, a, what);
+      const auto may_be_one = [&](const Dim& size) {
+        return size.as_symbol() || size.at(graph.typical) == 1;
+      };
+      if (!may_be_one(a) && !may_be_one(b)) {
+        require_equal(b, a, fmt::format("the size of axis {} of one of its inputs", axis));
         continue;
       }
-      if (!result[axis].constant()) result[axis] = max(a, b);
-      for (const Dim& size : {a, b})
-        require_equal(size, 1 + min(size - 1, 1) * (result[axis] - 1), what);
+      if (!result[axis].constant()) result[axis] = max(a, b) * min(min(a, b), 1);
+      for (const Dim& size : {a, b}) require_one_or(size, result[axis], axis);
     }
   }
   return result;
 }
 
-Formula Builder::spread(ValueId value, const Shape& to) const {
+void Builder::require_one_or(const Dim& size, const Dim& wanted, std::size_t axis) {
+  if (size == wanted) return;
+  const Dim is_one = min(size, 1) * 2 - min(size, 2);
+  require_equal(size, wanted + is_one * (1 - wanted),
+                fmt::format("the size of axis {} of one of its inputs", axis));
+}
+
+Formula Builder::spread(ValueId value, const Shape& to) {
   const Shape from = shape(value);
   const int skipped = static_cast<int>(to.size() - from.size());
   if (skipped < 0)
@@ -297,6 +344,7 @@ Formula Builder::spread(ValueId value, const Shape& to) const {
     if (from[axis].constant() && wanted.constant()) {
       throw InputError(fmt::format("{} cannot be broadcast to {}", text(from), text(to)));
     }
+    require_one_or(from[axis], wanted, axis + skipped);
     position[axis] = min(position[axis], ir::size(from[axis] - 1));
   }
   return graph.element(value, position);

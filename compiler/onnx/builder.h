@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "compiler/onnx/size_folding.h"
@@ -24,8 +25,14 @@ struct UnmetRequirement : InputError {
   ir::Requirement requirement;
 };
 
+// Folding would pass one of those limits.
+struct FoldingLimit : InputError {
+  using InputError::InputError;
+};
+
 // real = (integer - zero_point) * scale. Each of the two has one element, or one for each index
 // along `axis`, or with a `block` one for so many indices along it and each index of the others.
+// With ir::kNoAxis, they are broadcast to the tensor.
 struct Scaling {
   ir::ValueId scale = ir::kNoValue;
   ir::ValueId zero_point = ir::kNoValue;
@@ -45,6 +52,11 @@ class Builder {
   std::map<ir::ValueId, Dequantized> dequantized;  // see quantized_values.h
   std::map<ir::ValueId, int> stored_types;         // ONNX's, of the constants that the file holds
 
+  // A rehearsal stops folding large constants once that takes time, but still counts the work, so
+  // that a model over the limit is refused at once. If it has put any off, its graph is of no use.
+  bool rehearses = false;
+  [[nodiscard]] bool has_put_off() const { return !put_off_.empty(); }
+
   // The model's node that the following primitives come from.
   void begin_node(const std::string& op, const std::string& label);
 
@@ -57,7 +69,12 @@ class Builder {
   // Empty for an input or a constant.
   [[nodiscard]] std::optional<ir::Node> producer(ir::ValueId value) const;
   // The elements, where they are constants or follow from the inputs' sizes.
-  [[nodiscard]] std::optional<Ratios> known(ir::ValueId value) const;
+  [[nodiscard]] std::optional<SizeValues> known(ir::ValueId value) const;
+  // An integer element as a size. Runs must then meet its assumptions.
+  ir::Dim as_size(const SizeValue& element);
+  // The same for a formula of constants and known elements.
+  ir::Dim as_size(ir::Formula formula);
+  [[nodiscard]] const std::string& place() const { return place_; }
   [[nodiscard]] std::string text(const ir::Shape& shape) const {
     return shape_text(shape, graph.symbol_names);
   }
@@ -72,6 +89,11 @@ class Builder {
     require(actual, ir::Requirement::Kind::AtLeast, 1, what);
   }
 
+  // A result that has any elements needs some to take them from.
+  void require_source(const ir::Dim& source, const ir::Dim& result, const std::string& what);
+  // A sliding window has results along an axis just if it has inputs.
+  void require_window(const ir::Dim& input, const ir::Dim& output, int axis);
+
   ir::ValueId add(ir::Primitive primitive, DType type, const ir::Shape& shape);
   ir::ValueId map(const ir::Shape& shape, ir::Formula formula);
   ir::ValueId reduce(const ir::Shape& shape, ir::Reduce reduce);
@@ -84,19 +106,21 @@ class Builder {
   ir::ValueId size_list(const ir::Shape& shape, DType type, const std::vector<ir::Dim>& elements);
 
   // NumPy's rule. Sizes that differ as expressions must be equal at run time, unless one is a size
-  // of an input, which may also be 1.
+  // of an input or is typically 1, and then either may be 1.
   ir::Shape broadcast(const std::vector<ir::Shape>& shapes);
   // The value's element at each index of a shape that it was broadcast to.
-  [[nodiscard]] ir::Formula spread(ir::ValueId value, const ir::Shape& shape) const;
+  ir::Formula spread(ir::ValueId value, const ir::Shape& shape);
 
  private:
   ir::ValueId reshape_elements(ir::ValueId value, const ir::Shape& shape);
+  void require_one_or(const ir::Dim& size, const ir::Dim& wanted, std::size_t axis);
   bool fold_constant(const ir::Node& node);
   void fold_size_list(ir::Node& node);
 
   std::string label_;
   std::string place_;
-  std::map<ir::ValueId, Ratios> size_lists_;
+  std::map<ir::ValueId, SizeValues> size_lists_;
+  std::set<ir::ValueId> put_off_;
   std::map<std::pair<ir::Formula, ir::Shape>, ir::ValueId> maps_;
   double folding_work_ = 0;
 };

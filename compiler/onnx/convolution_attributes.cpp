@@ -36,7 +36,8 @@ Padding auto_pad_of(const Node& node, bool& is_valid) {
 
 // ONNX crops the odd element at the beginning unless auto_pad is SAME_UPPER.
 void crop_to(std::int64_t output_size, const Problem& problem, Padding padding, Axis& axis) {
-  if (axis.dynamic) throw InputError("output_shape needs an input whose sizes are fixed");
+  if (axis.dynamic)
+    throw InputError("as a kernel, output_shape needs an input whose sizes are fixed");
   axis.pad_begin = axis.pad_end = 0;
   const std::int64_t excess =
       problem.output_size(axis) - checked_int(output_size, 1, "output_shape");
@@ -73,8 +74,8 @@ Problem read_channels(const Node& node, Op op, const std::vector<int>& weights) 
                                fmt::join(weights, ", "), problem.groups));
 }
 
-void read_windows(const Node& node, Op op, const std::vector<int>& weights,
-                  std::vector<Axis>& axes) {
+void read_windows(const Node& node, Op op, const std::vector<int>& weights, std::vector<Axis>& axes,
+                  std::vector<Crop>* crops) {
   Problem problem;
   problem.op = op;
   const std::size_t count = weights.size() - 2;
@@ -107,7 +108,12 @@ void read_windows(const Node& node, Op op, const std::vector<int>& weights,
     axis.output_padding = output_padding[i];
     checked_int(std::int64_t{axis.dilation} * (axis.kernel - 1) + 1 + axis.output_padding, 1,
                 "the kernel's span");
-    if (!output_shape.empty()) {
+    if (!output_shape.empty() && axis.dynamic && crops != nullptr) {
+      const int spare = std::max(std::max(axis.stride, axis.dilation) - 1 - axis.output_padding, 0);
+      crops->push_back({static_cast<int>(i), checked_int(output_shape[i], 1, "output_shape"), spare,
+                        padding == Padding::Same});
+      axis.output_padding += spare;
+    } else if (!output_shape.empty()) {
       crop_to(output_shape[i], problem, padding, axis);
     } else if (padding != Padding::Explicit) {
       apply_same_padding(problem.op, padding, axis);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/signatures.h"
 #include "core/support/error.h"
 
 namespace convc {
@@ -96,6 +97,7 @@ void FlatGraph::inline_call(const Node& call, const onnx::FunctionProto& functio
     }
     bind_attributes(call, function, node);
     for (const auto& entry : function.opset_import()) {
+      check_opset(entry.domain(), entry.version());
       if (entry.domain().empty() || entry.domain() == "ai.onnx")
         opsets_[&node] = static_cast<int>(entry.version());
     }

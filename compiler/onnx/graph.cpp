@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "compiler/onnx/signatures.h"
 #include "compiler/onnx/tensors.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
@@ -50,6 +51,21 @@ const onnx::TensorProto* value_of_constant(Node& node) {
   return &tensor;
 }
 
+void fill_sparse_tensors(onnx::GraphProto& graph, const std::filesystem::path& model) {
+  std::int64_t room = kMostSparseElements;
+  for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+    *graph.add_initializer() = dense_tensor(sparse, model, room);
+  for (Node& node : *graph.mutable_node()) {
+    if (!is_op(&node, "Constant") || node.attribute_size() != 1 ||
+        node.attribute(0).name() != "sparse_value")
+      continue;
+    onnx::AttributeProto& value = *node.mutable_attribute(0);
+    *value.mutable_t() = dense_tensor(value.sparse_tensor(), model, room);
+    value.set_name("value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+  }
+}
+
 void check_fits(const onnx::TensorProto& tensor, const onnx::TypeProto::Tensor& type,
                 const std::string& flag) {
   if (tensor.data_type() != type.elem_type()) {
@@ -85,8 +101,10 @@ Graph::Graph(std::filesystem::path path,
     : path_(std::move(path)) {
   parse_model(read_file(path_), model_);
   for (const auto& entry : model_.opset_import()) {
+    check_opset(entry.domain(), entry.version());
     if (is_standard(entry.domain())) opset_ = static_cast<int>(entry.version());
   }
+  fill_sparse_tensors(*model_.mutable_graph(), path_);
   for (const auto& [input, file] : constants) supply(input, file);
   sort_nodes();
   if (!allow_cycles && static_cast<int>(nodes_.size()) != proto().node_size()) {

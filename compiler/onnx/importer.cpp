@@ -9,6 +9,8 @@
 #include "compiler/onnx/geometry.h"
 #include "compiler/onnx/known_tensors.h"
 #include "compiler/onnx/layer.h"
+#include "compiler/onnx/operator.h"
+#include "compiler/onnx/signatures.h"
 #include "compiler/onnx/tensors.h"
 #include "core/layer/names.h"
 #include "core/support/error.h"
@@ -109,6 +111,23 @@ Layer read_layer(const Node& node, const std::string& name, Analysis& analysis,
   return layer;
 }
 
+// The kernel takes over the nodes after the layer, and those that make its constants.
+void check_fused_nodes(const Layer& layer, const Graph& graph) {
+  std::vector<const Node*> pending = layer.nodes;
+  for (const Operand* operand : {&layer.weights, &layer.bias}) {
+    if (operand->value) pending.push_back(graph.producer(operand->tensor));
+  }
+  for (const Node* node : pending) {
+    try {
+      if (node != nullptr && all_operators().count(operator_name(*node)) > 0)
+        check_signature(*node, graph.opset());
+    } catch (const InputError& error) {
+      throw InputError(
+          fmt::format("its {} node {:?}: {}", node->op_type(), label_of(*node), error.what()));
+    }
+  }
+}
+
 void add_kernel(Layer layer, const Shapes& shapes, Model& model) {
   Step& step = model.steps.emplace_back();
   step.kernel = layer.problem.name;
@@ -130,7 +149,7 @@ void add_kernel(Layer layer, const Shapes& shapes, Model& model) {
 
 void add_app_step(const Node& node, Model& model) {
   Step& step = model.steps.emplace_back();
-  step.op = is_op(&node, node.op_type()) ? node.op_type() : node.domain() + "." + node.op_type();
+  step.op = operator_name(node);
   step.nodes = {label_of(node)};
   step.inputs = tensors_read_by(node);
   step.outputs.assign(node.output().begin(), node.output().end());
@@ -171,7 +190,9 @@ Model import_graph(const Graph& graph, const ImportOptions& options) {
     if (is_convolution(*node)) {
       const std::string name = claim_name(*node, options.prefix, names);
       try {
+        check_signature(*node, graph.opset());
         Layer layer = read_layer(*node, name, analysis, sizing, options);
+        check_fused_nodes(layer, graph);
         analysis.absorbed.insert(layer.nodes.begin(), layer.nodes.end());
         const Node* last = layer.nodes.back();
         pending.emplace(last, std::move(layer));

@@ -92,7 +92,7 @@ std::optional<ValueId> add_layer_of_bytes(Builder& b, Problem problem, ValueId i
 
 Axis sized_axis(const Builder& b, const Dim& extent) {
   Axis axis;
-  axis.size = static_cast<int>(std::min<std::int64_t>(extent.at(b.graph.typical), INT_MAX));
+  axis.size = static_cast<int>(std::clamp<std::int64_t>(extent.at(b.graph.typical), 1, INT_MAX));
   axis.dynamic = !extent.constant();
   return axis;
 }
@@ -129,7 +129,7 @@ Windows read_convolution(const Operator& op, Op kind, ValueId weights) {
   Windows windows{
       read_channels(op.node, kind, filter), {}, {1, rank - 1, rank == 4 ? 2 : kNoAxis, 0}};
   for (int axis = 2; axis < rank; ++axis) windows.axes.push_back(sized_axis(b, op.shape(0)[axis]));
-  read_windows(op.node, kind, filter, windows.axes);
+  read_windows(op.node, kind, filter, windows.axes, &windows.crops);
   windows.problem.width = windows.axes.back();
   if (rank > 3) windows.problem.height = windows.axes[rank - 4];
   return windows;
@@ -181,8 +181,14 @@ ValueId add_layer(Builder& b, Problem problem, ValueId input, const ImageAxes& a
        {std::pair{kRows, problem.height}, std::pair{kColumns, problem.width}}) {
     if (axes[axis] == kNoAxis) continue;
     shape[axes[axis]] = output_extent(problem, window, extent(axis));
-    b.require_positive(shape[axes[axis]],
-                       fmt::format("the size of its result's axis {}", axes[axis]));
+    b.require_window(extent(axis), shape[axes[axis]], axes[axis]);
+  }
+  const DType type = has_bytes ? DType::S32 : DType::F32;
+  if (element_count(shape) == 0) return b.map(shape, constant(type, 0));
+  // An input that is typically empty still needs a size to be planned for.
+  for (Axis* window : {&problem.height, &problem.width}) {
+    if (window->dynamic && problem.output_size(*window) < 1)
+      window->size = std::max({window->span(), window->pad_begin, window->pad_end});
   }
   const Axis items = sized_axis(b, extent(kItems));
   problem.name = "layer";
@@ -190,7 +196,6 @@ ValueId add_layer(Builder& b, Problem problem, ValueId input, const ImageAxes& a
   problem.dynamic_batch = items.dynamic;
   problem.bias = bias != kNoValue && b.constant(bias) != nullptr;
   validate(problem);
-  const DType type = has_bytes ? DType::S32 : DType::F32;
   const ValueId sum = b.add(
       Convolution{problem, input, weights, problem.bias ? bias : kNoValue, axes, axes, total(type)},
       type, shape);

@@ -1,6 +1,7 @@
 // Adds Convolutions to a graph, for the operators of floats and of integers alike.
 #pragma once
 
+#include "compiler/onnx/convolution_attributes.h"
 #include "compiler/onnx/operator.h"
 
 namespace convc {
@@ -10,6 +11,7 @@ struct Windows {
   Problem problem;             // with the last two spatial axes
   std::vector<Axis> axes;      // all spatial axes
   ir::ImageAxes image_axes{};  // of a tensor with 3 or 4 axes
+  std::vector<Crop> crops{};   // that the result still needs
 };
 Windows read_convolution(const Operator& op, Op kind, ir::ValueId weights);
 

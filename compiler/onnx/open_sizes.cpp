@@ -36,7 +36,8 @@ WholeModel import_as_stream(const std::filesystem::path& path, WholeImportOption
     throw InputError(
         "--stream takes the model's own last axis, so it cannot be used with --layout nhwc");
   for (auto& [name, sizes] : std::exchange(options.typical, {})) {
-    if (!sizes.empty()) sizes.back() *= (kAmpleLength + sizes.back() - 1) / sizes.back();
+    if (!sizes.empty() && sizes.back() > 0)
+      sizes.back() *= (kAmpleLength + sizes.back() - 1) / sizes.back();
     options.examples.try_emplace(name, sizes);
   }
   const ir::Graph graph = import_whole_model(path, options).graph;

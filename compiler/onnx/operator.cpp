@@ -26,17 +26,17 @@ ir::ValueId Operator::input(std::size_t index) const {
 }
 
 ir::Formula Operator::scalar(std::size_t index) const {
+  const ir::Dim count = ir::element_count(shape(index));
   builder.require_equal(
-      ir::element_count(shape(index)), 1,
-      fmt::format("the number of elements of {:?}", node.input(static_cast<int>(index))));
+      count, 1, fmt::format("the number of elements of {:?}", node.input(static_cast<int>(index))));
   return element(index, ir::Formulas(rank(index), ir::size(0)));
 }
 
-Ratios Operator::ratios(std::size_t index) const {
+SizeValues Operator::known(std::size_t index) const {
   if (const auto elements = builder.known(input(index))) return *elements;
   const std::string& name = node.input(static_cast<int>(index));
   if (builder.constant(input(index)) != nullptr) {
-    throw InputError(fmt::format("{:?} is not a short list of finite numbers", name));
+    throw InputError(fmt::format("{:?} is not a short list", name));
   }
   const auto& ports = builder.graph.inputs;
   const bool is_port =
@@ -49,10 +49,12 @@ std::optional<ir::Shape> Operator::sizes(const std::string& attribute, std::size
   if (!has_input(index) && !has(attribute)) return std::nullopt;
   ir::Shape list;
   if (has_input(index)) {
-    for (const Ratio& element : ratios(index)) list.push_back(element.over / element.under);
+    if (is_floating(type(index)))
+      throw InputError(fmt::format("its {} must be integers", attribute));
+    for (const SizeValue& element : known(index)) list.push_back(builder.as_size(element));
   } else {
     for (const std::int64_t number : integers(attribute))
-      list.push_back(ratio_of(static_cast<double>(number))->over);
+      list.push_back(builder.as_size(SizeValue{number}));
   }
   return list;
 }
@@ -113,10 +115,6 @@ Array Operator::tensor(const std::string& attribute) const {
 
 int Operator::stored_type(const std::string& attribute) const {
   return required(node, attribute).t().data_type();
-}
-
-DType Operator::element_type(const std::string& attribute) const {
-  return ir::computed_type(model_dtype(static_cast<int>(integer(attribute))));
 }
 
 int axis_within(std::int64_t axis, int rank) {

@@ -22,6 +22,7 @@ struct Operator {
   int opset;
   const std::filesystem::path& model;
   std::vector<ir::ValueId> inputs;  // kNoValue where one is left out
+  std::vector<bool> is_half;        // of each input: whether it is F16 in the model, and F32 here
 
   [[nodiscard]] bool has_input(std::size_t index) const {
     return index < inputs.size() && inputs[index] != ir::kNoValue;
@@ -39,7 +40,7 @@ struct Operator {
   // The only element of an input, which may be computed at run time.
   [[nodiscard]] ir::Formula scalar(std::size_t index) const;
   // The elements of an input that decides a size, so may not depend on data.
-  [[nodiscard]] Ratios ratios(std::size_t index) const;
+  [[nodiscard]] SizeValues known(std::size_t index) const;
   // A list that older opsets give as an attribute, and newer ones as an input.
   [[nodiscard]] std::optional<ir::Shape> sizes(const std::string& attribute,
                                                std::size_t index) const;
@@ -58,7 +59,6 @@ struct Operator {
                                  const std::vector<std::string>& choices) const;
   [[nodiscard]] Array tensor(const std::string& attribute) const;
   [[nodiscard]] int stored_type(const std::string& attribute) const;  // ONNX's, of a tensor
-  [[nodiscard]] DType element_type(const std::string& attribute) const;
 };
 
 // An axis that may count from the end.
@@ -84,6 +84,9 @@ Operators reduction_operators();
 Operators resize_operators();
 Operators shape_operators();
 Operators window_operators();
+
+// With `counts_overhang`, a last window's taps beyond the padding count as padding does.
+Results average_pool(const Operator& op, bool counts_overhang);
 
 // An operator of another domain than the standard one has that before its name.
 const std::map<std::string, OperatorLowering>& all_operators();

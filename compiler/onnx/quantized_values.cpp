@@ -36,6 +36,7 @@ std::optional<Array> dequantized_by_axis(const Builder& b, ValueId integers,
   const Array* scales = b.constant(scaling.scale);
   const Array* points = b.constant(scaling.zero_point);
   if (stored == nullptr || scales == nullptr || points == nullptr || scaling.block > 0 ||
+      (scaling.axis == kNoAxis && scales->count() * points->count() != 1) ||
       !is_quantized(stored->dtype))
     return std::nullopt;
   Array real = Array::zeros(DType::F32, stored->sizes);
@@ -89,7 +90,8 @@ class Quantizer {
   }
 
   bool comes_from_integers(ValueId value) {
-    if (b_.type(value) != DType::F32) return b_.constant(value) == nullptr;
+    if (b_.type(value) != DType::F32)
+      return !is_floating(b_.type(value)) && b_.constant(value) == nullptr;
     const auto [entry, is_new] = from_integers_.try_emplace(value, false);
     const std::optional<Node> node = is_new ? b_.producer(value) : std::nullopt;
     if (!node || node->as<Convolution>() != nullptr) return entry->second;
@@ -106,7 +108,7 @@ class Quantizer {
     const ValueId bytes = quantized(load->subject);
     if (load.is(Operation::Load)) return b_.graph.element(bytes, load->arguments);
     return load_or(bytes, zero_point_->type, position_of(load),
-                   rounded(constant(DType::F32, load->arguments.back()->number / scale_)));
+                   rounded(constant(DType::F32, load->arguments.back().real() / scale_)));
   }
 
   // Rounding keeps the order of numbers, so it may come before whatever only picks among them.
@@ -189,7 +191,7 @@ class Quantizer {
 
   // The formula over the scale, where the constants in it can take the division.
   std::optional<Formula> absorbed(Formula real, std::size_t depth = 0) {
-    if (real.is(Operation::Constant)) return constant(DType::F32, real->number / scale_);
+    if (real.is(Operation::Constant)) return constant(DType::F32, real.real() / scale_);
     if (real.is(Operation::Load) && b_.constant(real->subject) != nullptr) {
       const ValueId steps =
           b_.map(b_.shape(real->subject), b_.graph.element(real->subject) / scale_);
@@ -253,12 +255,13 @@ ValueId as_one_if_equal(Builder& b, ValueId parameter) {
   if (array == nullptr || array->count() < 2) return parameter;
   const auto second = array->bytes.begin() + size_of(array->dtype);
   if (!std::equal(second, array->bytes.end(), array->bytes.begin())) return parameter;
-  return b.map({}, constant(array->dtype, array->get(0)));
+  return b.map({}, constant(array->dtype, array->number(0)));
 }
 
 Formula parameter_at(Builder& b, ValueId parameter, const Scaling& scaling, const Shape& shape) {
   const Shape own = b.shape(parameter);
   if (element_count(own) == 1) return b.graph.element(parameter);
+  if (scaling.axis == kNoAxis && own.size() > 1) return b.spread(parameter, shape);
   const int rank = static_cast<int>(shape.size());
   if (scaling.axis < 0 || scaling.axis >= rank)
     throw InputError(fmt::format("its scales lie along no axis of {}", b.text(shape)));
@@ -306,7 +309,7 @@ ValueId quantize(Builder& b, ValueId real, const Scaling& given) {
   const Formula zero_point = parameter_at(b, scaling.zero_point, scaling, shape);
   if (scale.is(Operation::Constant) && std::isnormal(scale->number) && scale->number > 0 &&
       zero_point.is(Operation::Constant))
-    return Quantizer(b, scale->number, zero_point).quantized(real);
+    return Quantizer(b, scale.real(), zero_point).quantized(real);
   return b.map(shape, ir::apply(Operation::Quantize, {b.graph.element(real) / scale, zero_point}));
 }
 

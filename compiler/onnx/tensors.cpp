@@ -137,6 +137,7 @@ std::optional<DType> kernel_dtype(int element_type) {
 
 int element_type_of(DType dtype) {
   if (dtype == DType::S64) return TensorProto::INT64;
+  if (dtype == DType::F64) return TensorProto::DOUBLE;
   if (dtype == DType::Bool) return TensorProto::BOOL;
   for (const auto& [type, candidate] : kElementTypes) {
     if (candidate == dtype) return type;
@@ -173,7 +174,7 @@ fs::path external_file(const TensorProto& tensor, const fs::path& model) {
 }
 
 DType model_dtype(int element_type) {
-  if (element_type == TensorProto::DOUBLE) return DType::F32;
+  if (element_type == TensorProto::DOUBLE) return DType::F64;
   if (element_type == TensorProto::INT64) return DType::S64;
   if (element_type == TensorProto::BOOL) return DType::Bool;
   if (const auto dtype = kernel_dtype(element_type)) return *dtype;
@@ -182,18 +183,9 @@ DType model_dtype(int element_type) {
 
 Array to_model_array(const TensorProto& tensor, const fs::path& model) {
   const DType dtype = model_dtype(tensor.data_type());
-  const bool is_double = tensor.data_type() == TensorProto::DOUBLE;
-  const std::string bytes = stored_bytes(tensor, model, is_double ? 64 : 8 * size_of(dtype));
+  const std::string bytes = stored_bytes(tensor, model, 8 * size_of(dtype));
   const auto* first = reinterpret_cast<const std::byte*>(bytes.data());
-  if (!is_double)
-    return {dtype, {tensor.dims().begin(), tensor.dims().end()}, {first, first + bytes.size()}};
-  Array array = Array::zeros(dtype, {tensor.dims().begin(), tensor.dims().end()});
-  for (std::int64_t i = 0; i < array.count(); ++i) {
-    double value = 0;
-    std::memcpy(&value, first + i * sizeof value, sizeof value);
-    array.set(i, value);
-  }
-  return array;
+  return {dtype, {tensor.dims().begin(), tensor.dims().end()}, {first, first + bytes.size()}};
 }
 
 std::optional<std::pair<int, int>> range_of_narrow_integers(int element_type) {
@@ -232,8 +224,42 @@ Array to_computed_array(const TensorProto& tensor, const fs::path& model) {
 std::optional<Array> to_array(const TensorProto& tensor, const fs::path& model) {
   const int type = tensor.data_type();
   if (type == TensorProto::INT64) return to_model_array(tensor, model).converted(DType::S32);
-  if (type != TensorProto::DOUBLE && !kernel_dtype(type)) return std::nullopt;
+  if (type == TensorProto::DOUBLE) return to_model_array(tensor, model).converted(DType::F32);
+  if (!kernel_dtype(type)) return std::nullopt;
   return to_model_array(tensor, model);
+}
+
+TensorProto dense_tensor(const onnx::SparseTensorProto& sparse, const fs::path& model,
+                         std::int64_t& room) {
+  const Array values = to_model_array(sparse.values(), model);
+  const Array indices = to_model_array(sparse.indices(), model);
+  TensorProto dense;
+  dense.set_name(sparse.values().name());
+  dense.set_data_type(sparse.values().data_type());
+  *dense.mutable_dims() = sparse.dims();
+  const std::int64_t count = element_count(dense);
+  if ((room -= count) < 0) refuse(dense, "the sparse tensors exceed the limit of 2^29 elements");
+  // Each value has one flat index, or one for each axis.
+  const std::vector<std::int64_t> sizes =
+      indices.sizes.size() == 2 ? std::vector(dense.dims().begin(), dense.dims().end())
+                                : std::vector{count};
+  if (is_floating(indices.dtype) ||
+      indices.count() != values.count() * static_cast<std::int64_t>(sizes.size()))
+    refuse(dense, "its sparse indices do not match its values");
+  const std::size_t element = size_of(values.dtype);
+  std::string& bytes = *dense.mutable_raw_data();
+  bytes.resize(count * element);
+  for (std::int64_t i = 0, next = 0; i < values.count(); ++i) {
+    std::int64_t flat = 0;
+    for (const std::int64_t size : sizes) {
+      const auto index = static_cast<std::int64_t>(indices.number(next++));
+      if (index < 0 || index >= size)
+        refuse(dense, fmt::format("its sparse index {} is outside a size of {}", index, size));
+      flat = flat * size + index;
+    }
+    std::memcpy(&bytes[flat * element], &values.bytes[i * element], element);
+  }
+  return dense;
 }
 
 TensorProto read_tensor(const fs::path& path) {

@@ -25,7 +25,7 @@ std::filesystem::path external_file(const onnx::TensorProto& tensor,
 // Throws InputError where the data does not match the sizes.
 std::optional<Array> to_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
 
-// The same for whole models, which also have S64 and Bool, and compute doubles as F32. These throw
+// The same for whole models, which also have S64, Bool and F64. These throw
 // InputError for any other type.
 DType model_dtype(int element_type);
 Array to_model_array(const onnx::TensorProto& tensor, const std::filesystem::path& model);
@@ -35,6 +35,12 @@ Array to_computed_array(const onnx::TensorProto& tensor, const std::filesystem::
 
 // The lowest and highest value of an ONNX type of integers that have up to 16 bits.
 std::optional<std::pair<int, int>> range_of_narrow_integers(int element_type);
+
+// What all of a model's sparse tensors may have once their zeros are filled in.
+constexpr std::int64_t kMostSparseElements = std::int64_t{1} << 29;
+// Takes its elements from `room`.
+onnx::TensorProto dense_tensor(const onnx::SparseTensorProto& sparse,
+                               const std::filesystem::path& model, std::int64_t& room);
 
 // Reads a .npy file, or a .pb file that holds a TensorProto.
 onnx::TensorProto read_tensor(const std::filesystem::path& path);

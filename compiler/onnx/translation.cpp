@@ -8,6 +8,7 @@
 #include "compiler/onnx/half_precision.h"
 #include "compiler/onnx/operator.h"
 #include "compiler/onnx/shapes.h"
+#include "compiler/onnx/signatures.h"
 #include "compiler/onnx/tensors.h"
 
 namespace convc {
@@ -23,23 +24,30 @@ class Translator {
              std::map<std::string, InputType> inputs)
       : model_(model), part_(part), inputs_(std::move(inputs)) {
     for (auto& [name, input] : inputs_) {
-      if (!input.typical.empty()) continue;
-      guessed_.insert(name);
-      for (const std::int64_t size : input.sizes) {
-        const bool is_batch = input.typical.empty() && input.sizes.size() > 1;
-        input.typical.push_back(size != kRunTimeSize ? size : is_batch ? 1 : kTypicalSize);
+      // An empty example says nothing about the size to plan for.
+      input.typical.resize(input.sizes.size());
+      for (std::size_t axis = 0; axis < input.sizes.size(); ++axis) {
+        std::int64_t& typical = input.typical[axis];
+        if (input.sizes[axis] != kRunTimeSize) typical = input.sizes[axis];
+        if (input.sizes[axis] != kRunTimeSize || typical > 0) continue;
+        guessed_.emplace(name, axis);
+        typical = axis == 0 && input.sizes.size() > 1 ? 1 : kTypicalSize;
       }
     }
   }
 
   Translation run() {
-    while (!attempt()) ++retries_;
+    while (!attempt(true)) ++retries_;
+    if (result_.builder.has_put_off() && !result_.is_over_limit) {
+      while (!attempt(false)) ++retries_;
+    }
     return std::move(result_);
   }
 
  private:
-  bool attempt() {
+  bool attempt(bool rehearses) {
     result_ = {};
+    result_.builder.rehearses = rehearses;
     symbols_.clear();
     for (const std::string& name : part_.inputs) {
       if (inputs_.count(name) > 0) add_input(name, inputs_.at(name));
@@ -50,6 +58,9 @@ class Translator {
       } catch (const UnmetRequirement& unmet) {
         if (retries_ < kMostRetries && resize_inputs(unmet.requirement)) return false;
         result_.faults[node] = unmet.what();
+      } catch (const FoldingLimit& limit) {
+        result_.faults[node] = limit.what();
+        result_.is_over_limit = true;
       } catch (const InputError& error) {
         result_.faults[node] = error.what();
       }
@@ -101,7 +112,7 @@ class Translator {
         ir::Symbols trial = graph.typical;
         trial[symbol] += distance;
         const auto holds = [&](const ir::Requirement& r) { return r.fault(trial).empty(); };
-        if (guessed_.count(name) == 0 || trial[symbol] < 1 || !holds(unmet) ||
+        if (guessed_.count(symbols_[symbol]) == 0 || trial[symbol] < 1 || !holds(unmet) ||
             !std::all_of(graph.requirements.begin(), graph.requirements.end(), holds)) {
           continue;
         }
@@ -126,15 +137,15 @@ class Translator {
 
   void lower(const Node& node) {
     const bool is_standard = is_op(&node, node.op_type());
-    const auto lowering =
-        all_operators().find(is_standard ? node.op_type() : node.domain() + "." + node.op_type());
+    const auto lowering = all_operators().find(operator_name(node));
     if (lowering == all_operators().end()) throw InputError("this operator is not supported");
     if (part_.on_cycles.count(&node) > 0)
       throw InputError("it is on a cycle, so it needs its own result");
-    const int opset = model_.opset_of(node);
+    const int opset = is_standard ? model_.opset_of(node) : kNewestOpset;
     if (opset < 1) throw InputError("the model names no opset for the standard operators");
+    check_signature(node, opset);
     Builder& builder = result_.builder;
-    Operator op{builder, node, opset, model_.file().path(), {}};
+    Operator op{builder, node, opset, model_.file().path(), {}, {}};
     bool is_ready = true;
     for (const std::string& tensor : node.input()) {
       const std::optional<ir::ValueId> value = tensor.empty() ? ir::kNoValue : find(tensor);
@@ -143,6 +154,7 @@ class Translator {
       }
       is_ready = is_ready && value;
       op.inputs.push_back(value.value_or(ir::kNoValue));
+      op.is_half.push_back(result_.halves.count(tensor) > 0);
     }
     if (!is_ready) return;
 
@@ -165,7 +177,7 @@ class Translator {
   const FlatGraph& model_;
   const FlatGraph::Part& part_;
   std::map<std::string, InputType> inputs_;
-  std::set<std::string> guessed_;
+  std::set<std::pair<std::string, std::size_t>> guessed_;     // inputs and axes
   std::vector<std::pair<std::string, std::size_t>> symbols_;  // the input and axis of each
   int retries_ = 0;
   Translation result_;
@@ -176,7 +188,7 @@ class Translator {
 bool sizes_fit(const std::vector<std::int64_t>& given, const std::vector<std::int64_t>& sizes) {
   return std::equal(given.begin(), given.end(), sizes.begin(), sizes.end(),
                     [](std::int64_t size, std::int64_t wanted) {
-                      return wanted == kRunTimeSize ? size > 0 : size == wanted;
+                      return wanted == kRunTimeSize ? size >= 0 : size == wanted;
                     });
 }
 
@@ -192,8 +204,6 @@ std::optional<InputType> declared_input(const Graph& file, const std::string& te
       if (info.name() != tensor) continue;
       if (!info.type().has_tensor_type()) throw InputError("it is not a tensor");
       const auto& type = info.type().tensor_type();
-      if (type.elem_type() == onnx::TensorProto::DOUBLE)
-        throw InputError("the type DOUBLE is not supported");
       InputType input{model_dtype(type.elem_type()), {}, {}};
       for (const auto& dim : type.shape().dim()) {
         input.sizes.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()

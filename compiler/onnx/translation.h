@@ -29,6 +29,7 @@ struct Translation {
   std::set<std::string> halves;  // tensors that are F16 in the model, and F32 here
   // Why a node cannot be lowered. Nodes after one are checked only for being supported.
   std::map<const Node*, std::string> faults;
+  bool is_over_limit = false;  // of folding, which then was not done
 
   [[nodiscard]] DType type_in_model(const std::string& tensor) const {
     return halves.count(tensor) > 0 ? DType::F16 : builder.type(tensors.at(tensor));

@@ -7,6 +7,7 @@
 
 #include "compiler/onnx/half_precision.h"
 #include "compiler/onnx/model_inputs.h"
+#include "compiler/onnx/signatures.h"
 #include "compiler/onnx/tensors.h"
 #include "core/graph/rewrites.h"
 
@@ -104,18 +105,21 @@ std::optional<Stretch> largest_part(const FlatGraph& model, const FlatGraph::Par
 }
 
 [[noreturn]] void refuse(const FlatGraph& model, const FlatGraph::Part& part,
-                         const WholeImportOptions& options, InnerTensors& inner, Faults faults) {
-  const std::optional<Stretch> largest = largest_part(model, part, options, inner, faults);
+                         const WholeImportOptions& options, InnerTensors& inner,
+                         const Translation& translation) {
+  Faults faults = translation.faults;
+  // The parts of such a model would take long to fold.
+  const std::optional<Stretch> largest =
+      translation.is_over_limit ? std::nullopt : largest_part(model, part, options, inner, faults);
   std::string message =
       fmt::format("{} node{} cannot be compiled:", faults.size(), faults.size() == 1 ? "" : "s");
   for (const Node* node : part.nodes) {
     if (faults.count(node) == 0) continue;
-    const std::string op =
-        is_op(node, node->op_type()) ? node->op_type() : node->domain() + "." + node->op_type();
-    const std::string escaped = fmt::format("{:?}", op);
+    const std::string escaped = fmt::format("{:?}", operator_name(*node));
     message += fmt::format("\n  {} node {:?}: {}", escaped.substr(1, escaped.size() - 2),
                            label_of(*node), faults[node]);
   }
+  if (translation.is_over_limit) throw InputError(message);
   if (!largest)
     throw InputError(message + "\nNo part that --from and --to could choose was found to compile.");
   message += fmt::format("\nThe largest part that compiles has {} node{}:\n ", largest->nodes,
@@ -131,7 +135,7 @@ ir::Graph import_graph(const Graph& file, const WholeImportOptions& options) {
   const FlatGraph::Part part = model.part({options.from, options.to});
   InnerTensors inner(model);
   Translation translation = translate(model, part, input_types(model, part, options, inner));
-  if (!translation.faults.empty()) refuse(model, part, options, inner, translation.faults);
+  if (!translation.faults.empty()) refuse(model, part, options, inner, translation);
   if (part.outputs.empty()) throw InputError("the model has no outputs");
   for (const std::string& name : part.outputs) {
     if (translation.tensors.count(name) == 0)
@@ -140,7 +144,8 @@ ir::Graph import_graph(const Graph& file, const WholeImportOptions& options) {
   for (const onnx::ValueInfoProto& output : file.proto().output()) {
     const int type = output.type().tensor_type().elem_type();
     const bool is_given = type == onnx::TensorProto::UNDEFINED || kernel_dtype(type) ||
-                          type == onnx::TensorProto::INT64 || type == onnx::TensorProto::BOOL;
+                          type == onnx::TensorProto::INT64 || type == onnx::TensorProto::BOOL ||
+                          type == onnx::TensorProto::DOUBLE;
     if (is_given || std::count(part.outputs.begin(), part.outputs.end(), output.name()) == 0)
       continue;
     throw InputError(fmt::format("output {:?}: the type {} is not supported", output.name(),

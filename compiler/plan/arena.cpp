@@ -29,6 +29,7 @@ struct Tenant {
 
 std::vector<Tenant> tenants_of(const ModelPlan& plan) {
   std::map<int, Tenant> tenants;
+  std::vector<int> checked;
   for (int time = 0; time < static_cast<int>(plan.groups.size()); ++time) {
     const auto touch = [&](int number) {
       const Buffer& buffer = plan.buffers[number];
@@ -42,11 +43,15 @@ std::vector<Tenant> tenants_of(const ModelPlan& plan) {
       const ModelStep& step = plan.steps[i];
       touch(step.write.place.buffer);
       for (const Access& read : step.reads) touch(read.place.buffer);
+      // A device's indices are checked after the run.
+      if (plan.target.uses_opencl && plan.graph.values[step.node.output].indexed)
+        checked.push_back(step.write.place.buffer);
       if (!step.raw_weights) continue;
       touch(step.raw_weights->place.buffer);
       touch(step.packed_buffer);
     }
   }
+  for (const int buffer : checked) tenants.at(buffer).last = static_cast<int>(plan.groups.size());
   std::vector<Tenant> list;
   for (const auto& entry : tenants) list.push_back(entry.second);
   return list;
@@ -93,6 +98,28 @@ void overwrite_residuals(ModelPlan& plan) {
       break;
     }
   }
+}
+
+// A kernel that pads an empty tensor still loads from it, and drops what it gets. The driver points
+// such loads into the arena, which must have room for them.
+ir::Dim stand_in_bytes(const ModelPlan& plan) {
+  ir::Dim most;
+  for (const ModelStep& step : plan.steps) {
+    for (const Access& read : step.reads) {
+      const ir::Dim count = ir::element_count(read.shape);
+      if (step.layer() != nullptr || count.lowest() > 0 ||
+          count == ir::element_count(step.write.shape))
+        continue;
+      ir::Dim span = 1;
+      for (std::size_t axis = 0; axis < read.shape.size(); ++axis) {
+        const ir::Dim& stride = read.place.strides[axis];
+        span = span + max(read.shape[axis] - 1, 0) * max(stride, stride * -1);
+      }
+      const ir::Dim is_needed = min(ir::element_count(step.write.shape), 1) * (1 - min(count, 1));
+      most = max(most, max(span * size_of(plan.buffers[read.place.buffer].type), 0) * is_needed);
+    }
+  }
+  return most;
 }
 
 // Each in turn takes the lowest gap. Returns them from the lowest up, and the arena's size.
@@ -152,6 +179,9 @@ void lay_out_arena(ModelPlan& plan) {
     }
     plan.arena_bytes = max(plan.arena_bytes, offset + tenant->bytes);
   }
+  if (!plan.stream)
+    plan.arena_bytes =
+        max(plan.arena_bytes, divide_up(stand_in_bytes(plan), kAlignment) * kAlignment);
 }
 
 }  // namespace convc

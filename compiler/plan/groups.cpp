@@ -58,7 +58,12 @@ class Grouper {
       if (step.layer() == nullptr) step.seconds = kNearByte * 2 * facts.bytes[step.reads.size()];
       if (step.layer() != nullptr)
         facts.weights = static_cast<double>(packed_bytes(step.problem, step.plans[0]));
-      if (!step.has_rows()) continue;
+      // The driver checks indices only after a whole step, and what is empty shows no gain.
+      facts.takes_bands = step.has_rows() && !plan.graph.values[step.node.output].indexed &&
+                          std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
+                            return plan.graph.typical_count(access.value) > 0;
+                          });
+      if (!facts.takes_bands) continue;
       facts.rows =
           static_cast<double>(step.write.shape[step.write.row_axis].at(plan.graph.typical));
       facts.items = step.write.item_axis == kNoAxis ? 1 : step.write.shape[step.write.item_axis];
@@ -96,6 +101,7 @@ class Grouper {
  private:
   // At the typical sizes. Lists have the reads, then the write.
   struct Facts {
+    bool takes_bands = false;
     double rows = 1, weights = 0;
     int multiple = 1;
     ir::Dim items;
@@ -137,8 +143,7 @@ class Grouper {
   [[nodiscard]] bool joins(int first, int end) const {
     const ModelStep& step = plan_.steps[first];
     const Facts& facts = facts_[first];
-    if (!step.has_rows() || !plan_.steps[end - 1].has_rows() ||
-        facts.items != facts_[end - 1].items)
+    if (!facts.takes_bands || !facts_[end - 1].takes_bands || facts.items != facts_[end - 1].items)
       return false;
     const std::optional<ir::Dim>& stride = facts.whole_rows[step.reads.size()];
     for (int i = first; i < end; ++i) {

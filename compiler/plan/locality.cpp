@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -80,6 +81,18 @@ class Analysis {
     return static_cast<double>(rows_of(value, length)) - rate(value) * static_cast<double>(length);
   }
 
+  // Whether each period adds the same to a size that grows by `rows` in kAnyPeriod.
+  [[nodiscard]] bool repeats(const ir::Dim& size, std::int64_t rows) const {
+    const std::int64_t period = result_.period;
+    const std::array<std::int64_t, 3> lengths = {kLongInput, kLongInput + 1,
+                                                 kLongInput + period - 1};
+    return kAnyPeriod % period == 0 &&
+           std::all_of(lengths.begin(), lengths.end(), [&](std::int64_t length) {
+             return size.at(at(length + period)) - size.at(at(length)) ==
+                    rows / (kAnyPeriod / period);
+           });
+  }
+
   void find_track(ValueId value, const ir::Node& node) {
     const ir::Shape& shape = graph_.values[value].shape;
     for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
@@ -95,6 +108,9 @@ class Analysis {
         refuse(node, "has a size that does not grow in step with the input");
       result_.tracks[value] = {axis, rows};
       result_.period = std::lcm(result_.period, kAnyPeriod / std::gcd(rows, kAnyPeriod));
+      // A size that is padded to a multiple grows in jumps.
+      const std::int64_t least = result_.period;
+      while (result_.period <= kLongInput && !repeats(shape[axis], rows)) result_.period += least;
       if (result_.period > kLongInput)
         refuse(node, "has a size that does not grow in step with the input");
     }
@@ -227,7 +243,8 @@ class Analysis {
     for (const std::int64_t more : std::set<std::int64_t>{0, 1 % period, period - 1}) {
       const Samples samples = more == 0 ? first : sample(node, formula, length + more);
       compare(node, samples, sample(node, formula, length + more + period), read);
-      for (std::int64_t row = 0; is_endless_ && row < first.rows / 2; ++row) {
+      for (std::int64_t row = 0; is_endless_ && row < std::min(first.rows / 2, samples.rows);
+           ++row) {
         if (!first.equals(row, samples, row, 0))
           refuse(node, "begins in a way that depends on the length");
       }
@@ -239,6 +256,8 @@ class Analysis {
     Locality::Track& own = result_.tracks.at(node.output);
     const std::int64_t rows = own.per_period, third = samples.rows / 3;
     const std::int64_t moved = read == ir::kNoValue ? 0 : result_.tracks.at(read).per_period;
+    if (longer.rows != samples.rows + rows)
+      refuse(node, "has a size that does not grow in step with the input");
     for (std::int64_t row = 0; row < samples.rows; ++row) {
       if ((row < 2 * third && !samples.equals(row, longer, row, 0)) ||
           (row >= third && !samples.equals(row, longer, row + rows, moved))) {

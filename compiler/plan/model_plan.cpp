@@ -67,8 +67,10 @@ void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph) {
     auto* layer = std::get_if<ir::Convolution>(&node.primitive);
     if (layer == nullptr) continue;
     const auto size = [&](ir::ImageAxis axis) {
-      return static_cast<int>(
-          image_size(graph.values[layer->input], layer->input_axes, axis).at(typical));
+      return std::max(
+          static_cast<int>(
+              image_size(graph.values[layer->input], layer->input_axes, axis).at(typical)),
+          1);
     };
     layer->problem = layer->problem.at_size(size(ir::kItems), size(ir::kRows), size(ir::kColumns));
   }

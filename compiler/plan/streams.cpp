@@ -155,6 +155,28 @@ class LinePlacer {
   MemoryLayout layout_;
 };
 
+// A line is driven by the rows of those before it, so none may be empty unless all are.
+void require_rows(ir::Graph& graph, const Locality& locality) {
+  const ir::Dim length = ir::Dim::symbol(0);
+  const auto require = [&](const ir::Dim& actual, const ir::Dim& source,
+                           const std::string& subject) {
+    const auto is_same = [&](const ir::Requirement& r) {
+      return r.actual == actual && r.wanted == min(source, 1);
+    };
+    if (actual != source &&
+        std::none_of(graph.requirements.begin(), graph.requirements.end(), is_same))
+      graph.requirements.push_back(
+          {actual, ir::Requirement::Kind::AtLeast, min(source, 1), subject});
+  };
+  for (const ir::Node& node : graph.nodes) {
+    const auto track = locality.tracks.find(node.output);
+    if (track == locality.tracks.end()) continue;
+    const ir::Dim rows = graph.values[node.output].shape[track->second.axis];
+    require(rows, length, fmt::format("node {:?}: the length of its result", node.origins.front()));
+    require(length, rows, "the length of the stream");
+  }
+}
+
 // As runtime/src/model/stream.c finds them: each line's finished rows after so many steps of input.
 std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_t steps,
                                               bool has_ended) {
@@ -219,6 +241,7 @@ MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan) {
   ir::Graph& graph = plan.graph;
   inline_tables(graph);
   const Locality given = stream_locality(graph);
+  require_rows(graph, given);
   if (chunk == 0) chunk = kPeriodsInChunk * given.period;
   std::int64_t length = chunk;
   const std::int64_t end = chunk + graph.typical.at(0) + given.period;

@@ -85,7 +85,8 @@ void inline_tables(ir::Graph& graph) {
     auto* map = std::get_if<ir::Map>(&node.primitive);
     if (map == nullptr) continue;
     look_up(map->formula);
-    if (ir::inputs_of(node).empty()) tables[node.output] = map->formula;
+    if (ir::inputs_of(node).empty() && !graph.values[node.output].indexed)
+      tables[node.output] = map->formula;
   }
   for (const ir::Port& output : graph.outputs) tables.erase(output.value);
   for (const ir::Node& node : graph.nodes) {

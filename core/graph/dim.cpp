@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "core/support/error.h"
+#include "runtime/src/reals.h"
 
 namespace convc::ir {
 namespace {
@@ -52,6 +53,8 @@ std::int64_t evaluate(const Dim& dim, const Symbols& symbols, std::map<int, std:
     const std::int64_t a = evaluate(atom.a, symbols, known);
     if (atom.kind == Kind::Symbol) return symbols.at(a);
     const std::int64_t b = evaluate(atom.b, symbols, known);
+    if (atom.kind == Kind::Real)
+      return known[number] = convc_rt_calculate_real(atom.operation, a, b);
     return known[number] = atom.kind == Kind::Minimum ? std::min(a, b) : divide_down(a, b);
   };
   std::int64_t sum = 0;
@@ -63,6 +66,22 @@ std::int64_t evaluate(const Dim& dim, const Symbols& symbols, std::map<int, std:
   return sum;
 }
 
+std::string print(const Dim& dim, const std::vector<std::string>& names, int depth);
+
+std::string real_text(const Dim::Atom& atom, const std::vector<std::string>& names, int depth) {
+  const auto operand = [&](const Dim& part) {
+    const auto bits = part.constant();
+    return bits ? fmt::format("{:.7g}", convc_rt_real_value(*bits)) : print(part, names, depth - 1);
+  };
+  if (atom.operation == CONVC_RT_REAL_OF_WHOLE || atom.operation == CONVC_RT_REAL_ROUNDED)
+    return print(atom.a, names, depth);
+  if (atom.operation == CONVC_RT_REAL_FLOOR) return fmt::format("floor({})", operand(atom.a));
+  if (atom.operation == CONVC_RT_REAL_MINIMUM)
+    return fmt::format("min({}, {})", operand(atom.a), operand(atom.b));
+  return fmt::format("({}{}{})", operand(atom.a), "+*/"[atom.operation - CONVC_RT_REAL_SUM],
+                     operand(atom.b));
+}
+
 // Nested atoms can double the text at each level, so the deepest are left out.
 std::string print(const Dim& dim, const std::vector<std::string>& names, int depth) {
   if (depth == 0 && !dim.constant()) return "...";
@@ -71,6 +90,7 @@ std::string print(const Dim& dim, const std::vector<std::string>& names, int dep
       const auto index = static_cast<std::size_t>(*atom.a.constant());
       return index < names.size() ? names[index] : fmt::format("s{}", index);
     }
+    if (atom.kind == Kind::Real) return real_text(atom, names, depth);
     const auto operand = [&](const Dim& part) {
       const std::string text = print(part, names, depth - 1);
       const bool simple = part.constant() || part.as_symbol() || atom.kind == Kind::Minimum;
@@ -113,15 +133,24 @@ Dim Dim::term(Monomial monomial, std::int64_t coefficient) {
 
 Dim Dim::of(const Atom& atom) {
   if (atom.lowest == atom.highest) return static_cast<std::int64_t>(atom.lowest);
-  static std::map<std::tuple<Kind, Dim, Dim>, int> numbers;
-  const auto [entry, is_new] =
-      numbers.try_emplace({atom.kind, atom.a, atom.b}, static_cast<int>(atoms().size()));
+  static std::map<std::tuple<Kind, int, Dim, Dim>, int> numbers;
+  const auto [entry, is_new] = numbers.try_emplace({atom.kind, atom.operation, atom.a, atom.b},
+                                                   static_cast<int>(atoms().size()));
   if (is_new) atoms().push_back(atom);
   return term({entry->second}, 1);
 }
 
 Dim Dim::symbol(int index) {
-  return of({Kind::Symbol, index, 0, 1, INT_MAX});
+  return of({Kind::Symbol, index, 0, 0, INT_MAX});
+}
+
+Dim Dim::real(int operation, const Dim& a, const Dim& b) {
+  if (a.constant() && b.constant())
+    return convc_rt_calculate_real(operation, *a.constant(), *b.constant());
+  const double reach = operation == CONVC_RT_REAL_FLOOR ? 0x1p62 : 0x1p63;
+  // Bits that are not negative are those of a number that is not, and no operation changes that.
+  const bool is_unsigned = a.lowest() >= 0 && b.lowest() >= 0;
+  return of({Kind::Real, a, b, is_unsigned ? 0 : -reach, reach, operation});
 }
 
 const Dim::Atom& Dim::atom(int number) {

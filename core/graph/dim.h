@@ -1,6 +1,7 @@
 // A Dim is a size that may depend on the sizes of the model's inputs: a polynomial with whole
-// coefficients over symbols, quotients and minima. Its form is canonical, so two branches that
-// shrink an image alike get equal Dims. Unequal Dims may still be equal at run time.
+// coefficients over symbols, quotients, minima and floating-point results. Its form is canonical,
+// so two branches that shrink an image alike get equal Dims. Unequal Dims may still be equal at run
+// time.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +23,10 @@ class Dim {
   using Monomial = std::vector<int>;  // the numbers of its atoms, in descending order
 
   Dim(std::int64_t value = 0);  // NOLINT(google-explicit-constructor): a number is a Dim
-  // A size of an input, which lies from 1 to 2^31 - 1.
+  // A size of an input, which lies from 0 to 2^31 - 1.
   static Dim symbol(int index);
+  // An operation of runtime/src/reals.h, whose real numbers are the bits of doubles.
+  static Dim real(int operation, const Dim& a, const Dim& b = 0);
   static const Atom& atom(int number);
 
   [[nodiscard]] const std::map<Monomial, std::int64_t>& terms() const { return terms_; }
@@ -58,16 +61,21 @@ class Dim {
 };
 
 struct Dim::Atom {
-  enum class Kind : std::uint8_t { Symbol, Quotient, Minimum };
+  enum class Kind : std::uint8_t { Symbol, Quotient, Minimum, Real };
   Kind kind = Kind::Symbol;
   Dim a, b;  // a symbol's index is `a`
   double lowest = 0, highest = 0;
+  int operation = 0;  // of a Real
 };
 
 Dim min(const Dim& a, const Dim& b);
 std::optional<Dim> divide_exactly(const Dim& a, const Dim& b);
 inline Dim max(const Dim& a, const Dim& b) {
   return min(a * -1, b * -1) * -1;
+}
+// 1 where it is above 0, and otherwise 0.
+inline Dim is_positive(const Dim& a) {
+  return min(max(a, 0), 1);
 }
 inline Dim divide_up(const Dim& a, const Dim& b) {
   return (a + b - 1) / b;

@@ -4,12 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cmath>
 #include <cstring>
 #include <set>
 #include <tuple>
 
+#include "core/graph/arithmetic.h"
 #include "core/support/error.h"
 
 namespace convc::ir {
@@ -18,17 +20,18 @@ namespace {
 using Op = Operation;
 
 constexpr const char* kNames[] = {
-    "constant", "size",       "index", "total",   "load",      "load_or", "cast",    "neg",
-    "abs",      "sqrt",       "exp",   "expm1",   "log",       "log1p",   "erf",     "erfc",
-    "sin",      "cos",        "tanh",  "sigmoid", "floor",     "ceil",    "round",   "not",
-    "add",      "sub",        "mul",   "div",     "floor_div", "pow",     "min",     "max",
-    "less",     "less_equal", "equal", "and",     "or",        "select",  "quantize"};
+    "constant",   "size",    "index",     "total", "load",   "load_or", "cast",
+    "neg",        "abs",     "sqrt",      "exp",   "expm1",  "log",     "log1p",
+    "erf",        "erfc",    "sin",       "cos",   "tanh",   "sigmoid", "floor",
+    "ceil",       "to_half", "to_bfloat", "round", "not",    "add",     "sub",
+    "mul",        "div",     "floor_div", "pow",   "min",    "max",     "less",
+    "less_equal", "equal",   "and",       "or",    "select", "quantize"};
 static_assert(std::size(kNames) == static_cast<int>(Op::Quantize) + 1);
 
 struct TermOrder {
   static auto key(const Term& term) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &term.number, sizeof bits);
+    auto [real, bits] = Scalar::of(term.type, term.number);
+    if (is_floating(term.type)) std::memcpy(&bits, &real, sizeof bits);
     return std::make_tuple(term.operation, term.type, term.subject, bits, std::cref(term.arguments),
                            std::cref(term.size));
   }
@@ -40,7 +43,7 @@ DType result_type(Op operation, const Formulas& arguments) {
   if (operation == Op::Quantize && arguments[0]->type == DType::F32 && is_quantized(type))
     return type;
   const bool logical = operation == Op::Not || operation == Op::And || operation == Op::Or;
-  const bool real = (operation >= Op::Sqrt && operation <= Op::Round) || operation == Op::Pow;
+  const bool real = operation >= Op::Sqrt && operation <= Op::Round;
   const bool takes_any = operation == Op::Equal || operation == Op::Select ||
                          operation == Op::Min || operation == Op::Max;
   bool suits = operation != Op::Quantize &&
@@ -78,19 +81,26 @@ std::optional<Dim> fold_sizes(Op operation, Formula left, Formula right) {
   return std::nullopt;
 }
 
-bool is_function(Op operation) {
-  return (operation >= Op::Exp && operation <= Op::Sigmoid) || operation == Op::Pow;
+// Halide would not wrap such constants around.
+Formula fold_integers(const Term& term) {
+  std::array<Scalar, 3> x;
+  for (std::size_t i = 0; i < term.arguments.size(); ++i) {
+    const Formula argument = term.arguments[i];
+    if (!argument.is(Op::Constant) || is_floating(argument->type)) return {};
+    x.at(i) = Scalar::of(argument->type, argument->number);
+  }
+  return constant(term.type, calculate(term, x[0], x[1], x[2]).number(term.type));
 }
 
 Formula simplify_quantize(Formula steps, Formula zero_point) {
   if (!zero_point.is(Op::Constant)) return {};
   const DType type = zero_point->type;
-  const double zero = zero_point->number;
+  const double zero = zero_point.real();
   const Formulas& sides = steps->arguments;
-  if (steps.is(Op::Constant)) return constant(type, quantized(steps->number, zero, type));
+  if (steps.is(Op::Constant)) return constant(type, quantized(steps.real(), zero, type));
   // Saturation does the work of a ReLU whose zero is the lowest byte.
   if (steps.is(Op::Max) && sides[1].is(Op::Constant) &&
-      quantized(sides[1]->number, zero, type) == lowest_of(type))
+      quantized(sides[1].real(), zero, type) == lowest_of(type))
     return apply(Op::Quantize, {sides[0], zero_point});
   // Bytes that were dequantized with the same scale.
   const bool shifts = steps.is(Op::Sub) && sides[1].is_constant(zero);
@@ -123,6 +133,12 @@ void collect(Formula formula, std::set<Formula>& seen, Formulas& parts) {
   parts.push_back(formula);
 }
 
+std::string number_text(Formula constant) {
+  if (constant->type == DType::F32) return fmt::format("{}", static_cast<float>(constant->number));
+  if (constant->type == DType::F64) return fmt::format("{}", constant.real());
+  return std::to_string(static_cast<std::int64_t>(constant->number));
+}
+
 Formula with_arguments(Formula formula, const Formulas& arguments) {
   if (arguments == formula->arguments) return formula;
   if (formula.is(Op::Cast)) return cast(formula->type, arguments[0]);
@@ -145,9 +161,15 @@ bool Formula::is_constant(double value) const {
   return is(Op::Constant) && term_->number == value;
 }
 
-Formula constant(DType type, double number) {
+double Formula::real() const {
+  return static_cast<double>(term_->number);
+}
+
+Formula constant(DType type, Number number) {
+  const bool is_whole = number == std::trunc(number) && number >= -0x1p63L && number < 0x1p63L;
+  const DType from = is_whole && !is_floating(type) ? DType::S64 : DType::F64;
   return Formula(
-      {Op::Constant, type, {}, 0, type == DType::F32 ? static_cast<float>(number) : number});
+      {Op::Constant, type, {}, 0, converted(type, from, Scalar::of(from, number)).number(type)});
 }
 
 Formula size(const Dim& dim) {
@@ -188,16 +210,17 @@ Formulas position_of(Formula load) {
 
 Formula cast(DType type, Formula value) {
   if (value->type == type) return value;
-  const bool widens = type == DType::F32 || (type == DType::S64 && !is_floating(value->type)) ||
-                      (type == DType::S32 && is_quantized(value->type));
-  const bool fits =
-      type == DType::S32 && value->type == DType::S64 && std::abs(value->number) < INT_MAX;
-  if (value.is(Op::Constant) && (widens || fits)) return constant(type, value->number);
+  if (value.is(Op::Constant)) {
+    return constant(
+        type, converted(type, value->type, Scalar::of(value->type, value->number)).number(type));
+  }
   return Formula({Op::Cast, type, {value}});
 }
 
 Formula apply(Operation operation, const Formulas& arguments) {
   const DType type = result_type(operation, arguments);
+  if (const Formula folded = fold_integers({operation, type, arguments}); folded.defined())
+    return folded;
   if (arguments.size() == 2) {
     const Formula simpler = simplify(operation, arguments[0], arguments[1]);
     if (simpler.defined()) return simpler;
@@ -302,8 +325,7 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
     const std::string list = fmt::format("{}", fmt::join(arguments, ", "));
     std::string& text = texts[part];
     if (part.is(Op::Constant)) {
-      text = part->type == DType::F32 ? fmt::format("{}", static_cast<float>(part->number))
-                                      : fmt::format("{}", part->number);
+      text = number_text(part);
     } else if (part.is(Op::Size)) {
       text = part->size.text(symbol_names);
     } else if (part.is(Op::Index)) {
@@ -322,14 +344,14 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
   return named + texts[formula];
 }
 
-double quantized(double steps, double zero_point, DType type) {
-  return std::fmin(std::fmax(std::rint(steps) + zero_point, lowest_of(type)), highest_of(type));
+bool is_function(Formula part) {
+  return (part->operation >= Op::Exp && part->operation <= Op::Sigmoid) ||
+         (part.is(Op::Pow) && is_floating(part->type));
 }
 
 bool is_exactly_rounded(Formula formula) {
   const Formulas parts = parts_of({formula});
-  return std::none_of(parts.begin(), parts.end(),
-                      [](Formula part) { return is_function(part->operation); });
+  return std::none_of(parts.begin(), parts.end(), is_function);
 }
 
 int operation_count(Formula formula) {
@@ -337,7 +359,7 @@ int operation_count(Formula formula) {
   for (const Formula& part : parts_of({formula})) {
     const Operation operation = part->operation;
     if (part->type != DType::F32 || operation < Operation::Cast) continue;
-    count += is_function(operation) ? kFunctionOperations : 1;
+    count += is_function(part) ? kFunctionOperations : 1;
   }
   return count;
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/graph/dim.h"
-#include "core/layer/dtype.h"
+#include "core/layer/array.h"
 
 namespace convc::ir {
 
@@ -19,7 +19,8 @@ namespace convc::ir {
 using ValueId = int;
 constexpr ValueId kNoValue = -1;
 
-// Arithmetic on floats is IEEE's, and Min and Max return NaN if either side is NaN.
+// Arithmetic on floats is IEEE's, and Min and Max return NaN if either side is NaN. Arithmetic on
+// integers wraps around, except that of indices and sizes, which must stay within S32.
 enum class Operation : std::uint8_t {
   Constant,
   Size,    // a Dim, as S32
@@ -27,7 +28,9 @@ enum class Operation : std::uint8_t {
   Total,   // the sum of a convolution, or the result of a reduction
   Load,    // the arguments are indices, which are always within the tensor
   LoadOr,  // the same, but indices may lie outside, and the last argument is then the result
-  Cast,    // floats are truncated to integers
+  // Floats are truncated and saturate to S32 or S64, and NaN gives 0. Bytes are the lowest of that
+  // S32.
+  Cast,
   Neg,
   Abs,
   Sqrt,
@@ -43,14 +46,16 @@ enum class Operation : std::uint8_t {
   Sigmoid,
   Floor,
   Ceil,
-  Round,  // ties to even
+  ToHalf,    // the nearest F16, in the same type
+  ToBfloat,  // the nearest BF16, of an F32
+  Round,     // ties to even
   Not,
   Add,
   Sub,
   Mul,
   Div,       // integers are truncated, and dividing one by 0 gives 0
   FloorDiv,  // of integers, by a positive number
-  Pow,
+  Pow,       // integers are truncated, and 0 to a negative power gives 0
   Min,
   Max,
   Less,
@@ -77,6 +82,8 @@ class Formula {
   [[nodiscard]] bool is_load() const { return is(Operation::Load) || is(Operation::LoadOr); }
   [[nodiscard]] bool is_constant(double value) const;
 
+  // A constant as a double, which holds any but an S64 exactly.
+  [[nodiscard]] double real() const;
   bool operator==(Formula other) const { return term_ == other.term_; }
   bool operator!=(Formula other) const { return term_ != other.term_; }
   bool operator<(Formula other) const { return std::less<>()(term_, other.term_); }
@@ -92,11 +99,12 @@ struct Term {
   DType type = DType::F32;
   Formulas arguments{};
   int subject = 0;  // the axis of an Index, or the tensor of a load
-  double number = 0;
+  Number number = 0;
   Dim size{};
 };
 
-Formula constant(DType type, double number);
+// A number that the type lacks is converted as by a Cast.
+Formula constant(DType type, Number number);
 Formula size(const Dim& dim);
 Formula index(int axis);
 // index(first), index(first + 1) and so on.
@@ -137,9 +145,8 @@ Formula select(Formula condition, Formula yes, Operand no);
 // Every distinct part of the defined formulas, each after its arguments.
 Formulas parts_of(const Formulas& roots);
 
-// What Operation::Quantize gives.
-double quantized(double steps, double zero_point, DType type);
-
+// Whether it is Exp or of its kind, which only come near the exact value.
+bool is_function(Formula part);
 // Whether every target gives the same bits: it has no function such as Exp.
 bool is_exactly_rounded(Formula formula);
 

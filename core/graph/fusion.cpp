@@ -40,7 +40,7 @@ bool suits_epilogue(Formula formula) {
   return formula->type != DType::Bool && views <= kMostLoadedValues &&
          std::none_of(parts.begin(), parts.end(), [](Formula part) {
            return part.is_load() || part.is(Operation::Index) || part.is(Operation::Size) ||
-                  part->type == DType::S64 ||
+                  size_of(part->type) == 8 ||
                   (part.is(Operation::Total) && part->type == DType::Bool);
          });
 }
@@ -57,8 +57,10 @@ bool only_widens_bytes(Formula formula) {
 // A sum's last place is uncertain anyway, and a division takes ten times as long.
 Formula with_reciprocals(Formula formula) {
   return transform(formula, [](Formula part) {
-    if (!part.is(Operation::Div) || !part->arguments[1].is(Operation::Constant)) return part;
-    const auto reciprocal = static_cast<float>(1 / part->arguments[1]->number);
+    if (!part.is(Operation::Div) || part->type != DType::F32 ||
+        !part->arguments[1].is(Operation::Constant))
+      return part;
+    const auto reciprocal = static_cast<float>(1 / part->arguments[1].real());
     return std::isnormal(reciprocal) ? part->arguments[0] * reciprocal : part;
   });
 }
@@ -140,12 +142,15 @@ class Fusion {
   bool take_map(Node& node) {
     for (const ValueId value : inputs_of(node)) {
       const Map* map = producers_.count(value) > 0 ? producers_[value]->as<Map>() : nullptr;
-      if (map == nullptr) continue;
+      if (map == nullptr || graph_.values[value].indexed) continue;
       std::optional<Primitive> fused = with_inlined(node, value, map->formula);
       if (const auto* layer = node.as<Convolution>();
           !fused && layer != nullptr && layer->input == value) {
         Convolution joined = *layer;
-        if (join_input(graph_, *map, joined)) fused = joined;
+        // An F16 layer may round its input or not.
+        const bool only_rounds = layer->may_be_half && map->formula.is(Operation::ToHalf);
+        if (join_input(graph_, only_rounds ? Map{map->formula->arguments[0]} : *map, joined))
+          fused = joined;
       }
       if (!fused) continue;
       replace(node, *fused, *producers_[value]);

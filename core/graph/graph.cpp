@@ -6,9 +6,18 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/graph/arithmetic.h"
 #include "core/support/error.h"
 
 namespace convc::ir {
+
+Number identity_of(Reducer reducer, DType type) {
+  if (reducer == Reducer::Sum || reducer == Reducer::Product)
+    return reducer == Reducer::Sum ? 0 : 1;
+  const bool least =
+      reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
+  return least ? greatest_of(type) : least_of(type);
+}
 
 std::string Requirement::fault(const Symbols& symbols) const {
   const std::int64_t a = actual.at(symbols);
@@ -35,7 +44,7 @@ ValueId Graph::add_constant(const std::string& name, Array array) {
 Formula Graph::element(ValueId id, Formulas position) const {
   const Value& value = values[id];
   if (value.constant && value.constant->count() == 1) {
-    return constant(computed_type(value.type), value.constant->get(0));
+    return constant(computed_type(value.type), value.constant->number(0));
   }
   for (int axis = 0; axis < value.rank(); ++axis) {
     if (value.shape[axis] == 1) position.at(axis) = size(0);
@@ -63,7 +72,7 @@ Symbols Graph::symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) 
       if (!fits) continue;
       const std::int64_t given = sizes[i][axis];
       if (symbol) symbols[*symbol] = given;
-      fits = symbol ? given >= 1 && given <= INT_MAX : shape[axis] == given;
+      fits = symbol ? given >= 0 && given <= INT_MAX : shape[axis] == given;
     }
     if (fits) continue;
     throw InputError(fmt::format("input {:?} has shape [{}], but the model takes [{}]",
@@ -132,8 +141,8 @@ bool is_exactly_rounded(const Node& node) {
       layer != nullptr && !is_quantized(layer->problem.dtype))
     return false;
   if (const auto* reduce = node.as<Reduce>();
-      reduce != nullptr && reduce->reducer <= Reducer::Product &&
-      reduce->term->type == DType::F32 && element_count(reduce->extents) != 2)
+      reduce != nullptr && reduce->reducer <= Reducer::Product && is_floating(reduce->term->type) &&
+      element_count(reduce->extents) != 2)
     return false;
   const Formulas formulas = formulas_of(node);
   return std::all_of(formulas.begin(), formulas.end(),
@@ -148,7 +157,7 @@ bool is_view(Formula formula) {
 
 bool is_view(const Graph& graph, const Node& node) {
   const auto* map = node.as<Map>();
-  return map != nullptr && is_view(map->formula) &&
+  return map != nullptr && is_view(map->formula) && !graph.values[node.output].indexed &&
          graph.values[map->formula->subject].type == graph.values[node.output].type;
 }
 

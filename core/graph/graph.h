@@ -23,12 +23,20 @@ constexpr DType computed_type(DType stored) {
   return stored == DType::F16 ? DType::F32 : stored;
 }
 
+// The axis that a tensor of S64 indices, which come at run time, picks from.
+struct IndexedAxis {
+  Dim size;            // an index outside -size to size - 1 fails the run
+  std::string reader;  // such as `Gather node "embed"`
+};
+
 struct Value {
   std::string name;  // of the model's tensor, or of the node that needs it
   DType type = DType::F32;
   Shape shape;
   std::shared_ptr<const Array> constant{};
   bool may_be_half = false;  // see store_halves()
+  // A tensor that has one is written whole by a step of its own, so that it can be checked.
+  std::optional<IndexedAxis> indexed{};
 
   [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
 };
@@ -44,6 +52,9 @@ enum class Reducer : std::uint8_t { Sum, Product, Min, Max, FirstMin, LastMin, F
 constexpr bool finds_index(Reducer reducer) {
   return reducer >= Reducer::FirstMin;
 }
+
+// The result of reducing no terms.
+Number identity_of(Reducer reducer, DType type);
 
 // output[i] = finish(i, total), where total reduces term(i, r) over all r below `extents`.
 // The indices r are numbered after the output's. Pools, norms and matrix products are all this.

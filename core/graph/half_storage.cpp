@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/graph/magnitudes.h"
 #include "core/graph/rewrites.h"
 
 namespace convc::ir {
@@ -52,6 +53,10 @@ class HalfStorage {
       kept_.insert(family(node.output));
       wide_.insert(family(node.output));
       for (const ValueId input : inputs_of(node)) wide_.insert(family(input));
+    }
+    for (const ValueId value : beyond_half_range(graph_)) {
+      kept_.insert(family(value));
+      wide_.insert(family(value));
     }
     for (const std::vector<Port>* ports : {&graph_.inputs, &graph_.outputs}) {
       for (const Port& port : *ports) wide_.insert(family(port.value));
@@ -166,7 +171,7 @@ class HalfStorage {
 
   Graph& graph_;
   std::vector<ValueId> parents_;
-  std::set<ValueId> kept_;  // families that the user keeps in F32
+  std::set<ValueId> kept_;  // families that the user keeps in F32, or that F16 cannot hold
   std::set<ValueId> wide_;  // families that stay in F32 for any reason
   std::map<ValueId, ValueId> copies_;
 };

@@ -34,7 +34,7 @@ std::optional<Line> as_line(const Graph& graph, Formula formula, int axis, int c
     if (part->type != DType::F32) continue;
     std::optional<Line> line;
     if (part.is(Operation::Total)) line = Line{filled(1), filled(0), false};
-    if (part.is(Operation::Constant)) line = Line{filled(0), filled(part->number)};
+    if (part.is(Operation::Constant)) line = Line{filled(0), filled(part.real())};
     if (part.is(Operation::Load)) line = channel_constants(graph, part, axis, channels);
     if (part->arguments.size() == 2 &&
         lines.count(part->arguments[0]) + lines.count(part->arguments[1]) == 2) {
@@ -117,6 +117,10 @@ bool join_input(const Graph& graph, const Map& producer, Convolution& layer) {
     if (role == kColumns || role == kRows) {
       Axis& window = role == kRows ? joined.problem.height : joined.problem.width;
       if (!add_padding(joined.problem, before, after, window)) return false;
+      // A layer needs an input, so padding that alone would fill a window stays apart.
+      if (before + after != 0 && source.shape[axis].lowest() < 1 &&
+          (window.size < 1 || window.pad_begin + window.pad_end >= window.span()))
+        return false;
     } else if (before != 0 || after != 0) {
       return false;
     }

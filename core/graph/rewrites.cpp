@@ -57,6 +57,7 @@ void split_image_reductions(Graph& graph) {
       rows.shape.push_back(reduce->extents.front());
       rows.type = reduce->term->type;
       rows.may_be_half = false;
+      rows.indexed.reset();
       const ValueId partial = graph.add_value(rows);
       nodes.push_back({Reduce{reduce->reducer,
                               {reduce->extents.begin() + 1, reduce->extents.end()},

@@ -24,7 +24,8 @@ void fuse(Graph& graph);
 void split_image_reductions(Graph& graph);
 
 // Stores in F16 the tensors and layers that may be, unless they are kept in F32, are statistics of
-// many elements, or have constants that F16 cannot hold. Inputs and outputs keep their types.
+// many elements, or have constants that show that F16 cannot hold them. Inputs and outputs keep
+// their types.
 void store_halves(Graph& graph);
 
 // Puts each node as soon as possible after the one that it reads, so that tensors die young.

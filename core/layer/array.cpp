@@ -82,6 +82,8 @@ double Array::get(std::int64_t index) const {
   switch (dtype) {
     case DType::F32:
       return load<float>(address);
+    case DType::F64:
+      return load<double>(address);
     case DType::F16:
       return half_to_double(load<std::uint16_t>(address));
     case DType::S64:
@@ -102,6 +104,8 @@ void Array::set(std::int64_t index, double value) {
   switch (dtype) {
     case DType::F32:
       return store(address, static_cast<float>(value));
+    case DType::F64:
+      return store(address, value);
     case DType::F16:
       return store(address, double_to_half(value));
     case DType::U8:
@@ -115,6 +119,19 @@ void Array::set(std::int64_t index, double value) {
     case DType::Bool:
       return store<std::uint8_t>(address, value != 0 ? 1 : 0);
   }
+}
+
+Number Array::number(std::int64_t index) const {
+  if (dtype != DType::S64) return get(index);
+  return static_cast<Number>(load<std::int64_t>(&bytes[byte_offset(*this, index)]));
+}
+
+void Array::set_number(std::int64_t index, Number value) {
+  if (dtype != DType::S64 || !(std::abs(value) < 0x1p63L)) {
+    set(index, static_cast<double>(value));
+    return;
+  }
+  store(&bytes[byte_offset(*this, index)], static_cast<std::int64_t>(std::llrint(value)));
 }
 
 Array Array::transposed(const std::vector<int>& order) const {

@@ -5,12 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <string>
 #include <vector>
 
 #include "core/layer/dtype.h"
 
 namespace convc {
+
+// Holds an element of any type exactly, as a double does not for S64.
+using Number = long double;
+static_assert(std::numeric_limits<Number>::digits >= 64);
 
 struct Array {
   DType dtype = DType::F32;
@@ -23,6 +28,9 @@ struct Array {
   // By flat index, bounds-checked. `set` rounds to the nearest value of dtype, ties to even.
   [[nodiscard]] double get(std::int64_t index) const;
   void set(std::int64_t index, double value);
+  // The same, for where S64 must keep all its digits.
+  [[nodiscard]] Number number(std::int64_t index) const;
+  void set_number(std::int64_t index, Number value);
 
   // Axis i of the result is axis order[i] of this array.
   [[nodiscard]] Array transposed(const std::vector<int>& order) const;

@@ -6,11 +6,11 @@
 
 namespace convc {
 
-// The values are those of convc_dtype in the C API. Only whole models have S64 and Bool.
-enum class DType : std::uint8_t { F32 = 1, F16 = 2, U8 = 3, S8 = 4, S32 = 5, S64 = 6, Bool = 7 };
+// The values are those of convc_dtype in the C API. Only whole models have the last three.
+enum class DType : std::uint8_t { F32 = 1, F16, U8, S8, S32, S64, Bool, F64 };
 
 constexpr bool is_floating(DType type) {
-  return type == DType::F32 || type == DType::F16;
+  return type == DType::F32 || type == DType::F16 || type == DType::F64;
 }
 
 constexpr bool is_quantized(DType type) {
@@ -18,7 +18,7 @@ constexpr bool is_quantized(DType type) {
 }
 
 constexpr int size_of(DType type) {
-  constexpr int kBytes[] = {4, 2, 1, 1, 4, 8, 1};
+  constexpr int kBytes[] = {4, 2, 1, 1, 4, 8, 1, 8};
   return kBytes[static_cast<int>(type) - 1];
 }
 
@@ -31,7 +31,7 @@ constexpr int highest_of(DType type) {
 }
 
 constexpr std::string_view name_of(DType type) {
-  constexpr std::string_view kNames[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool"};
+  constexpr std::string_view kNames[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool", "f64"};
   return kNames[static_cast<int>(type) - 1];
 }
 

@@ -16,11 +16,11 @@ namespace convc {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr DType kTypes[] = {DType::F32, DType::F16, DType::U8,  DType::S8,
-                            DType::S32, DType::S64, DType::Bool};
+constexpr DType kTypes[] = {DType::F32, DType::F16, DType::U8,   DType::S8,
+                            DType::S32, DType::S64, DType::Bool, DType::F64};
 
 std::string_view type_code(DType dtype) {
-  constexpr std::string_view kCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1"};
+  constexpr std::string_view kCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1", "f8"};
   return kCodes[static_cast<int>(dtype) - 1];
 }
 

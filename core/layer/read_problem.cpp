@@ -122,6 +122,15 @@ void check_extent(const Field& kernel, const Problem& problem, const Axis& axis,
   }
 }
 
+// Tiles and blocks are multiples of this, and must fit an int.
+void check_spacing(const Field& kernel, const Axis& axis) {
+  constexpr std::int64_t kWidestSpacing = 1 << 20;
+  const int dilation = axis.kernel > 1 ? axis.dilation : 1;
+  if (std::int64_t{axis.stride} * dilation <= kWidestSpacing) return;
+  kernel.at(dilation > axis.stride ? "dilations" : "strides")
+      .fail("the stride times the dilation exceeds the limit of 2^20");
+}
+
 void check_count(const Field& blamed, const char* what, const Sizes& sizes, int first_axis) {
   double count = 1;
   for (int axis = first_axis; axis < 4; ++axis) count *= static_cast<double>(sizes[axis]);
@@ -154,6 +163,8 @@ void read_geometry(const Field& kernel, Problem& problem) {
   check_extent(kernel, problem, problem.height, "height");
   check_extent(kernel, problem, problem.width, "width");
   check_count(kernel.at("out_channels"), "one batch item of the output", problem.output_sizes(), 1);
+  check_spacing(kernel, problem.height);
+  check_spacing(kernel, problem.width);
 }
 
 Activation read_activation(const Field& field) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -14,88 +15,7 @@ using Op = Operation;
 constexpr double kFunctionError = 2e-6;
 constexpr double kFunctionFloor = 0.01;
 
-double exact(Op operation, DType type, double a, double b, double c) {
-  switch (operation) {
-    case Op::Neg:
-      return -a;
-    case Op::Abs:
-      return std::abs(a);
-    case Op::Sqrt:
-      return std::sqrt(a);
-    case Op::Exp:
-      return std::exp(a);
-    case Op::Expm1:
-      return std::expm1(a);
-    case Op::Log:
-      return std::log(a);
-    case Op::Log1p:
-      return std::log1p(a);
-    case Op::Erf:
-      return std::erf(a);
-    case Op::Erfc:
-      return std::erfc(a);
-    case Op::Sin:
-      return std::sin(a);
-    case Op::Cos:
-      return std::cos(a);
-    case Op::Tanh:
-      return std::tanh(a);
-    case Op::Sigmoid:
-      return 1 / (1 + std::exp(-a));
-    case Op::Floor:
-      return std::floor(a);
-    case Op::Ceil:
-      return std::ceil(a);
-    case Op::Round:
-      return std::rint(a);
-    case Op::Not:
-      return a == 0 ? 1 : 0;
-    case Op::Add:
-      return a + b;
-    case Op::Sub:
-      return a - b;
-    case Op::Mul:
-      return a * b;
-    case Op::Div:
-      return !is_floating(type) && b == 0 ? 0 : a / b;
-    case Op::FloorDiv:
-      return b == 0 ? 0 : std::floor(a / b);
-    case Op::Pow:
-      return std::pow(a, b);
-    case Op::Min:
-      return std::isnan(b) || b < a ? b : a;
-    case Op::Max:
-      return std::isnan(b) || b > a ? b : a;
-    case Op::Less:
-      return a < b ? 1 : 0;
-    case Op::LessEqual:
-      return a <= b ? 1 : 0;
-    case Op::Equal:
-      return a == b ? 1 : 0;
-    case Op::And:
-      return a != 0 && b != 0 ? 1 : 0;
-    case Op::Or:
-      return a != 0 || b != 0 ? 1 : 0;
-    case Op::Select:
-      return a != 0 ? b : c;
-    case Op::Quantize:
-      return quantized(a, b, type);
-    default:
-      return a;
-  }
-}
-
 }  // namespace
-
-double as_stored(DType type, double value) {
-  if (type == DType::F32) return static_cast<float>(value);
-  if (type == DType::F16) return half_to_double(double_to_half(value));
-  if (type == DType::Bool) return value != 0 ? 1 : 0;
-  if (type == DType::S64 || !(std::abs(value) < 0x1p63)) return std::trunc(value);
-  const auto wide = static_cast<std::int64_t>(value);
-  if (type == DType::S32) return static_cast<std::int32_t>(wide);
-  return type == DType::U8 ? static_cast<std::uint8_t>(wide) : static_cast<std::int8_t>(wide);
-}
 
 FormulaMachine::FormulaMachine(Formula formula, const Symbols& symbols, const ArrayOf& array_of,
                                bool with_slack)
@@ -103,8 +23,8 @@ FormulaMachine::FormulaMachine(Formula formula, const Symbols& symbols, const Ar
   std::map<Formula, int> places;
   for (const Formula& part : parts_of({formula})) {
     const int place = places[part] = static_cast<int>(registers_.size());
-    registers_.push_back(
-        {part.is(Op::Size) ? static_cast<double>(part->size.at(symbols)) : part->number});
+    registers_.push_back({part.is(Op::Size) ? Scalar::of_whole(part->size.at(symbols))
+                                            : Scalar::of(part->type, part->number)});
     if (part.is(Op::Size) || part.is(Op::Constant)) continue;
     Instruction instruction{part, {}, part.is_load() ? &array_of(part->subject) : nullptr, place};
     for (const Formula& argument : part->arguments)
@@ -117,7 +37,7 @@ Estimate FormulaMachine::run(const std::vector<std::int64_t>& position, Estimate
   for (const Instruction& instruction : instructions_) {
     Estimate& result = registers_[instruction.result];
     if (instruction.part->operation == Op::Index) {
-      result.value = static_cast<double>(position.at(instruction.part->subject));
+      result.value = Scalar::of_whole(position.at(instruction.part->subject));
     } else if (instruction.part->operation == Op::Total) {
       result = total;
     } else {
@@ -131,7 +51,7 @@ Estimate FormulaMachine::load(const Instruction& instruction) const {
   const Array& array = *instruction.array;
   std::int64_t flat = 0;
   for (std::size_t axis = 0; axis < array.sizes.size(); ++axis) {
-    const auto position = static_cast<std::int64_t>(registers_[instruction.arguments[axis]].value);
+    const std::int64_t position = registers_[instruction.arguments[axis]].value.whole;
     if (position < 0 || position >= array.sizes[axis]) {
       if (instruction.part->operation == Op::LoadOr)
         return registers_[instruction.arguments.back()];
@@ -140,7 +60,9 @@ Estimate FormulaMachine::load(const Instruction& instruction) const {
     }
     flat = flat * array.sizes[axis] + position;
   }
-  return {array.get(flat)};
+  if (array.dtype == DType::S64) return {Scalar::of(DType::S64, array.number(flat))};
+  const double element = array.get(flat);
+  return {{element, is_floating(array.dtype) ? 0 : static_cast<std::int64_t>(element)}};
 }
 
 Estimate FormulaMachine::compute(const Instruction& instruction) const {
@@ -149,29 +71,34 @@ Estimate FormulaMachine::compute(const Instruction& instruction) const {
   const int count = static_cast<int>(instruction.arguments.size());
   std::array<Estimate, 3> x;
   for (int i = 0; i < count; ++i) x[i] = registers_[instruction.arguments[i]];
+  const Term& part = *instruction.part.operator->();
   const auto at_corner = [&](int signs) {
     const auto moved = [&](int i) {
-      return x[i].value + ((signs >> i & 1) != 0 ? x[i].slack : -x[i].slack);
+      if (x[i].slack == 0) return x[i].value;
+      const double real = x[i].value.real + ((signs >> i & 1) != 0 ? x[i].slack : -x[i].slack);
+      const DType own = part.arguments[i]->type;
+      if (is_floating(own)) return Scalar{real};
+      return Scalar::of(own, std::clamp<Number>(std::trunc(real), least_of(own), greatest_of(own)));
     };
-    return as_stored(type, exact(operation, type, moved(0), moved(1), moved(2)));
+    return calculate(part, moved(0), moved(1), moved(2)).real;
   };
-  Estimate result{as_stored(type, exact(operation, type, x[0].value, x[1].value, x[2].value))};
+  Estimate result{calculate(part, x[0].value, x[1].value, x[2].value)};
   if (!with_slack_) return result;
-
+  const double value = result.value.real;
   if (x[0].slack + x[1].slack + x[2].slack > 0) {
     for (int signs = 0; signs < 1 << count; ++signs) {
       const double other = at_corner(signs);
-      if (other == result.value) continue;
+      if (other == value) continue;
       // A corner outside the function's domain leaves the result open.
       result.slack =
-          std::isnan(other) ? HUGE_VAL : std::fmax(result.slack, std::abs(other - result.value));
+          std::isnan(other) ? HUGE_VAL : std::fmax(result.slack, std::abs(other - value));
     }
   }
-  if ((operation >= Op::Exp && operation <= Op::Sigmoid) || operation == Op::Pow) {
-    result.slack += kFunctionError * std::fmax(std::abs(result.value), kFunctionFloor);
-  } else if (type == DType::F32 && operation >= Op::Add && operation <= Op::Div) {
+  if (is_function(instruction.part)) {
+    result.slack += kFunctionError * std::fmax(std::abs(value), kFunctionFloor);
+  } else if (is_floating(type) && operation >= Op::Add && operation <= Op::Div) {
     // A C++ compiler may fuse a product with its sum, which skips one rounding.
-    result.slack += 0x1p-24 * std::abs(result.value);
+    result.slack += (type == DType::F32 ? 0x1p-24 : 0x1p-53) * std::abs(value);
   }
   return result;
 }

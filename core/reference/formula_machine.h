@@ -1,18 +1,16 @@
 // Evaluates one formula at many positions.
 #pragma once
 
+#include "core/graph/arithmetic.h"
 #include "core/reference/interpreter.h"
 
 namespace convc::ir {
 
 // A number, and how far from it a correct kernel's may be.
 struct Estimate {
-  double value = 0;
+  Scalar value;
   double slack = 0;
 };
-
-// The value as its type holds it: rounded, or for integers truncated and wrapped.
-double as_stored(DType type, double value);
 
 class FormulaMachine {
  public:

@@ -24,6 +24,16 @@ bool advance(Position& position, const Position& sizes, std::size_t first = 0) {
   return false;
 }
 
+void check_indices(const Array& indices, const IndexedAxis& axis, const Symbols& symbols) {
+  const std::int64_t size = axis.size.at(symbols);
+  for (std::int64_t i = 0, count = indices.count(); i < count; ++i) {
+    const auto index = static_cast<std::int64_t>(indices.number(i));
+    if (index >= -size && index < size) continue;
+    throw InputError(
+        fmt::format("{}: the index {} is outside an axis of size {}", axis.reader, index, size));
+  }
+}
+
 class NodeInterpreter {
  public:
   NodeInterpreter(const Value& output, const Symbols& symbols, const ArrayOf& array_of,
@@ -40,14 +50,18 @@ class NodeInterpreter {
   void operator()(const Reduce& reduce) {
     const Position extents = sizes_at(reduce.extents, symbols_);
     FormulaMachine term = machine(reduce.term);
+    const DType type = reduce.term->type;
+    const bool has_terms = std::count(extents.begin(), extents.end(), 0) == 0;
     fill(reduce.finish, [&](Position position) {
+      if (!has_terms) return Estimate{Scalar::of(type, identity_of(reduce.reducer, type))};
       const std::size_t first = position.size();
       position.resize(first + extents.size());
       terms_.clear();
       do {
         terms_.push_back(term.run(position));
       } while (advance(position, extents, first));
-      return reduced(reduce.reducer, reduce.term->type);
+      return reduce.reducer <= Reducer::Product ? accumulated(reduce.reducer, type)
+                                                : extreme(reduce.reducer, type);
     });
   }
 
@@ -104,11 +118,15 @@ class NodeInterpreter {
   }
 
   void store(std::int64_t flat, Estimate element) {
-    result.exact.set(flat, element.value);
+    if (result.exact.dtype == DType::S64) {
+      result.exact.set_number(flat, element.value.number(DType::S64));
+    } else {
+      result.exact.set(flat, element.value.real);
+    }
     if (sum_error_ == 0) return;
     // The least difference may round to the next F16, which may be infinity.
     if (result.exact.dtype == DType::F16 && element.slack > 0) {
-      const double most = std::abs(element.value) + element.slack;
+      const double most = std::abs(element.value.real) + element.slack;
       const bool may_overflow = most > kLargestHalf && most - 2 * element.slack < 0x1p16;
       element.slack += may_overflow ? HUGE_VAL : std::fmax(0x1p-10 * most, 0x1p-24);
     }
@@ -125,39 +143,52 @@ class NodeInterpreter {
     }
   }
 
-  [[nodiscard]] Estimate reduced(Reducer reducer, DType type) const {
+  [[nodiscard]] Estimate accumulated(Reducer reducer, DType type) const {
     const double rounding = is_floating(type) ? sum_error_ : 0;
-    Estimate total{reducer == Reducer::Product ? 1.0 : 0.0};
-    if (reducer == Reducer::Sum || reducer == Reducer::Product) {
-      for (const auto& [value, slack] : terms_) {
-        const double own = slack + rounding * std::abs(value);
-        if (reducer == Reducer::Sum) {
-          total = {total.value + value, total.slack + own};
-        } else {
-          total = {total.value * value,
-                   total.slack * std::abs(value) + std::abs(total.value) * own};
-        }
+    double real = reducer == Reducer::Product ? 1 : 0, slack = 0;
+    auto whole = static_cast<std::uint64_t>(real);
+    for (const auto& [value, own_slack] : terms_) {
+      const double own = own_slack + rounding * std::abs(value.real);
+      if (reducer == Reducer::Sum) {
+        slack += own;
+        real += value.real;
+        whole += value.whole;
+      } else {
+        if (slack + own > 0) slack = slack * std::abs(value.real) + std::abs(real) * own;
+        real *= value.real;
+        whole *= value.whole;
       }
-      return {as_stored(type, total.value), total.slack};
     }
+    return {is_floating(type)
+                ? converted(type, DType::F64, {real})
+                : converted(type, DType::S64, Scalar::of_whole(static_cast<std::int64_t>(whole))),
+            slack};
+  }
+
+  // The search for an index passes over NaN, unless that comes first.
+  [[nodiscard]] Estimate extreme(Reducer reducer, DType type) const {
     const bool least =
         reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
     const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
+    const auto is_less = [&](Scalar a, Scalar b) {
+      return is_floating(type) ? a.real < b.real : a.whole < b.whole;
+    };
     std::size_t best = 0;
+    double slack = 0;
     for (std::size_t i = 0; i < terms_.size(); ++i) {
-      const double value = terms_[i].value;
-      const double held = terms_[best].value;
-      total.slack = std::fmax(total.slack, terms_[i].slack);
-      if ((least ? value < held : value > held) || (last && value == held) ||
-          (std::isnan(value) && !finds_index(reducer))) {
+      const Scalar value = terms_[i].value, held = terms_[best].value;
+      slack = std::fmax(slack, terms_[i].slack);
+      if ((least ? is_less(value, held) : is_less(held, value)) ||
+          (last && value.number(type) == held.number(type)) ||
+          (std::isnan(value.real) && !finds_index(reducer))) {
         best = i;
       }
     }
-    if (!finds_index(reducer)) return {terms_[best].value, total.slack};
-    Estimate found{static_cast<double>(best)};
-    for (std::size_t i = 0; i < terms_.size() && total.slack > 0; ++i) {
-      if (std::abs(terms_[i].value - terms_[best].value) > 2 * total.slack) continue;
-      found.slack = std::fmax(found.slack, std::abs(static_cast<double>(i) - found.value));
+    if (!finds_index(reducer)) return {terms_[best].value, slack};
+    Estimate found{Scalar::of_whole(static_cast<std::int64_t>(best))};
+    for (std::size_t i = 0; i < terms_.size() && slack > 0; ++i) {
+      if (std::abs(terms_[i].value.real - terms_[best].value.real) > 2 * slack) continue;
+      found.slack = std::fmax(found.slack, std::abs(static_cast<double>(i) - found.value.real));
     }
     return found;
   }
@@ -181,8 +212,9 @@ class NodeInterpreter {
       place(kColumns, pixel[2]);
       for (int channel = 0; channel < problem.out_channels; ++channel) {
         place(kChannels, channel);
-        Estimate total{has_bytes ? reference.integer_sum(taps, channel)
-                                 : as_stored(DType::F32, reference.value(taps, channel))};
+        Estimate total{has_bytes ? Scalar::of_whole(static_cast<std::int64_t>(
+                                       reference.integer_sum(taps, channel)))
+                                 : Scalar{static_cast<float>(reference.value(taps, channel))}};
         if (sum_error_ > 0 && !has_bytes) {
           const double bias = problem.bias ? operands.constants.bias->get(channel) : 0;
           total.slack = sum_error_ * (reference.magnitude(taps, channel) + std::abs(bias));
@@ -244,13 +276,19 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs
   }
   for (const Node& node : graph.nodes) {
     arrays[node.output] = evaluate(graph, node, symbols, array_of);
+    if (const auto& axis = graph.values[node.output].indexed)
+      check_indices(arrays[node.output], *axis, symbols);
     if (on_result) on_result(node.output, arrays[node.output]);
     for (const ValueId input : inputs_of(node)) {
       if (--readers[input] == 0) arrays.erase(input);
     }
   }
   std::vector<Array> outputs;
-  for (const Port& output : graph.outputs) outputs.push_back(array_of(output.value));
+  for (const Port& output : graph.outputs) {
+    // A tensor that is always empty is a constant, whatever its other sizes are.
+    outputs.emplace_back(array_of(output.value)).sizes =
+        sizes_at(graph.values[output.value].shape, symbols);
+  }
   return outputs;
 }
 

@@ -1,8 +1,11 @@
 // Formulas as Halide expressions.
+#include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "generators/conv/elements.h"
 #include "generators/ops/functions.h"
+#include "generators/ops/integers.h"
 #include "generators/ops/stages.h"
 
 namespace convc {
@@ -17,10 +20,10 @@ Halide::Type value_type(DType type) {
   return type == DType::Bool ? Halide::Bool() : element_type(type);
 }
 
-Expr number(DType type, double value) {
-  if (type == DType::F32) return static_cast<float>(value);
-  const std::int64_t whole = value >= 0x1p63 ? INT64_MAX : static_cast<std::int64_t>(value);
-  return Halide::Internal::make_const(value_type(type), whole);
+Expr number(DType type, Number value) {
+  if (is_floating(type))
+    return Halide::Internal::make_const(value_type(type), static_cast<double>(value));
+  return Halide::Internal::make_const(value_type(type), static_cast<std::int64_t>(value));
 }
 
 Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
@@ -56,6 +59,10 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
       return floor(a);
     case Operation::Ceil:
       return ceil(a);
+    case Operation::ToHalf:
+      return f::nearest_half(a);
+    case Operation::ToBfloat:
+      return f::nearest_bfloat(a);
     case Operation::Round:
       return round(a);
     case Operation::Add:
@@ -75,64 +82,73 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
     case Operation::Less:
       return f::ieee(Call::strict_lt, a, b);
     case Operation::LessEqual:
-      return f::ieee(Call::strict_le, a, b);
+      return f::at_most(a, b);
     default:
       return f::ieee(Call::strict_eq, a, b);
   }
 }
 
-// The device's own version of a function whose definition here needs F64; otherwise undefined.
+// The device's own version of a function; otherwise undefined.
 Expr built_in(Operation operation, const std::vector<Expr>& x) {
   if (operation == Operation::Sin) return Halide::sin(x[0]);
   if (operation == Operation::Cos) return Halide::cos(x[0]);
-  if (operation != Operation::Pow || !x[0].type().is_float()) return {};
-  return Call::make(x[0].type(), "pow_f32", x, Call::PureExtern);
+  return operation == Operation::Pow ? Call::make(x[0].type(), "pow_f32", x, Call::PureExtern)
+                                     : Expr();
 }
 
-Expr on_integers(Operation operation, const Expr& a, const Expr& b) {
-  switch (operation) {
-    case Operation::Neg:
-      return -a;
-    case Operation::Abs:
-      return cast(a.type(), abs(a));
-    case Operation::Not:
-      return !a;
-    case Operation::Add:
-      return a + b;
-    case Operation::Sub:
-      return a - b;
-    case Operation::Mul:
-      return a * b;
-    // Halide's quotient leaves a positive remainder.
-    case Operation::Div:
-      return a.type().is_uint() ? a / b : select(a < 0, -(-a / b), a / b);
-    case Operation::FloorDiv:
-      return a / b;
-    case Operation::Min:
-      return a.type().is_bool() ? a && b : min(a, b);
-    case Operation::Max:
-      return a.type().is_bool() ? a || b : max(a, b);
-    case Operation::Less:
-      return a < b;
-    case Operation::LessEqual:
-      return a <= b;
-    case Operation::And:
-      return a && b;
-    case Operation::Or:
-      return a || b;
-    default:
-      return a == b;
-  }
+// C's library and OpenCL have the same names for these.
+Expr function_of_doubles(Operation operation, const std::vector<Expr>& x) {
+  static const std::map<Operation, const char*> names = {
+      {Operation::Exp, "exp"},     {Operation::Expm1, "expm1"}, {Operation::Log, "log"},
+      {Operation::Log1p, "log1p"}, {Operation::Erf, "erf"},     {Operation::Erfc, "erfc"},
+      {Operation::Sin, "sin"},     {Operation::Cos, "cos"},     {Operation::Tanh, "tanh"},
+      {Operation::Pow, "pow"}};
+  if (operation != Operation::Sigmoid)
+    return Call::make(x[0].type(), names.at(operation), x, Call::PureExtern);
+  const Expr one = Expr(1.0),
+             power = function_of_doubles(Operation::Exp, {functions::negated(x[0])});
+  return functions::ieee(Call::strict_div, one, functions::ieee(Call::strict_add, one, power));
 }
 
 Expr converted(DType type, const Expr& value) {
-  if (type == DType::Bool) {
-    return value.type().is_float() ? !functions::ieee(Call::strict_eq, value, 0.0F) : value != 0;
+  if (type != DType::Bool)
+    return is_floating(type) ? cast(element_type(type), value)
+                             : integers::converted(element_type(type), value);
+  const Expr zero = Halide::Internal::make_zero(value.type());
+  return value.type().is_float() ? !functions::ieee(Call::strict_eq, value, zero) : value != zero;
+}
+
+// Whether the part's result depends on its seeing that this argument is NaN or infinite.
+bool tests_argument(ir::Formula part, std::size_t argument) {
+  const ir::Formula own = part->arguments[argument], last = part->arguments.back();
+  if (!is_floating(own->type) || own.is(Operation::Constant)) return false;
+  switch (part->operation) {
+    case Operation::Min:
+    case Operation::Max:
+    case Operation::Less:
+      return !last.is(Operation::Constant) || !std::isfinite(last.real());
+    case Operation::Cast:
+    case Operation::Log:
+    case Operation::Log1p:
+    case Operation::Sin:
+    case Operation::Cos:
+    case Operation::Pow:
+    case Operation::ToHalf:
+    case Operation::ToBfloat:
+    case Operation::LessEqual:
+    case Operation::Equal:
+      return true;
+    default:
+      return false;
   }
-  // Floats go through 32 bits, so that narrow types wrap as in C.
-  if (value.type().is_float() && size_of(type) == 1)
-    return cast(element_type(type), cast<int>(value));
-  return cast(element_type(type), value);
+}
+
+// Whether it comes from indices and sizes alone. A Cast makes data of those.
+bool is_position(ir::Formula part, const std::set<ir::Formula>& positions) {
+  return !part.is_load() && !part.is(Operation::Total) && !part.is(Operation::Cast) &&
+         (part->type == DType::S32 || part->type == DType::Bool) &&
+         std::all_of(part->arguments.begin(), part->arguments.end(),
+                     [&](ir::Formula argument) { return positions.count(argument) > 0; });
 }
 
 // Adding this rounds a small float, ties to even, and leaves the whole number in the low bits.
@@ -164,7 +180,7 @@ Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& tr
   if (!real.is(Operation::Cast) || real->type != DType::F32) return {};
   const ir::Formula byte = real->arguments[0];
   if (!byte.is(Operation::Quantize) ||
-      !byte->arguments[1].is_constant(shifts ? part->arguments[1]->number : 0))
+      !byte->arguments[1].is_constant(shifts ? part->arguments[1].real() : 0))
     return {};
   const Expr& zero_point = translated.at(byte->arguments[1]);
   const Expr steps = functions::ieee(
@@ -174,7 +190,8 @@ Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& tr
                          kRounder);
 }
 
-Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves) {
+Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves,
+               bool on_positions) {
   switch (part->operation) {
     case Operation::Constant:
       return number(part->type, part->number);
@@ -194,14 +211,16 @@ Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leave
     case Operation::Select:
       return select(x[0], x[1], x[2]);
     default:
-      return (x[0].type().is_float() ? on_floats : on_integers)(part->operation, x.front(),
-                                                                x.back());
+      if (x[0].type().is_float()) return on_floats(part->operation, x.front(), x.back());
+      return (on_positions ? integers::on_positions : integers::wrapping)(part->operation,
+                                                                          x.front(), x.back());
   }
 }
 
 }  // namespace
 
 Halide::Type element_type(DType type) {
+  if (type == DType::F64) return Halide::Float(64);
   return type == DType::Bool ? Halide::UInt(8) : stored_type(type);
 }
 
@@ -214,15 +233,31 @@ Expr stored_value(DType type, const Expr& value, const HalfCodec& half) {
   return type == DType::F16 ? half.narrow(value) : cast(element_type(type), value);
 }
 
-Expr to_halide(ir::Formula formula, const Leaves& leaves, bool has_doubles) {
+Expr Numerics::testable(const Expr& real) const {
+  if (!hidden_zero.defined() || !real.type().is_float()) return real;
+  const Halide::Type bits = Halide::UInt(real.type().bits());
+  return reinterpret(real.type(), reinterpret(bits, real) | cast(bits, hidden_zero));
+}
+
+Expr to_halide(ir::Formula formula, const Leaves& leaves, const Numerics& numerics) {
   std::map<ir::Formula, Expr> translated;
+  std::set<ir::Formula> positions;
   for (const ir::Formula& part : ir::parts_of({formula})) {
     std::vector<Expr> arguments;
-    for (const ir::Formula& argument : part->arguments)
-      arguments.push_back(translated.at(argument));
+    for (const ir::Formula& argument : part->arguments) {
+      const Expr& value = translated.at(argument);
+      arguments.push_back(tests_argument(part, arguments.size()) ? numerics.testable(value)
+                                                                 : value);
+    }
+    if (is_position(part, positions)) positions.insert(part);
     Expr value = steps_of_fresh_byte(part, translated);
-    if (!value.defined() && !has_doubles) value = built_in(part->operation, arguments);
-    translated[part] = value.defined() ? value : translate(part, arguments, leaves);
+    if (is_function(part) && part->type == DType::F64) {
+      value = function_of_doubles(part->operation, arguments);
+    } else if (is_function(part) && !numerics.has_doubles) {
+      value = built_in(part->operation, arguments);
+    }
+    translated[part] =
+        value.defined() ? value : translate(part, arguments, leaves, positions.count(part) > 0);
   }
   // Shared parts get names, or Halide would walk each once for every use.
   return Halide::Internal::common_subexpression_elimination(translated.at(formula));

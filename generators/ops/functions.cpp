@@ -1,6 +1,7 @@
 // The polynomials are minimax fits of the relative error, except where they are called a series.
 #include "generators/ops/functions.h"
 
+#include <cfloat>
 #include <cmath>
 
 namespace convc::functions {
@@ -36,15 +37,23 @@ Expr below(const Expr& a, const Expr& b) {
 Expr same(const Expr& a, const Expr& b) {
   return ieee(Call::strict_eq, a, b);
 }
+bool is_number(const Expr& x) {
+  return !std::isnan(Halide::Internal::as_const_float(x).value_or(NAN));
+}
 Expr clamped(const Expr& x, double low, double high) {
   return minimum(maximum(x, like(x, low)), like(x, high));
 }
+Expr bits_of(const Expr& x) {
+  return reinterpret(Halide::UInt(x.type().bits()), x);
+}
+Expr sign_bit(const Expr& x) {
+  return Halide::Internal::make_const(bits_of(x).type(), std::uint64_t{1} << (x.type().bits() - 1));
+}
 Expr magnitude(const Expr& x) {
-  return reinterpret<float>(reinterpret<std::uint32_t>(x) & 0x7fffffff);
+  return reinterpret(x.type(), bits_of(x) & ~sign_bit(x));
 }
 Expr with_sign_of(const Expr& positive, const Expr& x) {
-  return reinterpret<float>(reinterpret<std::uint32_t>(positive) |
-                            (reinterpret<std::uint32_t>(x) & Expr(0x80000000U)));
+  return reinterpret(x.type(), bits_of(positive) | (bits_of(x) & sign_bit(x)));
 }
 
 // From the highest power down.
@@ -102,40 +111,86 @@ Expr positive_erfc(const Expr& a) {
                                     0.0296123473, -0.149181105, -0.918248216, -1.62792206})));
 }
 
-// sin(x + turns * pi), reduced in double precision.
-Expr shifted_sine(const Expr& x, double turns) {
-  const Expr wide = plus(times(cast<double>(x), Expr(1 / M_PI)), Expr(turns));
-  const Expr rounded = plus(wide, Expr(0x1.8p52));
-  const Expr r =
-      clamped(cast<float>(times(minus(wide, minus(rounded, Expr(0x1.8p52))), Expr(M_PI))),
-              -M_PI / 2, M_PI / 2);
+// How far a positive x is into a turn of the circle, in steps of 2^-32. Its significand is
+// multiplied by just those 64 bits of 1 / (2 pi) that give neither whole turns nor less than a
+// step.
+Expr share_of_turn(const Expr& x) {
+  constexpr std::uint32_t kWords[] = {0,          0x28be60db, 0x9391054a, 0x7f09d5f4,
+                                      0x7d4d3770, 0x36d8a566, 0x4f10e410};
+  const Expr bits = reinterpret<int>(x);
+  const Expr first_bit = max((bits >> 23) - 118, 0);
+  const auto word = [&](int offset) {
+    Expr chosen = Expr(kWords[offset + 4]);
+    for (int i = 3; i >= 0; --i)
+      chosen = select(first_bit < 32 * (i + 1), Expr(kWords[offset + i]), chosen);
+    return chosen;
+  };
+  const Expr shift = cast<std::uint32_t>(first_bit & 31);
+  const auto window = [&](int offset) {
+    return (word(offset) << shift) | ((word(offset + 1) >> 1) >> (31 - shift));
+  };
+  const Expr significand = (bits & 0x7fffff) | 0x800000;
+  const Expr carry =
+      times(times(cast<float>(significand), cast<float>(cast<int>(window(1) >> 8))), 0x1p-24F);
+  return cast<std::uint32_t>(significand) * window(0) + cast<std::uint32_t>(cast<int>(carry));
+}
+
+// Of the magnitude of x, plus a quarter of a turn for the cosine.
+Expr sine(const Expr& x, bool is_cosine) {
+  constexpr std::uint32_t kQuarter = 1U << 30;
+  const Expr a = magnitude(x);
+  const Expr is_small = below(a, 0.25F);
+  const Expr turn = share_of_turn(a) + Expr(is_cosine ? kQuarter : 0);
+  const Expr reduced = times(cast<float>(cast<int>(turn << 1)), static_cast<float>(M_PI * 0x1p-32));
+  const Expr r = select(is_small, is_cosine ? minus(static_cast<float>(M_PI / 2), a) : a, reduced);
   const Expr series = r * polynomial(r * r, {1.0 / 6227020800, -1.0 / 39916800, 1.0 / 362880,
                                              -1.0 / 5040, 1.0 / 120, -1.0 / 6, 1});
-  const Expr is_odd = cast<std::uint32_t>(reinterpret<std::uint64_t>(rounded)) << 31;
-  return reinterpret<float>(reinterpret<std::uint32_t>(series) ^ is_odd);
+  Expr sign = select(is_small, Expr(0U), turn + Expr(kQuarter));
+  if (!is_cosine) sign = sign ^ reinterpret<std::uint32_t>(x);
+  const Expr signed_series =
+      reinterpret<float>(reinterpret<std::uint32_t>(series) ^ (sign & Expr(0x80000000U)));
+  return select(below(a, HUGE_VALF), signed_series, NAN);
 }
 
 }  // namespace
 
 Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
-  const bool compares =
-      operation == Call::strict_lt || operation == Call::strict_le || operation == Call::strict_eq;
+  const bool compares = operation == Call::strict_lt || operation == Call::strict_eq;
   return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, b}, Call::PureIntrinsic);
+}
+
+Expr at_most(const Expr& a, const Expr& b) {
+  return below(a, b) || same(a, b);
 }
 
 // Halide's strict minimum and maximum return their second side unless the first is beyond it.
 Expr minimum(const Expr& a, const Expr& b) {
   const Expr least = ieee(Call::strict_min, b, a);
-  return Halide::Internal::is_const(b) ? least : select(same(b, b), least, b);
+  return is_number(b) ? least : select(same(b, b), least, b);
 }
 
 Expr maximum(const Expr& a, const Expr& b) {
   const Expr most = ieee(Call::strict_max, b, a);
-  return Halide::Internal::is_const(b) ? most : select(same(b, b), most, b);
+  return is_number(b) ? most : select(same(b, b), most, b);
 }
 
 Expr negated(const Expr& x) {
-  return reinterpret<float>(reinterpret<std::uint32_t>(x) ^ Expr(0x80000000U));
+  return reinterpret(x.type(), bits_of(x) ^ sign_bit(x));
+}
+
+// Adding a large power of two pushes out the digits that F16 lacks. Compilers may drop two casts.
+Expr nearest_half(const Expr& x) {
+  const Expr a = magnitude(x), infinity = like(x, HUGE_VAL);
+  const Expr leading =
+      reinterpret(x.type(), bits_of(clamped(a, 0x1p-14, 0x1p16)) & bits_of(infinity));
+  const Expr rounder = times(leading, like(x, x.type().bits() == 32 ? 0x1p13 : 0x1p42));
+  const Expr rounded = minus(plus(a, rounder), rounder);
+  return with_sign_of(select(below(like(x, 65504), rounded), infinity, magnitude(rounded)), x);
+}
+
+Expr nearest_bfloat(const Expr& x) {
+  const Expr rounded = (bits_of(x) + 0x7fff + ((bits_of(x) >> 16) & 1)) & Expr(0xffff0000U);
+  return select(same(x, x), reinterpret<float>(rounded), x);
 }
 
 Expr exp(const Expr& x) {
@@ -173,8 +228,10 @@ Expr pow(const Expr& x, const Expr& y) {
       128.4);
   const Expr rounded = plus(cast<float>(bits), kRounder + 126);
   const Expr rest = cast<float>(minus(bits, cast<double>(minus(rounded, kRounder + 126))));
-  const Expr power = select(same(magnitude(x), 1.0F) && same(y, y), 1.0F,
-                            times(small_power(rest, 2), exponent_from(rounded)));
+  // The fit's error must not make the largest floats infinite.
+  const Expr fitted = times(small_power(rest, 2), exponent_from(rounded));
+  const Expr power = select(same(magnitude(x), 1.0F) && same(y, y), 1.0F, below(bits, Expr(128.0)),
+                            minimum(fitted, FLT_MAX), fitted);
   const Expr is_whole = same(floor(y), y);
   const Expr is_odd = is_whole && !same(floor(times(y, 0.5F)), times(y, 0.5F));
   return select(same(y, 0.0F) || same(x, 1.0F), 1.0F, is_odd, with_sign_of(power, x),
@@ -214,11 +271,11 @@ Expr erfc(const Expr& x) {
 }
 
 Expr sin(const Expr& x) {
-  return shifted_sine(x, 0);
+  return sine(x, false);
 }
 
 Expr cos(const Expr& x) {
-  return shifted_sine(x, 0.5);
+  return sine(x, true);
 }
 
 }  // namespace convc::functions

@@ -10,10 +10,16 @@ namespace convc::functions {
 // Halide's other arithmetic may be regrouped, and assumes that no value is infinite or NaN.
 Halide::Expr ieee(Halide::Internal::Call::IntrinsicOp operation, const Halide::Expr& a,
                   const Halide::Expr& b);
+// False for NaN, which Halide's strict_le is not on x86.
+Halide::Expr at_most(const Halide::Expr& a, const Halide::Expr& b);
 // NaN if either side is.
 Halide::Expr minimum(const Halide::Expr& a, const Halide::Expr& b);
 Halide::Expr maximum(const Halide::Expr& a, const Halide::Expr& b);
+// These two and those above take F64 too.
 Halide::Expr negated(const Halide::Expr& x);
+Halide::Expr nearest_half(const Halide::Expr& x);
+
+Halide::Expr nearest_bfloat(const Halide::Expr& x);
 
 Halide::Expr exp(const Halide::Expr& x);
 Halide::Expr expm1(const Halide::Expr& x);
@@ -24,7 +30,6 @@ Halide::Expr sigmoid(const Halide::Expr& x);
 Halide::Expr tanh(const Halide::Expr& x);
 Halide::Expr erf(const Halide::Expr& x);
 Halide::Expr erfc(const Halide::Expr& x);
-// Accurate up to 1e8; beyond that they only stay within -1 and 1.
 Halide::Expr sin(const Halide::Expr& x);
 Halide::Expr cos(const Halide::Expr& x);
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "generators/ops/functions.h"
+#include "generators/ops/integers.h"
 #include "generators/ops/stages.h"
 
 namespace convc {
@@ -15,26 +16,33 @@ using ir::Reducer;
 // A longer sum of F32 loses more than 1e-5 of its terms where they all round the same way.
 constexpr int kLongestSingleSum = 256;
 
+// A sum of F32 that also keeps what its additions have lost, in the two halves of a word.
+Halide::Type pair_type() {
+  return Halide::UInt(64);
+}
+
 Expr identity(Reducer reducer, Halide::Type type) {
   if (reducer == Reducer::Sum || reducer == Reducer::Product) {
     return Halide::Internal::make_const(type, reducer == Reducer::Sum ? 0 : 1);
   }
   const bool least =
       reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
-  if (type.is_float()) return least ? HUGE_VALF : -HUGE_VALF;
+  if (type.is_float()) return Halide::Internal::make_const(type, least ? HUGE_VAL : -HUGE_VAL);
   return least ? type.max() : type.min();
 }
 
 // Floats keep their order. LLVM would regroup a vector's terms unlike those of the elements after
 // it, and a result would then depend on where its band begins.
 Expr combine(Reducer reducer, const Expr& held, const Expr& term) {
+  if (held.type() == pair_type())
+    return Call::make(pair_type(), "pair_sum", {held, term}, Call::PureExtern);
   if (held.type().is_float()) {
     if (reducer == Reducer::Sum) return functions::ieee(Call::strict_add, held, term);
     if (reducer == Reducer::Product) return functions::ieee(Call::strict_mul, held, term);
     return (reducer == Reducer::Min ? functions::minimum : functions::maximum)(held, term);
   }
-  if (reducer == Reducer::Sum) return held + term;
-  if (reducer == Reducer::Product) return held * term;
+  if (reducer == Reducer::Sum) return integers::wrapping(ir::Operation::Add, held, term);
+  if (reducer == Reducer::Product) return integers::wrapping(ir::Operation::Mul, held, term);
   return reducer == Reducer::Min ? min(held, term) : max(held, term);
 }
 
@@ -42,19 +50,15 @@ Expr replaces(Reducer reducer, Expr held, Expr term) {
   if (reducer == Reducer::FirstMin || reducer == Reducer::LastMin) std::swap(held, term);
   const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
   if (held.type().is_float())
-    return functions::ieee(last ? Call::strict_le : Call::strict_lt, held, term);
+    return last ? functions::at_most(held, term) : functions::ieee(Call::strict_lt, held, term);
   return last ? held <= term : held < term;
 }
 
 class Definition {
  public:
   Definition(const OpProblem& problem, const std::vector<Func>& inputs,
-             const std::vector<Expr>& parameters, const HalfCodec& half, bool has_doubles)
-      : problem_(problem),
-        inputs_(inputs),
-        parameters_(parameters),
-        half_(half),
-        has_doubles_(has_doubles) {
+             const std::vector<Expr>& parameters, const Numerics& numerics)
+      : problem_(problem), inputs_(inputs), parameters_(parameters), numerics_(numerics) {
     for (int axis = 0; axis < problem.rank(); ++axis)
       stages.axes.emplace_back("axis" + std::to_string(axis));
     position_.assign(stages.axes.begin(), stages.axes.end());
@@ -68,7 +72,7 @@ class Definition {
     }
     stages.output = Func("output");
     stages.output(stages.axes) =
-        stored_value(problem_.output.type, value(problem_.finish, {}, total), half_);
+        stored_value(problem_.output.type, value(problem_.finish, {}, total), numerics_.half);
   }
 
   OpStages stages;
@@ -82,7 +86,7 @@ class Definition {
         formula,
         {indices, parameters_, total,
          [this](ir::Formula part, const std::vector<Expr>& x) { return load(part, x); }},
-        has_doubles_);
+        numerics_);
   }
 
   [[nodiscard]] Expr load(ir::Formula part, std::vector<Expr> position) const {
@@ -101,8 +105,8 @@ class Definition {
         index = unsafe_promise_clamped(index, 0, limit);
       }
     }
-    Expr element =
-        loaded_value(problem_.inputs[part->subject].type, inputs_[part->subject](position), half_);
+    Expr element = loaded_value(problem_.inputs[part->subject].type,
+                                inputs_[part->subject](position), numerics_.half);
     return outside.defined() ? select(inside, element, outside) : element;
   }
 
@@ -128,11 +132,12 @@ class Definition {
 
   Expr find_index() {
     const Halide::RDom r(0, extent(0), "r");
-    const Expr term = stored(value(problem_.term, {r.x}));
+    const Expr term = stored(numerics_.testable(value(problem_.term, {r.x})));
     Func& best = stages.total;
     // The index comes first, since Halide stores each half before it computes the next.
     best(stages.axes) = {0, identity(*problem_.reducer, term.type())};
-    const Expr better = replaces(*problem_.reducer, best(stages.axes)[1], term);
+    // The first term counts even if it is NaN, and none replaces it then.
+    const Expr better = r.x == 0 || replaces(*problem_.reducer, best(stages.axes)[1], term);
     best(stages.axes) = {select(better, r.x, best(stages.axes)[0]),
                          select(better, term, best(stages.axes)[1])};
     stages.reduced = {r.x};
@@ -150,14 +155,19 @@ class Definition {
   }
 
   [[nodiscard]] Expr term_at(const std::vector<Expr>& reduced, Halide::Type type) const {
-    return cast(type, value(problem_.term, reduced));
+    const Expr term = value(problem_.term, reduced);
+    if (type == pair_type()) return Call::make(type, "pair_of", {term}, Call::PureExtern);
+    const bool is_plain =
+        problem_.term.is_load() && problem_.inputs[problem_.term->subject].type != DType::F16;
+    return cast(type,
+                problem_.reducer > Reducer::Product && !is_plain ? numerics_.testable(term) : term);
   }
 
   // A matrix product's terms are fused with their additions, unless a schedule might unroll them.
   [[nodiscard]] Expr with_term(const Expr& held, const std::vector<Expr>& reduced) const {
     const ir::Formulas& factors = problem_.term->arguments;
     const auto count = ir::element_count(problem_.extents).constant();
-    if (!is_matrix_product(problem_) || held.type().bits() > 32 ||
+    if (!is_matrix_product(problem_) || held.type() != Halide::Float(32) ||
         (count && *count <= kLongestUnrolledSum))
       return combine(*problem_.reducer, held, term_at(reduced, held.type()));
     return held + value(factors[0], reduced) * value(factors[1], reduced);
@@ -192,7 +202,8 @@ class Definition {
     const Reducer reducer = *problem_.reducer;
     const bool is_long = is_long_sum(format.parts);
     if (is_long && format.parts == 1 && is_matrix_product(problem_)) return multiply_in_runs();
-    const Halide::Type type = is_long ? Halide::Float(64) : element_type(problem_.term->type);
+    const Halide::Type wide = numerics_.has_doubles ? Halide::Float(64) : pair_type();
+    const Halide::Type type = is_long ? wide : element_type(problem_.term->type);
     const auto parted = static_cast<std::size_t>(format.parted_axis);
     std::vector<Expr> reduced;
     const Halide::RDom r = domain(
@@ -232,6 +243,8 @@ class Definition {
       stages.parts = parts.x;
     }
     const Expr result = total(stages.axes);
+    if (type == pair_type())
+      return Call::make(Halide::Float(32), "pair_value", {result}, Call::PureExtern);
     return problem_.term->type == DType::Bool ? result != 0
                                               : cast(element_type(problem_.term->type), result);
   }
@@ -239,8 +252,7 @@ class Definition {
   const OpProblem& problem_;
   const std::vector<Func>& inputs_;
   const std::vector<Expr>& parameters_;
-  const HalfCodec& half_;
-  bool has_doubles_;
+  const Numerics& numerics_;
   std::vector<Expr> position_;
 };
 
@@ -286,8 +298,8 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem) {
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Func>& inputs, const std::vector<Expr>& parameters,
-                          const HalfCodec& half, bool has_doubles) {
-  Definition definition(problem, inputs, parameters, half, has_doubles);
+                          const Numerics& numerics) {
+  Definition definition(problem, inputs, parameters, numerics);
   definition.define(format);
   return definition.stages;
 }

@@ -38,8 +38,20 @@ struct Leaves {
   std::function<Halide::Expr(ir::Formula, const std::vector<Halide::Expr>&)> load;
 };
 
-// A machine without doubles uses its own sine, cosine and power.
-Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves, bool has_doubles);
+// What formulas need to know of the code that they become.
+struct Numerics {
+  HalfCodec half;
+  // Otherwise only a model's own doubles are F64. Long sums are then pairs of F32, and the sine,
+  // cosine and power are the device's.
+  bool has_doubles = true;
+  // 0, as the compiler cannot know. Undefined if the compiler assumes nothing about floats.
+  Halide::Expr hidden_zero{};
+
+  // LLVM is told that no cast, and no sum of a layer, is NaN or infinite, and would drop a test for
+  // that. It knows nothing about this copy.
+  [[nodiscard]] Halide::Expr testable(const Halide::Expr& real) const;
+};
+Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves, const Numerics& numerics);
 
 struct OpStages {
   std::vector<Halide::Var> axes;  // of the output, in the model's order
@@ -54,7 +66,6 @@ struct OpStages {
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,
                           const std::vector<Halide::Func>& inputs,
-                          const std::vector<Halide::Expr>& parameters, const HalfCodec& half,
-                          bool has_doubles);
+                          const std::vector<Halide::Expr>& parameters, const Numerics& numerics);
 
 }  // namespace convc

@@ -31,8 +31,8 @@ CONVC_RT_SHARED convc_status convc_rt_fail(const convc_rt_layer* layer, convc_st
 }
 
 CONVC_RT_SHARED const char* convc_rt_dtype_name(convc_dtype dtype) {
-  static const char* const names[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool"};
-  return dtype >= CONVC_F32 && dtype <= CONVC_BOOL ? names[dtype - CONVC_F32] : "an unknown type";
+  static const char* const names[] = {"f32", "f16", "u8", "s8", "s32", "s64", "bool", "f64"};
+  return dtype >= CONVC_F32 && dtype <= CONVC_F64 ? names[dtype - CONVC_F32] : "an unknown type";
 }
 
 /* Only builds with assertions call this. */

@@ -21,8 +21,16 @@ enum {
 
 typedef int32_t convc_rt_slot;
 
-/* CONVC_RT_SIZE_OF is axis b of input a. The others work on the slots a and b. */
-enum { CONVC_RT_SIZE_OF, CONVC_RT_SUM, CONVC_RT_PRODUCT, CONVC_RT_QUOTIENT, CONVC_RT_MINIMUM };
+/* CONVC_RT_SIZE_OF is axis b of input a. The others work on the slots a and b. Those of reals.h
+ * are numbered from CONVC_RT_REAL on. */
+enum {
+  CONVC_RT_SIZE_OF,
+  CONVC_RT_SUM,
+  CONVC_RT_PRODUCT,
+  CONVC_RT_QUOTIENT,
+  CONVC_RT_MINIMUM,
+  CONVC_RT_REAL
+};
 typedef struct convc_rt_formula {
   int32_t operation, a, b;
 } convc_rt_formula;
@@ -83,6 +91,9 @@ typedef struct convc_rt_step {
   int merges_pixels;
   int row_multiple;
   size_t shared_scratch, task_scratch;
+  /* Where its result is S64 indices: the node that uses them, or else NULL, and its axis's size. */
+  const char* indexer;
+  convc_rt_slot indexed_size;
 } convc_rt_step;
 
 typedef struct convc_rt_group {
@@ -201,7 +212,8 @@ convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
 convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
                                  const convc_port* port, const convc_array* array,
                                  int64_t least_steps);
-/* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one. */
+/* The rows of a tensor that a step's rows from `*first` up to `*end` need; at least one, if it
+ * has any. */
 void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access, int64_t* first,
                           int64_t* end);
 /* In these two, `band` is NULL for the whole step. */
@@ -209,6 +221,13 @@ void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_access* access,
                      const convc_rt_band* band, convc_part* part);
 void convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* worker,
                        const convc_rt_band* band);
+/* Of a step that has an `indexer`, and that has written this part. */
+convc_status convc_rt_check_indices(const convc_rt_pass* pass, const convc_rt_step* step,
+                                    const convc_part* written);
+/* convc_rt_run_step() on the CPU, and then that check. */
+convc_status convc_rt_run_checked_step(const convc_rt_pass* pass, int index,
+                                       convc_rt_worker* worker, const convc_rt_band* band);
+int convc_rt_is_empty(const convc_rt_pass* pass, const convc_rt_access* access);
 /* The memory that each thread needs for a banded group. */
 size_t convc_rt_strip_bytes(const convc_rt_pass* pass, const convc_rt_group* group);
 void convc_rt_run_bands(const convc_rt_pass* pass, const convc_rt_group* group,

@@ -213,7 +213,8 @@ void add_interior_version(const Problem& problem, const Halide::Func& reader,
   const Box read = source_box(stages, reader, tile);
   // LLVM must not learn that a border tile's last columns are one. It would then share their
   // products instead of fusing them, and a pixel's rounding would depend on its place in a tile.
-  const Expr opaque_zero = lowering.threads >> 24;
+  // The remainder keeps Halide from scaling the comparison up, which would overflow.
+  const Expr opaque_zero = (lowering.threads >> 24) % 128;
   add_version(problem, reader,
               read[1].min >= 0 && read[1].max + opaque_zero < stages.inputs.width &&
                   read[2].min >= 0 && read[2].max < stages.inputs.height,

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper, parser
+import onnxruntime
+from onnx import helper, numpy_helper, parser
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOL = os.environ.get("CONVC_TOOL", ROOT / "build/bin/convc")
@@ -39,6 +40,18 @@ def relative_error(actual, expected):
     return np.nan_to_num(
         error / max(np.linalg.norm(wanted), 0.01 * expected.size**0.5, 1e-30), nan=np.inf
     )
+
+
+def side_by_side(cases):
+    """One model of many, since starting the compilers takes longer than a small kernel does."""
+    graph = helper.make_graph([], "all", [], [])
+    inputs, expected = {}, {}
+    for case in cases:
+        prefix = f"{case.name}/"
+        graph.MergeFrom(onnx.compose.add_prefix_graph(case.model.graph, prefix))
+        inputs |= {prefix + name: array for name, array in case.inputs.items()}
+        expected |= {prefix + name: array for name, array in case.expected.items()}
+    return helper.make_model(graph, opset_imports=cases[0].model.opset_import), inputs, expected
 
 
 class Workspace:
@@ -90,3 +103,28 @@ class Workspace:
         message = self.convc("compile", model, "-o", "out", *flags, status=2)
         assert not (self.path / "out").exists()
         return message
+
+
+def peer_session(model):
+    """ONNX Runtime's, with its optimisations off."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def peer_outputs(model, inputs):
+    names = [output.name for output in model.graph.output]
+    return dict(zip(names, peer_session(model).run(names, inputs), strict=True))
+
+
+def differing(outputs, expected, bound=1e-4):
+    """The names of outputs that are not equal, or for floats not within the bound."""
+
+    def agrees(actual, wanted):
+        if wanted.dtype.kind == "f":
+            return relative_error(actual, wanted) <= bound
+        return actual.dtype == wanted.dtype and np.array_equal(actual, wanted)
+
+    return [name for name, actual in outputs.items() if not agrees(actual, expected[name])]

@@ -58,7 +58,6 @@ class Functions(unittest.TestCase):
 
     def test_sines_and_powers_are_accurate_also_on_a_device_without_doubles(self):
         x = every_magnitude()
-        x = x[~(np.abs(x) > 1e8)]
         y = np.resize(np.float32([0, 1, 2, 3, -1, -2, 0.5, 1 / 2.2, -0.75]), x.shape)
         text = "(float[n] x, float[n] y) => (s, c, p) { s = Sin(x) c = Cos(x) p = Pow(x, y) }"
         wide = x.astype(np.float64)

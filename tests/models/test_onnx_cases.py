@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
-from support import ROOT, Workspace, relative_error
+from onnx import TensorProto, numpy_helper
+from support import ROOT, Workspace, relative_error, side_by_side
 
 DATA = Path(os.environ.get("CONVC_ONNX_TESTDATA", "/usr/share/libonnx-testdata/data"))
 TYPES = {TensorProto.FLOAT, TensorProto.UINT8, TensorProto.INT8, TensorProto.INT32}
-TYPES |= {TensorProto.INT64, TensorProto.BOOL, TensorProto.FLOAT16}
+TYPES |= {TensorProto.INT64, TensorProto.BOOL, TensorProto.FLOAT16, TensorProto.DOUBLE}
 
 # Inputs from these positions on decide a size, so they become constants.
 FIRST_SIZE_INPUT = {"ConstantOfShape": 0, "Range": 0, "Dropout": 1}
@@ -63,18 +63,6 @@ class Case:
         if name in self.inputs:
             array = numpy_helper.from_array(self.inputs.pop(name), name)
             self.model.graph.initializer.append(array)
-
-
-def side_by_side(cases):
-    """One model of many, since starting the compilers takes longer than a small kernel does."""
-    graph = helper.make_graph([], "all", [], [])
-    inputs, expected = {}, {}
-    for case in cases:
-        prefix = f"{case.name}/"
-        graph.MergeFrom(onnx.compose.add_prefix_graph(case.model.graph, prefix))
-        inputs |= {prefix + name: array for name, array in case.inputs.items()}
-        expected |= {prefix + name: array for name, array in case.expected.items()}
-    return helper.make_model(graph, opset_imports=cases[0].model.opset_import), inputs, expected
 
 
 def applicable_cases():

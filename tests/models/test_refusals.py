@@ -1,10 +1,14 @@
 """Models and flags that --whole refuses, and what it says."""
 
+import functools
+import resource
 import unittest
 
 import numpy as np
+import onnx
 from onnx import helper
-from support import Workspace, floats, model_of
+from support import TOOL, Workspace, floats, model_of
+from test_onnx_cases import documented_operators
 
 VECTOR = "(float[4] x) => (float[4] y)"
 
@@ -42,6 +46,75 @@ class Refusals(unittest.TestCase):
             s=np.array([1 << 20, 1 << 20]),
         )
         self.assert_refused(model, ['"k"', "at most 2147483647"])
+
+    def test_constants_that_together_are_too_large_to_fold(self):
+        body = " ".join(f"k{i} = ConstantOfShape<value=float[1] {{{i}}}>(s)" for i in range(12))
+        parts = ", ".join(f"k{i}" for i in range(12))
+        model = model_of(f"(float[1] x) => (y) {{ {body} y = Sum(x, {parts}) }}", s=[1 << 26])
+        with Workspace() as work:
+            # Not one of them fits in this memory, beside the tool.
+            limit = functools.partial(resource.setrlimit, resource.RLIMIT_DATA, (1 << 28, 1 << 28))
+            message = work.convc("compile", model, "-o", "out", status=2, preexec_fn=limit)
+        self.assertIn('"k8": folding the model', message)
+
+    def test_attributes_and_inputs_that_the_operator_does_not_have(self):
+        for call, phrase in (
+            ("Gemm<alpha=2>(x, x)", "alpha has the type INT, but must be FLOAT"),
+            ("Softmax<axis=1.0>(x)", "axis has the type FLOAT, but must be INT"),
+            ("MaxPool<kernel_shape=[2], stride=[2]>(x)", 'no attribute "stride"; it has auto_pad'),
+            ("ReduceMean<axes=[1]>(x)", 'no attribute "axes" in opset 21'),
+            ("Relu<alpha=0.1>(x)", "it has none"),
+            ("Elu<alpha=0.1, alpha=0.2>(x)", "twice"),
+            ("Range(x, x)", "2 inputs, but the operator takes at least 3"),
+            ("Add(x, x, x)", "3 inputs, but the operator takes at most 2"),
+        ):
+            with self.subTest(call):
+                model = model_of(f"(float[4, 4] x) => (y) {{ y = {call} }}")
+                self.assert_refused(model, ['node "y"', phrase])
+
+    def test_the_attributes_are_those_that_onnx_defines(self):
+        nodes = [
+            (schema, helper.make_node(schema.name, [], [f"{schema.name}.{name}"], name=name))
+            for schema in onnx.defs.get_all_schemas_with_history()
+            if schema.name in documented_operators() and not schema.domain
+            for name in schema.attributes
+        ]
+        for opset in (7, 10, 11, 13, 17, 18, 21, 23, onnx.defs.onnx_opset_version()):
+            model = model_of("(float[4] x) => (y) { y = Tan(x) }", opset)
+            for schema, node in nodes:
+                if schema.since_version > opset or schema.name == "Constant":
+                    continue
+                if onnx.defs.get_schema(schema.name, opset).since_version == schema.since_version:
+                    added = model.graph.node.add(op_type=node.op_type, output=node.output)
+                    added.input.extend(["x"] * schema.min_input)
+                    added.attribute.add(
+                        name=node.name, type=schema.attributes[node.name].type.value
+                    )
+                    model.graph.output.add(name=node.output[0])
+            with self.subTest(opset), Workspace() as work:
+                self.assertGreater(len(model.graph.node), 50)
+                self.assertNotRegex(work.refusal(model), "no attribute|has the type|operator takes")
+
+    def test_kernels_have_their_attributes_and_opset_checked_too(self):
+        text = "(float[1, 1, 8] x) => (y) { a = Conv%s(x, w) y = LeakyRelu%s(a) }"
+        for attributes, opset, phrase in (
+            (("<stride=[2]>", ""), 21, '"stride"'),
+            (("", "<alpha=1>"), 21, "must be FLOAT"),
+            (("", ""), 99, "opset 99"),
+        ):
+            with self.subTest(phrase), Workspace() as work:
+                onnx.save(
+                    model_of(text % attributes, opset, w=floats(1, 1, 3)), work.path / "m.onnx"
+                )
+                self.assertIn(phrase, work.call(TOOL, "import", "m.onnx", "-o", "out", status=2))
+
+    def test_an_opset_that_is_too_new(self):
+        self.assert_refused(model_of(f"{VECTOR} {{ y = Relu(x) }}", 99), ["opset 99", "is 29"])
+
+    def test_a_huge_dilation(self):
+        attributes = f"dilations=[{2**29}], pads=[{2**29}, {2**29}]"
+        text = f"(float[1, 16, 64] x) => (y) {{ y = Conv<{attributes}>(x, w) }}"
+        self.assert_refused(model_of(text, w=floats(16, 16, 3)), ['"y"', "dilation", "2^20"])
 
     def test_too_many_nodes(self):
         model = model_of(f"{VECTOR} {{ y = Relu(t100000) }}")

@@ -55,7 +55,7 @@ bool BuiltModel::is_emulated() const {
 ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
                              const ModelConditions& conditions) const {
   const ir::Graph& graph = plan_.graph;
-  static_cast<void>(ir::symbols_for(graph, inputs));
+  const ir::Symbols symbols = ir::symbols_for(graph, inputs);
   model_request request{RUNNER_MAGIC,
                         static_cast<int>(conditions.placement),
                         conditions.threads,
@@ -93,9 +93,14 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
   for (const ir::Port& output : graph.outputs)
     outcome.outputs.push_back(take_array(rest, graph.values[output.value].type));
   for (std::size_t i = 0; conditions.wants_steps && i < plan_.steps.size(); ++i) {
-    outcome.steps.push_back(take_array(rest, graph.values[plan_.steps[i].node.output].type));
+    const ir::Value& result = graph.values[plan_.steps[i].node.output];
+    char has_run = 0;
+    take_bytes(rest, &has_run, 1);
+    outcome.steps.push_back(has_run != 0
+                                ? take_array(rest, result.type)
+                                : Array::zeros(result.type, ir::sizes_at(result.shape, symbols)));
     std::vector<char>& marks = outcome.is_computed.emplace_back(outcome.steps.back().count());
-    take_bytes(rest, marks.data(), marks.size());
+    if (has_run != 0) take_bytes(rest, marks.data(), marks.size());
   }
   if (conditions.timing_seconds == 0) return outcome;
   outcome.step_seconds.resize(plan_.steps.size());

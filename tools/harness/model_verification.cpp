@@ -33,7 +33,9 @@ Distance distance(const Array& actual, const Array& expected, const std::vector<
     if (!std::isfinite(allowed) || (std::isnan(got) && std::isnan(wanted)) ||
         (std::isinf(got) && got == wanted))
       continue;
-    const double error = std::abs(got - wanted);
+    const bool is_wide = expected.dtype == DType::S64;
+    const double error = std::abs(
+        is_wide ? static_cast<double>(actual.number(i) - expected.number(i)) : got - wanted);
     if (!std::isfinite(error) || (each_within_slack && error > allowed + 0x1p-126)) {
       if (sum.fault.empty())
         sum.fault =

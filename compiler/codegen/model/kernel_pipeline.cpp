@@ -19,6 +19,12 @@ struct Signature {
   std::vector<Halide::Argument> arguments{threads, first_output, outputs, first_input};
 };
 
+Numerics numerics_of(const Platform& platform, const Signature& signature) {
+  const Backend& backend = backend_of(platform);
+  return {backend.half_codec(platform), backend.has_doubles(),
+          backend.has_machine_code() ? signature.threads >> 31 : Expr()};
+}
+
 void constrain_strides(Halide::OutputImageParam buffer, const TensorLayout& layout) {
   for (int axis = 0; axis < buffer.dimensions(); ++axis) {
     const Measure& stride = layout.strides[axis];
@@ -67,11 +73,10 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
   OpFormat format;
   schedule.choose_format(problem, format);
   const Backend& backend = backend_of(schedule.platform());
-  const HalfCodec half = backend.half_codec(schedule.platform());
-  OpLowering lowering{
-      define_operation(problem, format, inputs, parameters, half, backend.has_doubles()),
-      {},
-      is_fallback};
+  OpLowering lowering{define_operation(problem, format, inputs, parameters,
+                                       numerics_of(schedule.platform(), signature)),
+                      {},
+                      is_fallback};
   Halide::Func& output = lowering.stages.output;
   constrain_strides(output.output_buffer(), problem.output);
   for (int axis = 0; axis < problem.rank(); ++axis) {
@@ -82,8 +87,10 @@ RunPipeline lower_operation(const OpProblem& problem, const Schedule& schedule,
   schedule.apply_to_operation(problem, lowering);
   resources.images.push_back({output.name(), problem.output.alignment});
   backend.finish(symbol, lowering, resources);
-  const Halide::Module module =
+  Halide::Module module =
       module_of(output, lowering.passes, signature, symbol, schedule.platform());
+  // Even without one strict operation, LLVM must not take calls and choices for free of NaN.
+  module.set_any_strict_float(true);
   return {module, resources.scratch, resources.program};
 }
 
@@ -125,7 +132,8 @@ RunPipeline lower_layer(const LayerSpec& spec, const Schedule& schedule, const s
     const auto load = [&](ir::Formula part, const std::vector<Expr>& /*position*/) {
       return loaded_value(spec.reads[part->subject].type, read(reads[part->subject]), inputs.half);
     };
-    const Expr value = to_halide(spec.finish, {{}, {}, total, load}, backend.has_doubles());
+    const Expr value =
+        to_halide(spec.finish, {{}, {}, total, load}, numerics_of(platform, signature));
     return stored_value(spec.output.type, value, inputs.half);
   };
   if (spec.band) {

@@ -21,6 +21,8 @@ TensorLayout layout_of(const ModelPlan& plan, const Access& access, bool is_band
   for (const int axis : access.dimensions) {
     const bool exists = axis != ir::kNoAxis;
     layout.sizes.push_back(measure(exists ? access.shape[axis] : 1));
+    layout.sizes.back().typical =
+        std::max<std::int64_t>(layout.sizes.back().typical, layout.sizes.back().is_fixed ? 0 : 1);
     layout.strides.push_back(measure(exists ? access.place.strides[axis] : 0));
     layout.is_banded.push_back(is_banded && exists &&
                                (axis == access.row_axis || axis == access.item_axis));

@@ -27,6 +27,8 @@ convc_rt_slot Slots::of_atom(int number) {
   const ir::Dim::Atom& atom = ir::Dim::atom(number);
   const convc_rt_slot a = of(atom.a);
   const convc_rt_slot b = of(atom.b);
+  if (atom.kind == ir::Dim::Atom::Kind::Real)
+    return atoms_[number] = formula(CONVC_RT_REAL + atom.operation, a, b);
   return atoms_[number] = formula(
              atom.kind == ir::Dim::Atom::Kind::Minimum ? CONVC_RT_MINIMUM : CONVC_RT_QUOTIENT, a,
              b);

@@ -186,6 +186,11 @@ class TableWriter {
         section_text(sections.terms), at_run_time);
   }
 
+  std::string index_check(const ModelStep& step) {
+    const std::optional<ir::IndexedAxis>& axis = plan_.graph.values[step.node.output].indexed;
+    return axis ? fmt::format("{}, {}", c_string(axis->reader), slots_.of(axis->size)) : "NULL, 0";
+  }
+
   std::string variant(std::size_t index) {
     Rows accesses, steps, groups, packings;
     features_ = find_schedule(plan_.variants[index]).platform().cpu_features;
@@ -207,11 +212,11 @@ class TableWriter {
             std::max<std::size_t>(most_scratch_, linked.shared_scratch + linked.task_scratch);
         if (!linked.program.empty()) step_codes_.push_back(step_code(kernel.spec));
         steps.push_back(fmt::format(
-            "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}}}", linked.symbol, accesses.size(),
+            "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}, {}}}", linked.symbol, accesses.size(),
             step.reads.size(), parameters_.size(), kernel.parameters.size(),
             chosen != nullptr ? static_cast<int>(packings.size()) - 1 : -1,
             chosen != nullptr && merges_pixels(step.problem, find_schedule(chosen->schedule)),
-            multiple, linked.shared_scratch, linked.task_scratch));
+            multiple, linked.shared_scratch, linked.task_scratch, index_check(step)));
         for (const ir::Dim& parameter : kernel.parameters)
           parameters_.push_back(std::to_string(slots_.of(parameter)));
         for (const Access& read : step.reads) {

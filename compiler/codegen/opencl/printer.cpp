@@ -75,6 +75,11 @@ class Printer : public IRVisitor, ValuePrinter {
                   "{0} {{\n  int group = get_global_id(0) / {1}, item = get_global_id(0) % {1};\n",
                   head(), kernel_.work_group_size);
     result_.source = fmt::format("\n__kernel {}{}{}}}\n", start, offsets(), body);
+    if (result_.source.find("double") != std::string::npos) {
+      result_.source.insert(0,
+                            "\n#ifndef cl_khr_fp64\n#error the model computes in doubles, which "
+                            "this device lacks\n#endif");
+    }
     return result_;
   }
 

@@ -17,21 +17,14 @@ namespace {
 using Halide::Expr;
 using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 
-// F64 serves only long sums, and is a pair of F32, since not every device has it.
-std::string conversion(Halide::Type from, Halide::Type to) {
-  if (to.is_float() && to.bits() == 64) return "(float2)((float){}, 0.0f)";
-  if (from.is_float() && from.bits() == 64) return "(" + opencl_type(to) + ")pair_value({})";
-  return "(" + opencl_type(to) + "){}";
-}
-
 std::string constant(const Expr& e) {
   const Halide::Type type = e.type();
   if (const auto real = as_const_float(e)) {
-    std::string text = fmt::format("{:#}f", static_cast<float>(*real));
+    std::string text = type.bits() == 64 ? fmt::format("{:#}", *real)
+                                         : fmt::format("{:#}f", static_cast<float>(*real));
     if (!std::isfinite(*real))
       text = std::isnan(*real) ? "NAN" : *real > 0 ? "INFINITY" : "(-INFINITY)";
-    return type.bits() == 32 ? text
-                             : fmt::format(fmt::runtime(conversion(Halide::Float(32), type)), text);
+    return type.bits() == 32 ? text : fmt::format("({}){}", opencl_type(type), text);
   }
   if (type.is_uint())
     return fmt::format("({}){}UL", opencl_type(type), as_const_uint(e).value_or(0));
@@ -81,12 +74,24 @@ const char* pattern_of(const Expr& e) {
       {"strict_max", "({0} > {1} ? {0} : {1})"},
       {"strict_min", "({0} < {1} ? {0} : {1})"},
       {kOpaqueCall, "{}"},
+      {"pair_of", "pair_of({})"},
+      {"pair_sum", "pair_sum({}, {})"},
+      {"pair_value", "pair_value({})"},
       {"widen_half", "widen_half({})"},
       {"narrow_half", "narrow_half({})"},
       {"gpu_thread_barrier", "barrier(CLK_LOCAL_MEM_FENCE)"}};
+  static const std::map<std::string, const char*> of_doubles = {
+      {"erf", "erf({})"},         {"erfc", "erfc({})"},
+      {"exp", "exp({})"},         {"expm1", "expm1({})"},
+      {"log", "log({})"},         {"log1p", "log1p({})"},
+      {"sin", "sin({})"},         {"cos", "cos({})"},
+      {"tanh", "tanh({})"},       {"pow", "pow({}, {})"},
+      {"sqrt_f64", "sqrt({})"},   {"floor_f64", "floor({})"},
+      {"ceil_f64", "ceil({})"},   {"strict_mul", "rounded_double_product({}, {})"},
+      {"strict_div", "({} / {})"}};
   if (const auto* call = e.as<Call>()) {
-    if (e.type().element_of() == Halide::Float(64) && !call->is_intrinsic(Call::if_then_else))
-      return call->name == "strict_add" ? "pair_sum({}, {})" : nullptr;
+    if (e.type().element_of() == Halide::Float(64) && of_doubles.count(call->name) != 0)
+      return of_doubles.at(call->name);
     if (call->name == "abs" && e.type().is_float()) return "fabs({})";
     if (call->is_intrinsic(Call::if_then_else)) {
       return call->args.size() == 3 ? "({} ? {} : {})" : "({} ? {} : 0)";
@@ -95,9 +100,10 @@ const char* pattern_of(const Expr& e) {
   }
   if (const auto* quotient = e.as<Div>()) {
     if (e.type().is_float()) return "({} / {})";
+    if (e.type().is_uint())
+      return is_positive_const(quotient->b) ? "({} / {})" : "({1} == 0 ? 0 : {0} / {1})";
     if (e.type().bits() > 32) return "divide_long({}, {})";
     if (!is_positive_const(quotient->b)) return "divide_any({}, {})";
-    if (e.type().is_uint()) return "({} / {})";
   }
   if (e.as<Mod>() != nullptr && e.type().is_uint()) return "({} % {})";
   if (e.as<Mod>() != nullptr && e.type().bits() > 32) return "({0} - divide_long({0}, {1}) * {1})";
@@ -155,19 +161,31 @@ float rounded_product(float a, float b) {
 #endif
 }
 
-/* A pair is a sum, and what its additions have lost. */
-float2 pair_sum(float2 a, float2 b) {
-  const float sum = a.x + b.x, from_b = sum - a.x;
-  return (float2)(sum, a.y + b.y + ((a.x - (sum - from_b)) + (b.x - from_b)));
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+double rounded_double_product(double a, double b) {
+#pragma OPENCL FP_CONTRACT OFF
+  return a * b;
 }
-float pair_value(float2 a) { return isfinite(a.x) ? a.x + a.y : a.x; }
+#endif
+/* A pair is a sum, and what its additions have lost. Not every device has doubles. */
+ulong pair_of(float value) { return as_ulong((float2)(value, 0.0f)); }
+ulong pair_sum(ulong left, ulong right) {
+  const float2 a = as_float2(left), b = as_float2(right);
+  const float sum = a.x + b.x, from_b = sum - a.x;
+  return as_ulong((float2)(sum, a.y + b.y + ((a.x - (sum - from_b)) + (b.x - from_b))));
+}
+float pair_value(ulong pair) {
+  const float2 a = as_float2(pair);
+  return isfinite(a.x) ? a.x + a.y : a.x;
+}
 #endif
 )";
 }
 
 std::string opencl_type(Halide::Type type) {
   if (type.is_bool()) return "bool";
-  if (type.is_float()) return type.bits() == 32 ? "float" : type.bits() == 16 ? "real16" : "float2";
+  if (type.is_float()) return type.bits() == 32 ? "float" : type.bits() == 16 ? "real16" : "double";
   static const std::map<int, std::string> names = {
       {8, "char"}, {16, "short"}, {32, "int"}, {64, "long"}};
   return (type.is_uint() ? "u" : "") + names.at(type.bits());
@@ -176,8 +194,7 @@ std::string opencl_type(Halide::Type type) {
 std::string opencl_operation(const Expr& e, const std::vector<std::string>& operands) {
   const std::string type = opencl_type(e.type());
   if (e.node_type() <= IRNodeType::FloatImm) return constant(e);
-  if (const auto* cast = e.as<Cast>())
-    return fmt::format(fmt::runtime(conversion(cast->value.type(), e.type())), operands[0]);
+  if (e.as<Cast>() != nullptr) return fmt::format("({}){}", type, operands[0]);
   if (const auto* bits = e.as<Reinterpret>()) {
     const bool from_half = bits->value.type().element_of() == Halide::Float(16);
     return fmt::format("{}({})", from_half ? "real16_bits" : "as_" + type, operands[0]);

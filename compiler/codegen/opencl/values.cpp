@@ -165,9 +165,11 @@ Lanes ValuePrinter::lanes_of_operation(const Expr& e) {
   const auto* call = e.as<Call>();
   const bool guards = call != nullptr && call->is_intrinsic(Call::if_then_else);
   std::vector<Lanes> operands;
+  // An unsigned quotient's text has its divisor twice.
+  const bool repeats = e.as<Div>() != nullptr && e.type().is_uint();
   for (const Expr& operand : Operands(e).found) {
     const ScopedValue<bool> guard(guarded_, guarded_ || (guards && !operands.empty()));
-    operands.push_back(lanes_of(operand));
+    operands.push_back(repeats ? named(operand) : lanes_of(operand));
   }
   Lanes lanes;
   for (int i = 0; i < e.type().lanes(); ++i) {

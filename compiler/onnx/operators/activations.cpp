@@ -61,11 +61,19 @@ ValueId softmax_of_bytes(Builder& b, const Bytes& bytes, const std::vector<int>&
   const Shape shape = b.shape(bytes.value);
   const Formula byte = b.graph.element(bytes.value);
   const Formula largest = b.graph.element(b.reduce_axes(Reducer::Max, shape, axes, byte));
-  const Formula power = b.graph.element(b.graph.add_constant("powers", powers),
-                                        {cast(DType::S32, largest) - cast(DType::S32, byte)});
+  const Formula steps = cast(DType::S32, largest) - cast(DType::S32, byte);
+  const Formula power = b.graph.element(b.graph.add_constant("powers", powers), {steps});
   const ValueId sum = b.reduce_axes(Reducer::Sum, shape, axes, cast(DType::S64, power),
                                     cast(DType::F32, total(DType::S64)));
-  return b.map(shape, cast(DType::F32, power) / b.graph.element(sum));
+  // The table rounds small powers away, so each result's own is a product over the bits of its
+  // steps.
+  Formula rest = cast(DType::F32, steps), product = constant(DType::F32, kUnit);
+  for (int bit = 128; bit > 0; bit /= 2) {
+    const Formula is_clear = less(rest, bit);
+    product = select(is_clear, product, product * std::exp(-bit * double{bytes.scale}));
+    rest = select(is_clear, rest, rest - bit);
+  }
+  return b.map(shape, product / b.graph.element(sum));
 }
 
 Results softmax(const Operator& op, bool logarithm) {

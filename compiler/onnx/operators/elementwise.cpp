@@ -1,7 +1,9 @@
 // Arithmetic, comparisons and logic, with broadcasting.
 #include <cmath>
 
+#include "compiler/onnx/convolution_attributes.h"
 #include "compiler/onnx/operator.h"
+#include "compiler/onnx/tensors.h"
 
 namespace convc {
 namespace {
@@ -51,17 +53,51 @@ OperatorLowering variadic(Operation operation) {
                       [=](const Operator&, const Formulas& x) { return combined(operation, x); });
 }
 
-Formula power(const Operator& /*op*/, const Formulas& x) {
-  const Formula base = x[0];
+Formula equal(Formula a, Operand b) {
+  return ir::apply(Operation::Equal, {a, b.like(a)});
+}
+
+Formula power_in(DType type, Formula base, Formula exponent) {
+  return ir::apply(Operation::Pow, {cast(type, base), cast(type, exponent)});
+}
+
+// Exact wherever the exponent is whole, even if it is a float.
+Formula integer_power(Formula base, Formula exponent) {
   const DType type = base->type;
-  if (x[1].is_constant(1)) return base;
-  if (x[1].is_constant(2)) return base * base;
-  if (x[1].is_constant(3)) return base * base * base;
-  if (is_floating(type) && x[1].is_constant(0.5)) return ir::apply(Operation::Sqrt, {base});
-  if (is_floating(type) && x[1].is_constant(-1)) return constant(type, 1) / base;
-  const Formula real = ir::apply(Operation::Pow, {cast(DType::F32, base), cast(DType::F32, x[1])});
-  // A whole result must not be truncated from just below.
-  return cast(type, is_floating(type) ? real : real * (1 + 0x1p-21));
+  const Formula exact =
+      cast(type, power_in(type == exponent->type ? type : DType::S64, base, exponent));
+  if (!is_floating(exponent->type)) return exact;
+  const Formula real = cast(type, power_in(DType::F64, base, exponent));
+  if (exponent.is(Operation::Constant))
+    return exponent->number == std::trunc(exponent->number) && std::abs(exponent->number) < 0x1p63
+               ? exact
+               : real;
+  return select(equal(cast(exponent->type, cast(DType::S64, exponent)), exponent), exact, real);
+}
+
+Formula power(const Operator& /*op*/, const Formulas& x) {
+  const Formula base = x[0], exponent = x[1];
+  const DType type = base->type;
+  if (exponent.is_constant(1)) return base;
+  if (exponent.is_constant(2)) return base * base;
+  if (exponent.is_constant(3)) return base * base * base;
+  if (!is_floating(type)) return integer_power(base, exponent);
+  if (exponent.is_constant(-1)) return constant(type, 1) / base;
+  if (exponent.is_constant(0.5)) {
+    return select(equal(base, -HUGE_VAL), constant(type, HUGE_VAL),
+                  ir::apply(Operation::Abs, {ir::apply(Operation::Sqrt, {base})}));
+  }
+  const Formula real =
+      cast(type, power_in(exponent->type == DType::F64 ? DType::F64 : type, base, exponent));
+  const bool stays_whole = size_of(exponent->type) == 1 || (exponent.is(Operation::Constant) &&
+                                                            std::abs(exponent->number) < 0x1p24);
+  if (is_floating(exponent->type) || stays_whole) return real;
+  // A large exponent is even as a float, so the sign comes from the integer.
+  const Formula parity = cast(type, exponent - exponent / 2 * 2);
+  const Formula magnitude = ir::apply(Operation::Abs, {real});
+  const Formula is_negative = less(min(base, constant(type, 1) / base), 0);
+  return select(is_negative,
+                select(equal(parity, 0), magnitude, ir::apply(Operation::Neg, {magnitude})), real);
 }
 
 Formula modulo(const Operator& op, const Formulas& x) {
@@ -93,7 +129,10 @@ Results clip(const Operator& op) {
 }
 
 Results cast_to(const Operator& op, DType type) {
-  return {op.builder.map(op.shape(0), cast(type, op.element(0)))};
+  Formula x = op.element(0);
+  if (type == DType::F16 && !op.is_half[0])
+    x = ir::apply(Operation::ToHalf, {is_floating(x->type) ? x : cast(DType::F32, x)});
+  return {op.builder.map(op.shape(0), cast(computed_type(type), x))};
 }
 
 }  // namespace
@@ -104,8 +143,12 @@ Operators elementwise_operators() {
       {"Abs", unary(O::Abs)},
       {"Add", binary(O::Add)},
       {"And", binary(O::And)},
-      {"Cast", [](const Operator& op) { return cast_to(op, op.element_type("to")); }},
-      {"CastLike", [](const Operator& op) { return cast_to(op, op.type(1)); }},
+      {"Cast",
+       [](const Operator& op) {
+         return cast_to(op, model_dtype(checked_int(op.integer("to"), 0, "to")));
+       }},
+      {"CastLike",
+       [](const Operator& op) { return cast_to(op, op.is_half[1] ? DType::F16 : op.type(1)); }},
       {"Ceil", unary(O::Ceil)},
       {"Clip", clip},
       {"Cos", unary(O::Cos)},

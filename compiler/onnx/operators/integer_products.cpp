@@ -53,6 +53,8 @@ ValueId padded_input(const Operator& op, Formula zero_point, Windows& windows) {
   for (std::size_t i = 2; i < shape.size(); ++i) {
     Axis& axis = windows.axes[i - 2];
     if (axis.padding == Padding::Explicit && axis.pad_begin == 0 && axis.pad_end == 0) continue;
+    op.builder.require_window(shape[i], output_extent(windows.problem, axis, shape[i]),
+                              static_cast<int>(i));
     position[i] = position[i] - size(padding_before(windows.problem, axis, shape[i]));
     shape[i] = (output_extent(windows.problem, axis, shape[i]) - 1) * axis.stride + axis.span();
     const Axis sized = sized_axis(op.builder, shape[i]);

@@ -45,6 +45,8 @@ Results split(const Operator& op) {
   const int axis = axis_within(op.integer("axis", 0), op.rank(0));
   const Dim whole = op.shape(0)[axis];
   const int count = op.output_count();
+  if (op.integer("num_outputs", count) != count)
+    throw InputError("its num_outputs is not the number of its outputs");
   Shape lengths = op.sizes("split", 1).value_or(Shape());
   if (lengths.empty()) {
     lengths.assign(count, divide_up(whole, count));
@@ -69,6 +71,25 @@ Results split(const Operator& op) {
   return results;
 }
 
+// A slice's first position, and how far it is from there to its end. Where the slice is empty, the
+// position does not matter, and so it needs no clamp to the far side.
+std::pair<Dim, Dim> slice_span(const Dim& start, const Dim& end, const Dim& whole, bool backwards) {
+  const Dim last = backwards ? whole - 1 : whole;
+  const auto placed = [&](const Dim& bound) { return bound + whole * is_positive(bound * -1); };
+  const auto up_to_last = [&](const Dim& bound) {
+    if (bound.lowest() >= INT32_MAX) return last;
+    return bound.highest() < 0 ? placed(bound) : min(placed(bound), last);
+  };
+  const auto down_to = [&](const Dim& lowest, const Dim& bound) {
+    if (bound.highest() <= -INT32_MAX) return lowest;
+    return bound.lowest() >= 0 ? bound : max(placed(bound), lowest);
+  };
+  if (!backwards) return {down_to(0, start), up_to_last(end) - down_to(0, start)};
+  const Dim first =
+      start == -1 || start.lowest() >= INT32_MAX ? last : min(down_to(0, start), last);
+  return {first, first - down_to(-1, end)};
+}
+
 Results slice(const Operator& op) {
   const Shape starts = op.sizes("starts", 1).value_or(Shape());
   const Shape ends = op.sizes("ends", 2).value_or(Shape());
@@ -81,21 +102,11 @@ Results slice(const Operator& op) {
   Shape shape = op.shape(0);
   Formulas position = indices(op.rank(0));
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dim whole = shape[axes[i]];
-    const bool backwards = steps[i] < 0;
-    const auto placed = [&](const Dim& bound, const Dim& lowest) {
-      const Dim last = whole - (backwards ? 1 : 0);
-      if (bound.lowest() >= INT32_MAX) return last;
-      if (bound.highest() <= -INT32_MAX) return lowest;
-      if (bound == 0) return Dim(0);
-      return min(max(bound + whole * min(max(bound * -1, 0), 1), lowest), last);
-    };
-    const Dim start = placed(starts[i], 0);
-    const Dim end = placed(ends[i], backwards ? -1 : 0);
-    Dim& length = shape[axes[i]] =
-        divide_up(backwards ? start - end : end - start, std::abs(steps[i]));
-    if (length.highest() <= 0) length = 0;
-    position[axes[i]] = (length == 1 ? size(0) : position[axes[i]] * size(steps[i])) + size(start);
+    const auto [start, distance] = slice_span(starts[i], ends[i], shape[axes[i]], steps[i] < 0);
+    const Dim length = shape[axes[i]] = max(divide_up(distance, std::abs(steps[i])), 0);
+    if (length == 0) continue;
+    position[axes[i]] =
+        (length.highest() <= 1 ? size(0) : position[axes[i]] * size(steps[i])) + size(start);
   }
   return {op.builder.map(shape, op.element(0, position))};
 }
@@ -126,7 +137,8 @@ Results pad(const Operator& op) {
     } else {
       // Negative pads crop first.
       const Dim kept = shape[axes[i]] + min(before, 0) + min(after, 0);
-      op.builder.require_positive(kept, "the size of an axis that it pads");
+      op.builder.require_source(kept, shape[axes[i]] + before + after,
+                                "the size of an axis that it pads");
       place = folded_inwards(mode, place - size(max(before, 0)), kept) - size(min(before, 0));
     }
     shape[axes[i]] = shape[axes[i]] + before + after;
@@ -191,20 +203,40 @@ Results tile(const Operator& op) {
   return {op.builder.map(shape, op.element(0, position))};
 }
 
+// Indices that follow from constants and sizes are checked with the sizes, and others as they come.
+ValueId checked_indices(const Operator& op, ValueId indices, const Dim& whole) {
+  constexpr const char* kAxis = "the size of the axis that it gathers from";
+  Builder& b = op.builder;
+  if (is_floating(b.type(indices)) || b.type(indices) == DType::Bool)
+    throw InputError("its indices are not integers");
+  b.require_source(whole, element_count(b.shape(indices)), kAxis);
+  if (const Array* given = b.constant(indices)) {
+    Number needed = 0;
+    for (std::int64_t i = 0; i < given->count(); ++i)
+      needed = std::max({needed, given->number(i) + 1, -given->number(i)});
+    b.require(whole, Requirement::Kind::AtLeast,
+              static_cast<std::int64_t>(std::min<Number>(needed, 0x1p62)), kAxis);
+    return indices;
+  }
+  if (const std::optional<SizeValues> known = b.known(indices)) {
+    for (const SizeValue& element : *known) {
+      const Dim index = b.as_size(element);
+      b.require(whole, Requirement::Kind::AtLeast, max(index + 1, index * -1), kAxis);
+    }
+    return indices;
+  }
+  const ValueId copy =
+      b.add(Map{cast(DType::S64, b.graph.element(indices))}, DType::S64, b.shape(indices));
+  b.graph.values[copy].indexed = {whole, b.place()};
+  return copy;
+}
+
 Results gather(const Operator& op) {
   const int axis = axis_within(op.integer("axis", 0), op.rank(0));
   const Dim whole = op.shape(0)[axis];
-  if (is_floating(op.type(1))) throw InputError("its indices are not integers");
-  if (const Array* given = op.builder.constant(op.input(1))) {
-    double needed = 0;
-    for (std::int64_t i = 0; i < given->count(); ++i)
-      needed = std::max({needed, given->get(i) + 1, -given->get(i)});
-    op.builder.require(whole, Requirement::Kind::AtLeast, ratio_of(needed)->over,
-                       "the size of the axis that it gathers from");
-  }
-  if (element_count(op.shape(1)) != 0)
-    op.builder.require_positive(whole, "the size of the axis that it gathers from");
-  Formula chosen = cast(DType::S32, op.element(1, indices(op.rank(1), axis)));
+  const ValueId checked = checked_indices(op, op.input(1), whole);
+  // A device goes on after a bad index, so the position is clamped too.
+  Formula chosen = cast(DType::S32, op.builder.graph.element(checked, indices(op.rank(1), axis)));
   if (!chosen.is(Operation::Constant)) {
     chosen = clamp(select(less(chosen, 0), chosen + size(whole), chosen), 0, size(whole - 1));
   } else if (chosen->number < 0) {

@@ -1,4 +1,8 @@
 // Normalizations.
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+
 #include "compiler/onnx/operator.h"
 
 namespace convc {
@@ -32,7 +36,7 @@ Moments moments_of(const Operator& op, ValueId input, const std::vector<int>& ax
     return b.graph.element(
         b.reduce_axes(Reducer::Sum, shape, axes, term, total(type) / cast(type, size(count))));
   };
-  const Formula origin = b.graph.element(input, first);
+  const Formula origin = count == 0 ? constant(type, 0) : b.graph.element(input, first);
   const Formula offset = mean_of(b.graph.element(input) - origin);
   const Formula centred = b.graph.element(input) - origin - offset;
   const Formula variance = mean_of(centred * centred);
@@ -58,7 +62,12 @@ Results batch_normalization(const Operator& op) {
   const auto parameter = [&](int index) {
     return cast(op.type(0), per_channel(op, op.input(index)));
   };
-  if (op.integer("training_mode", 0) == 0) {
+  // Before opset 14, the further outputs are all that shows training.
+  const bool trains = op.opset < 14
+                          ? std::any_of(op.node.output().begin() + 1, op.node.output().end(),
+                                        [](const std::string& name) { return !name.empty(); })
+                          : op.integer("training_mode", 0) != 0;
+  if (!trains) {
     b.require_equal(element_count(op.shape(4)), element_count(op.shape(1)),
                     "the number of its variances");
     const ValueId scale =
@@ -68,6 +77,8 @@ Results batch_normalization(const Operator& op) {
     return {
         b.map(op.shape(0), (op.element(0) - parameter(3)) * per_channel(op, scale) + parameter(2))};
   }
+  if (op.integer("spatial", 1) == 0)
+    throw InputError("it trains with spatial=0; export the model for inference");
   std::vector<int> axes = axis_range(2, op.rank(0));
   axes.insert(axes.begin(), 0);
   const Moments m = moments_of(op, op.input(0), axes);
@@ -114,7 +125,8 @@ Results layer_normalization(const Operator& op) {
   if (op.has_input(2)) y = y + b.spread(op.input(2), op.shape(0));
   Shape kept = op.shape(0);
   std::fill(kept.begin() + axis, kept.end(), 1);
-  return {b.map(op.shape(0), y), b.map(kept, m.mean), b.map(kept, m.inverse_deviation)};
+  return {b.map(op.shape(0), y), b.map(kept, cast(DType::F32, m.mean)),
+          b.map(kept, cast(DType::F32, m.inverse_deviation))};
 }
 
 Results local_response(const Operator& op) {

@@ -1,5 +1,8 @@
 // Convolutions and matrix products. A product by a constant matrix is a 1x1 convolution.
+#include <fmt/format.h>
+
 #include <climits>
+#include <cmath>
 
 #include "compiler/onnx/layers.h"
 #include "compiler/onnx/quantized_values.h"
@@ -16,7 +19,7 @@ ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& 
   const Shape in = op.shape(0);
   const Shape filter = op.shape(1);
   const Dim planes = output_extent(problem, depth, in[2]);
-  b.require_positive(planes, "the size of its result's axis 2");
+  b.require_window(in[2], planes, 2);
   const Formula before = size(padding_before(problem, depth, in[2]));
   ValueId sum = kNoValue;
   for (int tap = 0; tap < depth.kernel; ++tap) {
@@ -41,12 +44,65 @@ ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& 
   return b.transpose(b.reshape(sum, {in[0], planes, out[1], out[2], out[3]}), {0, 2, 1, 3, 4});
 }
 
+// Layers have no F64, so this is the plain sum.
+ValueId convolve_doubles(const Operator& op, const Windows& windows, ValueId bias) {
+  Builder& b = op.builder;
+  const Problem& p = windows.problem;
+  const int rank = op.rank(0);
+  Shape shape = op.shape(0);
+  b.require_equal(std::exchange(shape[1], p.out_channels), p.in_channels,
+                  "the number of its input's channels");
+  const Formula channel = floor_div(index(1), p.group_outputs()) * p.group_inputs() + index(rank);
+  Formulas position = {index(0), channel};
+  Formulas tap = p.op == Op::Conv ? Formulas{index(1), index(rank)}
+                                  : Formulas{channel, floor_mod(index(1), p.group_outputs())};
+  Shape extents = {p.group_inputs()};
+  Formula meets = constant(DType::Bool, 1);
+  for (int i = 2; i < rank; ++i) {
+    const Axis& axis = windows.axes[i - 2];
+    const Dim input = std::exchange(shape[i], output_extent(p, axis, shape[i]));
+    b.require_window(input, shape[i], i);
+    extents.emplace_back(axis.kernel);
+    tap.push_back(index(rank + i - 1));
+    const Formula offset = tap.back() * axis.dilation - size(padding_before(p, axis, input));
+    const Formula place = p.op == Op::Conv ? index(i) * axis.stride + offset
+                                           : floor_div(index(i) - offset, axis.stride);
+    if (p.op == Op::ConvTranspose)
+      meets =
+          ir::apply(Operation::And, {meets, less(floor_mod(index(i) - offset, axis.stride), 1)});
+    position.push_back(place);
+  }
+  const Formula zero = constant(DType::F64, 0);
+  const Formula product = load_or(op.input(0), DType::F64, position, zero) * op.element(1, tap);
+  const Formula shift =
+      bias == kNoValue ? zero : b.graph.element(b.reshape(bias, {p.out_channels}), {index(1)});
+  return b.reduce(shape,
+                  {Reducer::Sum, extents, select(meets, product, zero), total(DType::F64) + shift});
+}
+
+ValueId cropped(Builder& b, ValueId whole, const std::vector<Crop>& crops) {
+  Shape shape = b.shape(whole);
+  Formulas position = indices(b.rank(whole));
+  for (const Crop& crop : crops) {
+    const Dim full = std::exchange(shape[crop.axis + 2], crop.size);
+    b.require(full, Requirement::Kind::AtLeast, crop.size,
+              fmt::format("the most results that it can have along axis {}", crop.axis + 2));
+    const Dim excess = max(full - crop.spare - crop.size, 0);
+    position[crop.axis + 2] =
+        index(crop.axis + 2) + size((excess + (crop.keeps_odd_first ? 0 : 1)) / 2);
+  }
+  return crops.empty() ? whole : b.map(shape, b.graph.element(whole, position));
+}
+
 Results convolve(const Operator& op, Op kind) {
   const Windows windows = read_convolution(op, kind, op.input(1));
   const ValueId bias = op.has_input(2) ? op.input(2) : kNoValue;
-  if (op.rank(0) == 5) return {convolve_volume(op, windows.problem, windows.axes[0], bias)};
-  return {
-      add_layer(op.builder, windows.problem, op.input(0), windows.image_axes, op.input(1), bias)};
+  const ValueId whole = op.type(0) == DType::F64 ? convolve_doubles(op, windows, bias)
+                        : op.rank(0) == 5
+                            ? convolve_volume(op, windows.problem, windows.axes[0], bias)
+                            : add_layer(op.builder, windows.problem, op.input(0),
+                                        windows.image_axes, op.input(1), bias);
+  return {cropped(op.builder, whole, windows.crops)};
 }
 
 ValueId multiply_by_constant(Builder& b, ValueId rows, ValueId matrix, bool transposed,
@@ -79,23 +135,31 @@ bool is_weight_matrix(const Builder& b, ValueId left, ValueId right) {
 
 Results gemm(const Operator& op) {
   Builder& b = op.builder;
-  if (op.rank(0) != 2 || op.rank(1) != 2) throw InputError("its first two inputs must be matrices");
-  const ValueId left =
-      op.integer("transA", 0) != 0 ? b.transpose(op.input(0), {1, 0}) : op.input(0);
+  const int rank = op.rank(0);
+  if (op.rank(1) != 2 || (op.opset < 29 ? rank != 2 : rank < 1))
+    throw InputError("its first two inputs must be matrices");
+  std::vector<int> order = axis_range(0, rank);
+  if (rank > 1 && op.integer("transA", 0) != 0) std::swap(order[rank - 2], order[rank - 1]);
+  const ValueId left = b.transpose(op.input(0), order);
   const bool transposed = op.integer("transB", 0) != 0;
-  if (op.has_input(2) && b.dequantized.count(op.input(2)) > 0 && op.real("alpha", 1) == 1 &&
-      op.real("beta", 1) == 1 && is_weight_matrix(b, left, op.input(1)) &&
+  const bool is_layer = rank <= 4 && is_weight_matrix(b, left, op.input(1));
+  const float alpha = op.real("alpha", 1), beta = op.has_input(2) ? op.real("beta", 1) : 0;
+  if (is_layer && alpha == 1 && beta == 1 && b.dequantized.count(op.input(2)) > 0 &&
       op.shape(2) == Shape{op.shape(1)[transposed ? 0 : 1]}) {
     return {multiply_by_constant(b, left, op.input(1), transposed, op.input(2))};
   }
   const ValueId product =
-      is_weight_matrix(b, left, op.input(1))
-          ? multiply_by_constant(b, left, op.input(1), transposed)
-          : multiply(b, left, transposed ? b.transpose(op.input(1), {1, 0}) : op.input(1));
-  Formula result = b.graph.element(product) * op.real("alpha", 1);
-  if (op.has_input(2) && op.real("beta", 1) != 0)
-    result = result + b.spread(op.input(2), b.shape(product)) * op.real("beta", 1);
-  return {b.map(b.shape(product), result)};
+      is_layer ? multiply_by_constant(b, left, op.input(1), transposed)
+               : multiply(b, left, transposed ? b.transpose(op.input(1), {1, 0}) : op.input(1));
+  // Integers stay exact unless a factor is a fraction.
+  const DType type = b.type(product);
+  const bool has_fraction = alpha != std::trunc(alpha) || beta != std::trunc(beta);
+  const auto widened = [&](Formula x) {
+    return has_fraction && !is_floating(type) ? cast(DType::F64, x) : x;
+  };
+  Formula result = widened(b.graph.element(product)) * alpha;
+  if (beta != 0) result = result + widened(b.spread(op.input(2), b.shape(product))) * beta;
+  return {b.map(b.shape(product), cast(type, result))};
 }
 
 }  // namespace

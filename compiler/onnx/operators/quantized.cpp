@@ -20,9 +20,26 @@ Scaling scaling_at(const Operator& op, std::size_t scale, DType type, int axis =
 
 Scaling declared_scaling(const Operator& op, DType type) {
   const std::int64_t axis = op.integer("axis", 1);
-  Scaling scaling = scaling_at(op, 1, type, static_cast<int>(axis < 0 ? axis + op.rank(0) : axis));
+  // An axis is checked only where there are several scales.
+  const bool exists = axis >= -op.rank(0) && axis < op.rank(0);
+  Scaling scaling = scaling_at(op, 1, type, exists ? axis_within(axis, op.rank(0)) : op.rank(0));
   scaling.block = op.integer("block_size", 0);
   return scaling;
+}
+
+// The input over its scale, in the type that `precision` names, and then rounded to a whole F32.
+Formula whole_steps(const Operator& op, const Scaling& scaling, std::int64_t precision) {
+  const DType type = precision == onnx::TensorProto::DOUBLE ? DType::F64 : DType::F32;
+  const auto narrowed = [&](Formula x) {
+    x = cast(type, x);
+    if (precision == onnx::TensorProto::FLOAT16) return ir::apply(Operation::ToHalf, {x});
+    if (precision == onnx::TensorProto::BFLOAT16) return ir::apply(Operation::ToBfloat, {x});
+    if (precision == onnx::TensorProto::FLOAT || type == DType::F64) return x;
+    throw InputError(fmt::format("its precision is {}, which is no type of floats", precision));
+  };
+  const Formula scale = parameter_at(op.builder, scaling.scale, scaling, op.shape(0));
+  return cast(DType::F32,
+              ir::apply(Operation::Round, {narrowed(narrowed(op.element(0)) / narrowed(scale))}));
 }
 
 Results quantize_linear(const Operator& op) {
@@ -35,17 +52,16 @@ Results quantize_linear(const Operator& op) {
   if (type == onnx::TensorProto::UNDEFINED) type = onnx::TensorProto::UINT8;
   const auto range = range_of_narrow_integers(type);
   if (!range) throw InputError(fmt::format("it cannot quantize to {}", element_type_name(type)));
-  if (const auto bytes = kernel_dtype(type))
-    return {quantize(b, op.input(0), declared_scaling(op, *bytes))};
-
-  const Scaling scaling = declared_scaling(op, DType::S32);
-  const auto real = [&](ValueId parameter) {
-    return cast(DType::F32, parameter_at(b, parameter, scaling, op.shape(0)));
-  };
-  const Formula steps =
-      ir::apply(Operation::Round, {cast(DType::F32, op.element(0)) / real(scaling.scale)});
-  return {b.map(op.shape(0), cast(DType::S32, clamp(steps + real(scaling.zero_point), range->first,
-                                                    range->second)))};
+  const std::optional<DType> bytes = kernel_dtype(type);
+  const Scaling scaling = declared_scaling(op, bytes.value_or(DType::S32));
+  const std::int64_t given = op.integer("precision", 0);
+  const std::int64_t precision = given != 0 ? given : std::int64_t{onnx::TensorProto::FLOAT};
+  if (bytes && precision == onnx::TensorProto::FLOAT) return {quantize(b, op.input(0), scaling)};
+  const Formula steps = whole_steps(op, scaling, precision);
+  const Formula zero_point = parameter_at(b, scaling.zero_point, scaling, op.shape(0));
+  if (bytes) return {b.map(op.shape(0), ir::apply(Operation::Quantize, {steps, zero_point}))};
+  return {b.map(op.shape(0), cast(DType::S32, clamp(steps + cast(DType::F32, zero_point),
+                                                    range->first, range->second)))};
 }
 
 Results dynamic_quantize_linear(const Operator& op) {
@@ -65,9 +81,25 @@ Results dynamic_quantize_linear(const Operator& op) {
   return {quantize(b, op.input(0), {scale, zero_point}), scale, zero_point};
 }
 
+// Parameters with several axes are broadcast, unless they vary only along the scaling's own.
+Scaling along_or_broadcast(Builder& b, Scaling scaling, int rank) {
+  Scaling along = scaling;
+  for (ValueId* parameter : {&along.scale, &along.zero_point}) {
+    const Shape own = b.shape(*parameter);
+    if (own.size() < 2) continue;
+    const int axis = scaling.axis - rank + static_cast<int>(own.size());
+    if (axis < 0 || own[axis] != element_count(own))
+      return {scaling.scale, scaling.zero_point, kNoAxis};
+    *parameter = b.reshape(*parameter, {own[axis]});
+  }
+  return along;
+}
+
 // The input at `first`, whose scale and zero point follow it.
 ValueId real_input(const Operator& op, std::size_t first, int axis = 0) {
-  return dequantize(op.builder, op.input(first), scaling_at(op, first + 1, op.type(first), axis));
+  const Scaling scaling = scaling_at(op, first + 1, op.type(first), axis);
+  return dequantize(op.builder, op.input(first),
+                    along_or_broadcast(op.builder, scaling, op.rank(first)));
 }
 
 // Its scale is the product of those of inputs 0 and 3, and of `factor`.
@@ -75,18 +107,24 @@ ValueId real_bias(const Operator& op, std::size_t input, float factor = 1) {
   if (!op.has_input(input)) return kNoValue;
   Builder& b = op.builder;
   const ValueId scale = b.map(op.shape(4), op.scalar(1) * op.element(4) * factor);
-  return dequantize(b, op.input(input),
-                    {scale, b.map({}, constant(op.type(input), 0)), op.rank(input) - 1});
+  // A bias that is the same in every column still gets each column's scale.
+  const Shape shape = b.broadcast({op.shape(input), op.shape(4)});
+  const ValueId whole = b.map(shape, b.spread(op.input(input), shape));
+  const Scaling scaling{scale, b.map({}, constant(op.type(input), 0)), b.rank(whole) - 1};
+  return dequantize(b, whole, along_or_broadcast(b, scaling, b.rank(whole)));
 }
 
 ValueId lower_as(const std::string& name, const Operator& op, const std::vector<ValueId>& inputs) {
   Operator real = op;
   real.inputs = inputs;
-  return all_operators().at(name)(real).at(0);
+  // ONNX Runtime, which defines the quantized pool, divides it by the whole kernel.
+  return (name == "AveragePool" ? average_pool(real, true) : all_operators().at(name)(real)).at(0);
 }
 
 Results quantized_by(const Operator& op, std::size_t scale, ValueId real, DType type) {
-  const Scaling scaling = scaling_at(op, scale, type, op.builder.rank(real) - 1);
+  const int rank = op.builder.rank(real);
+  const Scaling scaling =
+      along_or_broadcast(op.builder, scaling_at(op, scale, type, rank - 1), rank);
   if (!is_quantized(op.builder.type(scaling.zero_point)))
     throw InputError("its output's zero point must be a byte");
   return {quantize(op.builder, real, scaling)};

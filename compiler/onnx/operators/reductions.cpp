@@ -47,7 +47,7 @@ Formula magnitude(Formula x) {
   return ir::apply(Operation::Abs, {x});
 }
 Formula root(Formula x) {
-  return cast(x->type, ir::apply(Operation::Sqrt, {cast(DType::F32, x)}));
+  return ir::apply(Operation::Sqrt, {x});
 }
 Formula logarithm(Formula x) {
   return ir::apply(Operation::Log, {x});
@@ -61,11 +61,44 @@ Reduction plain(Reducer reducer, Formula (*before)(Formula) = same,
   };
 }
 
+Formula sum_of(const Operator& op, const Axes& axes, Formula term) {
+  return op.builder.graph.element(op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes, term));
+}
+
+// The mean of nothing is 0, and that of integers is exact before it is truncated.
 ValueId mean(const Operator& op, const Axes& axes) {
   Dim count = 1;
   for (const int axis : axes) count = count * op.shape(0)[axis];
-  return op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes, op.element(0),
-                                total(op.type(0)) / cast(op.type(0), size(count)));
+  const auto reduce = [&](Formula term, Formula finish) {
+    return op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes, term, finish);
+  };
+  const DType type = op.type(0);
+  const DType wide = is_floating(type) ? type : DType::S64;
+  const Formula x = cast(wide, op.element(0)), divisor = cast(wide, size(max(count, 1)));
+  if (type != DType::S64) return reduce(x, cast(type, total(wide) / divisor));
+  // No type holds the sum, so the quotients and the remainders each have one.
+  const Formula remainders = sum_of(op, axes, floor_mod(x, divisor));
+  const Formula down = total(wide) + floor_div(remainders, divisor);
+  const Formula is_inexact = less(constant(wide, 0), floor_mod(remainders, divisor));
+  return reduce(floor_div(x, divisor),
+                down + cast(wide, ir::apply(Operation::And, {less(down, 0), is_inexact})));
+}
+
+// For integers, Newton's method corrects the root of floats. The sum of squares may wrap around,
+// since only its small difference from the root's square counts.
+ValueId euclidean_norm(const Operator& op, const Axes& axes) {
+  const DType type = op.type(0);
+  if (is_floating(type)) return plain(Reducer::Sum, square, root)(op, axes);
+  constexpr double kLargestCorrected = 0x1p56;
+  const DType real = type == DType::S64 ? DType::F64 : DType::F32;
+  const Formula rough = cast(DType::S64, root(sum_of(op, axes, square(cast(real, op.element(0))))));
+  const auto lack = [](Formula guess) { return total(DType::S64) - square(guess); };
+  Formula guess = rough;
+  for (int step = 0; step < 2; ++step) guess = guess + lack(guess) / (guess * 2);
+  const Formula exact = guess - cast(DType::S64, less(lack(guess), 0));
+  return op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes,
+                                square(cast(DType::S64, op.element(0))),
+                                cast(type, select(less(rough, kLargestCorrected), exact, rough)));
 }
 
 ValueId log_sum_exp(const Operator& op, const Axes& axes) {
@@ -107,7 +140,7 @@ Operators reduction_operators() {
       {"GlobalLpPool", global(lp_norm)},
       {"GlobalMaxPool", global(plain(Reducer::Max))},
       {"ReduceL1", along_axes(plain(Reducer::Sum, magnitude))},
-      {"ReduceL2", along_axes(plain(Reducer::Sum, square, root))},
+      {"ReduceL2", along_axes(euclidean_norm)},
       {"ReduceLogSum", along_axes(plain(Reducer::Sum, same, logarithm))},
       {"ReduceLogSumExp", along_axes(log_sum_exp)},
       {"ReduceMax", along_axes(plain(Reducer::Max))},

@@ -1,9 +1,13 @@
 // Resize and Upsample. Each axis gets a small table of the input positions and weights of its
 // outputs, which folds to a constant where the sizes are fixed.
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 #include "compiler/onnx/operator.h"
+#include "runtime/src/reals.h"
 
 namespace convc {
 namespace {
@@ -59,7 +63,8 @@ class Resize {
       }
       value = b_.map(shape, op_.element(0, position));
     } else {
-      value = b_.map(op_.shape(0), cast(DType::F32, op_.element(0)));
+      value = b_.map(op_.shape(0),
+                     cast(op_.type(0) == DType::F64 ? DType::F64 : DType::F32, op_.element(0)));
       for (auto a = axes.rbegin(); a != axes.rend(); ++a) value = interpolate(value, *a);
     }
     Formula result = b_.graph.element(value);
@@ -89,22 +94,32 @@ class Resize {
     const std::vector<int> named = op_.has("axes") ? axes_within(op_.integers("axes"), op_.rank(0))
                                                    : axis_range(0, op_.rank(0));
     const bool by_size = !is_early_ && has_list(3);
-    Ratios given;
+    const std::size_t list = by_size ? 3 : is_early_ ? 1 : 2;
+    SizeValues given;
     if (op_.has("scales")) {
       for (const float scale : op_.reals("scales"))
-        given.push_back(ratio_of(scale).value_or(Ratio{0}));
+        given.push_back(SizeValue::of(DType::F32, scale));
     } else {
-      given = op_.ratios(by_size ? 3 : is_early_ ? 1 : 2);
+      if (by_size == is_floating(op_.type(list)))
+        throw InputError("its scales must be floats, and its sizes integers");
+      given = op_.known(list);
     }
     if (given.size() != named.size()) throw InputError("it needs one scale or size for each axis");
     const int count = static_cast<int>(named.size());
     std::vector<ResizedAxis> axes;
     for (int i = 0; i < count; ++i) {
       const Dim input = op_.shape(0)[named[i]];
-      b_.require_positive(input, "the size of an axis that it resizes");
-      b_.require_positive(given[i].over, "a scale or size");
-      ResizedAxis a{named[i], input, given[i].over, {given[i].over, input}, {}};
-      if (!by_size) a = {named[i], input, scaled(input, given[i]), given[i], {}};
+      ResizedAxis a{named[i], input, 0, {}, {}};
+      if (by_size) {
+        a.output = b_.as_size(given[i]);
+        a.ratio = {a.output, input};
+      } else {
+        const auto bits = given[i].exact.constant();
+        scale_by(bits ? number(convc_rt_real_value(*bits))
+                      : cast(DType::F32, op_.element(list, {size(i)})),
+                 given[i].ratio, a);
+      }
+      b_.require_source(input, a.output, "the size of an axis that it resizes");
       if (crops_ && has_list(1)) {
         if (op_.shape(1) != Shape{2 * count})
           throw InputError("its roi needs two numbers for each axis");
@@ -113,19 +128,30 @@ class Resize {
       }
       axes.push_back(a);
     }
-    if (by_size) keep_aspect_ratio(axes);
+    if (!by_size) return axes;
+    keep_aspect_ratio(axes);
     for (ResizedAxis& a : axes) a.scale = real(a.ratio.over) / real(a.ratio.under);
     return axes;
   }
 
-  // Runtimes multiply in F32, which may round up to a whole number.
-  static Dim scaled(const Dim& input, const Ratio& scale) {
-    if (!input.constant() || !scale.over.constant() || !scale.under.constant())
-      return input * scale.over / scale.under;
-    const auto factor = static_cast<float>(1.0 * *scale.over.constant() / *scale.under.constant());
-    return ratio_of(std::floor(factor * static_cast<float>(*input.constant())))
-        .value_or(Ratio{0})
-        .over;
+  // Runtimes multiply the size in F32, so 90 times 1.3 is 116. Scales that only repeat or halve are
+  // exact at any size.
+  void scale_by(Formula scale, const std::optional<Ratio>& ratio, ResizedAxis& a) const {
+    const bool is_fixed = ratio && ratio->over.constant() && ratio->under.constant();
+    a.scale = is_fixed && !scale.is(Operation::Constant)
+                  ? number(static_cast<double>(*ratio->over.constant()) /
+                           static_cast<double>(*ratio->under.constant()))
+                  : scale;
+    if (a.scale.is(Operation::Constant) && !(a.scale.real() > 0 && a.scale.real() < INT_MAX))
+      throw InputError(fmt::format("it has a scale of {}", a.scale.real()));
+    const std::int64_t under = is_fixed ? *ratio->under.constant() : 0;
+    const bool is_exact =
+        is_fixed && (under == 1 || (ratio->over == 1 && (under & (under - 1)) == 0));
+    a.output =
+        is_exact
+            ? a.input * ratio->over / under
+            : b_.as_size(cast(DType::S64, ir::apply(Operation::Floor, {real(a.input) * scale})));
+    a.ratio = ratio.value_or(Ratio{a.output, a.input});
   }
 
   void keep_aspect_ratio(std::vector<ResizedAxis>& axes) const {
@@ -179,10 +205,14 @@ class Resize {
     const Formula x = source(a, index(0));
     const auto down = [](Formula f) { return ir::apply(Operation::Floor, {f}); };
     const auto up = [](Formula f) { return ir::apply(Operation::Ceil, {f}); };
-    Formula rounded = rounding_ == "floor"                ? down(x)
-                      : rounding_ == "ceil"               ? up(x)
-                      : rounding_ == "round_prefer_floor" ? up(x - 0.5)
-                                                          : down(x + 0.5);
+    // As in ONNX Runtime, what F32's rounding has moved off a tie still counts as one.
+    constexpr double kTie = 1e-6;
+    const Formula beyond_half = x - down(x) - 0.5;
+    const Formula goes_up = rounding_ == "round_prefer_floor" ? less(number(kTie), beyond_half)
+                                                              : less(number(-kTie), beyond_half);
+    Formula rounded = rounding_ == "floor"  ? down(x)
+                      : rounding_ == "ceil" ? up(x)
+                                            : select(goes_up, up(x), down(x));
     if (is_early_) rounded = select(less(a.scale, 1), up(x), rounded);
     return b_.graph.element(b_.map({a.output}, within(a, rounded)), {index(a.axis)});
   }
@@ -216,7 +246,7 @@ class Resize {
     position[a.axis] = b_.graph.element(b_.map(table, within(a, tap)), entry);
     Shape shape = b_.shape(input);
     shape[a.axis] = a.output;
-    const Formula factor = b_.graph.element(b_.map(table, weight), entry);
+    const Formula factor = cast(b_.type(input), b_.graph.element(b_.map(table, weight), entry));
     return b_.reduce(shape,
                      {Reducer::Sum, {table[1]}, b_.graph.element(input, position) * factor, {}});
   }

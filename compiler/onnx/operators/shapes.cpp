@@ -13,7 +13,8 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 template <typename Numbers>
 Array array_of(DType type, const Numbers& numbers, bool is_list) {
   Array array = Array::zeros(type, {static_cast<std::int64_t>(numbers.size())});
-  for (std::int64_t i = 0; i < array.count(); ++i) array.set(i, static_cast<double>(numbers[i]));
+  for (std::int64_t i = 0; i < array.count(); ++i)
+    array.set_number(i, static_cast<Number>(numbers[i]));
   if (!is_list) array.sizes.clear();
   return array;
 }
@@ -30,8 +31,8 @@ Array constant_value(const Operator& op) {
 Results constant_of_shape(const Operator& op) {
   const Array value = op.has("value") ? op.tensor("value") : Array::zeros(DType::F32, {1});
   if (value.count() != 1) throw InputError("its value must have one element");
-  return {
-      op.builder.map(op.sizes("shape", 0).value_or(Shape()), constant(value.dtype, value.get(0)))};
+  return {op.builder.map(op.sizes("shape", 0).value_or(Shape()),
+                         constant(value.dtype, value.number(0)))};
 }
 
 Results shape_of(const Operator& op) {
@@ -45,16 +46,34 @@ Results shape_of(const Operator& op) {
                                {shape.begin() + start, shape.begin() + end})};
 }
 
+// How many steps of `delta` begin before the limit; not above 0 if none do.
+Dim range_length(const Operator& op) {
+  Builder& b = op.builder;
+  const Formula start = op.scalar(0), limit = op.scalar(1), delta = op.scalar(2);
+  const SizeValues known = {op.known(0).at(0), op.known(1).at(0), op.known(2).at(0)};
+  if (known[2].exact == 0) throw InputError("its delta is 0");
+  if (is_floating(delta->type)) {
+    const Formula steps = cast(DType::F64, limit - start) / cast(DType::F64, delta);
+    return b.as_size(cast(DType::S64, ir::apply(Operation::Ceil, {steps})));
+  }
+  if (start.is(Operation::Constant) && limit.is(Operation::Constant) &&
+      delta.is(Operation::Constant)) {
+    const auto distance = static_cast<__int128_t>(limit->number - start->number),
+               step = static_cast<__int128_t>(delta->number);
+    return static_cast<std::int64_t>(
+        std::clamp<__int128_t>((distance + step - (step > 0 ? 1 : -1)) / step, 0, INT64_MAX));
+  }
+  // A size is clamped where it is huge, and these must keep their distance.
+  for (const SizeValue& each : known) b.as_size(each);
+  b.require_positive(max(known[2].exact, known[2].exact * -1), "the magnitude of its delta");
+  return (known[0].exact - known[1].exact) / known[2].exact * -1;
+}
+
 Results range(const Operator& op) {
-  const Formula step = op.scalar(2);
-  const Formula formula = cast(op.type(0), index(0)) * step + op.scalar(0);
-  const Ratio start = op.ratios(0).at(0);
-  const Ratio limit = op.ratios(1).at(0);
-  const Ratio delta = op.ratios(2).at(0);
-  if (delta.over == 0) throw InputError("its delta is 0");
-  const Dim count = (start.over * limit.under - limit.over * start.under) * delta.under /
-                    (start.under * limit.under * delta.over) * -1;
-  return {op.builder.map({count.highest() <= 0 ? 0 : count}, formula)};
+  // Going through S64 makes the index a number that may wrap around.
+  const Formula position = is_floating(op.type(0)) ? index(0) : cast(DType::S64, index(0));
+  const Formula formula = cast(op.type(0), position) * op.scalar(2) + op.scalar(0);
+  return {op.builder.map({max(range_length(op), 0)}, formula)};
 }
 
 Results reshape(const Operator& op) {
@@ -68,8 +87,15 @@ Results reshape(const Operator& op) {
   }
   if (const auto inferred = std::find(shape.begin(), shape.end(), Dim(-1));
       inferred != shape.end()) {
+    // Equal sizes cancel first, since they may be 0.
+    Shape held = from, taken;
     *inferred = 1;
-    *inferred = element_count(from) / element_count(shape);
+    for (const Dim& size : shape) {
+      const auto same = std::find(held.begin(), held.end(), size);
+      if (same == held.end()) taken.push_back(size);
+      if (same != held.end()) *same = 1;
+    }
+    *inferred = element_count(held) / element_count(taken);
   }
   return {op.builder.reshape(op.input(0), shape)};
 }
@@ -98,8 +124,8 @@ Results squeeze(const Operator& op) {
       position.push_back(size(0));
       continue;
     }
-    if (axes.empty() && extent != 0)
-      op.builder.require(extent, Requirement::Kind::AtLeast, 2, what);
+    if (axes.empty())
+      op.builder.require(extent, Requirement::Kind::AtLeast, min(extent, 1) * 2, what);
     position.push_back(index(static_cast<int>(shape.size())));
     shape.push_back(extent);
   }

@@ -68,7 +68,7 @@ std::vector<Window> windows_of(const Operator& op) {
       // The last window must not begin in the padding at the end.
       w.output = min(room + w.stride - 1, w.input + w.before - 1) / w.stride + 1;
     }
-    op.builder.require_positive(w.output, fmt::format("the size of its result's axis {}", w.axis));
+    op.builder.require_window(w.input, w.output, w.axis);
     windows.push_back(w);
   }
   return windows;
@@ -82,7 +82,7 @@ struct Pool {
     }
   }
 
-  [[nodiscard]] Formula tap(const Formulas& taps, double outside) const {
+  [[nodiscard]] Formula tap(const Formulas& taps, Number outside) const {
     Formulas position = indices(2);
     bool inside = true;
     for (const Window& w : windows) {
@@ -92,7 +92,7 @@ struct Pool {
     return inside ? op.element(0, position)
                   : load_or(op.input(0), op.type(0), position, constant(op.type(0), outside));
   }
-  [[nodiscard]] Formula tap(double outside) const {
+  [[nodiscard]] Formula tap(Number outside) const {
     return tap(indices(op.rank(0) - 2, op.rank(0)), outside);
   }
 
@@ -101,7 +101,7 @@ struct Pool {
   Shape shape, extents;
 };
 
-ValueId flat_positions_of_maxima(const Pool& pool, double lowest) {
+ValueId flat_positions_of_maxima(const Pool& pool, Number lowest) {
   const Operator& op = pool.op;
   const auto taps_of = [&](Formula flat) {
     Formulas taps(pool.windows.size());
@@ -113,8 +113,12 @@ ValueId flat_positions_of_maxima(const Pool& pool, double lowest) {
   std::vector<Window> order = pool.windows;
   if (op.integer("storage_order", 0) != 0) std::reverse(order.begin(), order.end());
   Formula flat = index(0) * size(op.shape(0)[1]) + index(1);
-  for (const Window& w : order)
-    flat = flat * size(w.input) + w.position(taps_of(total(DType::S32))[w.axis - 2]);
+  for (const Window& w : order) {
+    // Padding wins only a tie at the lowest value, and then the first real tap is meant.
+    const Formula tap =
+        max(taps_of(total(DType::S32))[w.axis - 2], w.taps_between(w.before * -1, 0));
+    flat = flat * size(w.input) + w.position(tap);
+  }
   return op.builder.reduce(pool.shape, {Reducer::FirstMax,
                                         {element_count(pool.extents)},
                                         pool.tap(taps_of(index(op.rank(0))), lowest),
@@ -123,32 +127,32 @@ ValueId flat_positions_of_maxima(const Pool& pool, double lowest) {
 
 Results max_pool(const Operator& op) {
   const Pool pool(op);
-  const double lowest = is_floating(op.type(0))    ? -HUGE_VAL
-                        : is_quantized(op.type(0)) ? lowest_of(op.type(0))
-                                                   : INT_MIN;
+  const Number lowest = identity_of(Reducer::Max, op.type(0));
   Results results = {
       op.builder.reduce(pool.shape, {Reducer::Max, pool.extents, pool.tap(lowest), {}})};
   if (op.output_count() > 1) results.push_back(flat_positions_of_maxima(pool, lowest));
   return results;
 }
 
-Results average_pool(const Operator& op) {
+}  // namespace
+
+Results average_pool(const Operator& op, bool counts_overhang) {
   const Pool pool(op);
   const bool counts_pads = op.integer("count_include_pad", 0) != 0;
   Formula count = size(1);
   for (const Window& w : pool.windows) {
-    count = count * (counts_pads ? w.taps_between(w.before * -1, w.input + w.after)
-                                 : w.taps_between(0, w.input));
+    const Formula padded =
+        counts_overhang ? size(w.taps) : w.taps_between(w.before * -1, w.input + w.after);
+    count = count * (counts_pads ? padded : w.taps_between(0, w.input));
   }
   const DType type = op.type(0);
   return {op.builder.reduce(pool.shape, {Reducer::Sum, pool.extents, pool.tap(0),
                                          total(type) * (constant(type, 1) / cast(type, count))})};
 }
 
-}  // namespace
-
 Operators window_operators() {
-  return {{"AveragePool", average_pool}, {"MaxPool", max_pool}};
+  return {{"AveragePool", [](const Operator& op) { return average_pool(op, false); }},
+          {"MaxPool", max_pool}};
 }
 
 }  // namespace convc

@@ -38,7 +38,8 @@ typedef enum convc_status {
   CONVC_ERROR_DEVICE_BUILD = 12,
   CONVC_ERROR_DEVICE_MEMORY = 13,
   CONVC_ERROR_DEVICE = 14,
-  CONVC_ERROR_OUT_OF_MEMORY = 15 /* only a session allocates */
+  CONVC_ERROR_OUT_OF_MEMORY = 15, /* only a session allocates */
+  CONVC_ERROR_INDEX = 16 /* the data has an index that is out of range; outputs are unspecified */
 } convc_status;
 
 typedef enum convc_dtype {
@@ -48,7 +49,8 @@ typedef enum convc_dtype {
   CONVC_S8 = 4,
   CONVC_S32 = 5,
   CONVC_S64 = 6,
-  CONVC_BOOL = 7 /* one byte, 0 or 1 */
+  CONVC_BOOL = 7, /* one byte, 0 or 1 */
+  CONVC_F64 = 8
 } convc_dtype;
 
 /* Sizes in the order of the spec's layout. */
@@ -137,7 +139,7 @@ static inline size_t convc_element_count(convc_shape shape) {
 
 static inline size_t convc_dtype_size(convc_dtype dtype) {
   if (dtype == CONVC_U8 || dtype == CONVC_S8 || dtype == CONVC_BOOL) return 1;
-  if (dtype == CONVC_S64) return 8;
+  if (dtype == CONVC_S64 || dtype == CONVC_F64) return 8;
   return dtype == CONVC_F16 ? 2 : 4;
 }
 

@@ -37,6 +37,7 @@ struct convc_opencl_model {
   int from_cache;      /* whether its program came from the cache folder */
   int variant_index;   /* which of the manifest's variants suits the device */
   int launches;        /* of kernels, by the latest call */
+  convc_status (*check_run)(convc_opencl_model* prepared);
 };
 
 /* Enqueues one run. It does not wait, and allocates only where the sizes need a larger arena than
@@ -46,6 +47,12 @@ static inline convc_status convc_opencl_enqueue_model(convc_opencl_model* prepar
                                                       const convc_opencl_array* outputs) {
   if (!prepared) return convc_opencl_enqueue(NULL, NULL, NULL, NULL); /* for its error */
   return prepared->enqueue_steps(prepared, inputs, outputs, 0, prepared->model->step_count);
+}
+
+/* Whether the indices in the latest run's data were all in range. A model that has such indices
+ * waits for that run. */
+static inline convc_status convc_opencl_check_run(convc_opencl_model* prepared) {
+  return prepared ? prepared->check_run(prepared) : convc_opencl_enqueue(NULL, NULL, NULL, NULL);
 }
 
 /* Runs that are already enqueued still finish. NULL is ignored. */

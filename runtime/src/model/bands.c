@@ -62,7 +62,9 @@ static void plan_band(const strips* all, int is_first, int64_t first, int64_t en
       *done = first;
       *goal = end;
     } else {
-      *done = is_first ? p->kept[own] / step->row_multiple * step->row_multiple : *goal;
+      /* Nothing needs a tensor whose readers are all empty. */
+      *done =
+          is_first ? smaller(p->kept[own] / step->row_multiple * step->row_multiple, rows) : *goal;
       *goal = larger(smaller(rounded_up(p->needed[own], step->row_multiple), rows), *done);
     }
     if (*done == rows) continue;
@@ -177,6 +179,7 @@ CONVC_RT_SHARED void convc_rt_run_bands(const convc_rt_pass* pass, const convc_r
                                         convc_rt_worker* worker) {
   strips all;
   plan_strips(pass, group, &all);
+  if (all.items == 0) return;
   worker->tasks_scratch = worker->scratch;
   worker->task_scratch = bytes_of_strip(&all);
   convc_rt_parallel_for(worker, run_strip, 0, (int)(all.items * all.per_item), (uint8_t*)&all);

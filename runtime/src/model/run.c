@@ -74,14 +74,14 @@ CONVC_RT_SHARED convc_status convc_rt_run_model(const convc_rt_model* model, int
   pass.arena = (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
   convc_rt_worker worker = {pass.arena + convc_rt_value(&pass, model->arena_size), context, 0,
                             NULL};
-  for (int i = 0; i < model->group_count; ++i) {
+  for (int i = 0; i < model->group_count && status == CONVC_OK; ++i) {
     const convc_rt_group* group = &pass.variant->groups[i];
     if (group->end - group->first > 1) {
       convc_rt_run_bands(&pass, group, &worker);
     } else {
       worker.task_scratch = task_bytes(&pass.variant->steps[group->first]);
-      convc_rt_run_step(&pass, group->first, &worker, NULL);
+      status = convc_rt_run_checked_step(&pass, group->first, &worker, NULL);
     }
   }
-  return CONVC_OK;
+  return status;
 }

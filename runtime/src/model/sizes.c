@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../model.h"
+#include "../reals.h"
 
 typedef struct dims_text {
   char text[24 * CONVC_MAX_RANK];
@@ -34,8 +35,8 @@ static int fits(const convc_dims* given, const convc_dims* wanted) {
   if (given->rank != wanted->rank) return 0;
   for (int axis = 0; axis < given->rank; ++axis) {
     const int64_t size = given->sizes[axis];
-    if (wanted->sizes[axis] < 0 ? size < 1 : size != wanted->sizes[axis]) return 0;
-    count *= (double)size;
+    if (wanted->sizes[axis] < 0 ? size < 0 : size != wanted->sizes[axis]) return 0;
+    count *= (double)(size > 0 ? size : 1); /* strides must fit even where it is empty */
   }
   return count <= INT32_MAX ? 1 : -1;
 }
@@ -51,7 +52,8 @@ static int64_t calculate(int operation, int64_t a, int64_t b) {
   if (operation == CONVC_RT_PRODUCT)
     return bounded((double)a * (double)b, (uint64_t)a * (uint64_t)b);
   if (operation == CONVC_RT_QUOTIENT) return convc_rt_divide_down(a, b);
-  return a < b ? a : b;
+  if (operation == CONVC_RT_MINIMUM) return a < b ? a : b;
+  return convc_rt_calculate_real(operation - CONVC_RT_REAL, a, b);
 }
 
 CONVC_RT_SHARED const convc_dims* convc_rt_input_dims(const convc_rt_model* model,

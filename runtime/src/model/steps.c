@@ -1,4 +1,4 @@
-/* Calls one step's kernel, on all its rows or on a band of them. Nothing is checked here. */
+/* Calls one step's kernel, on all its rows or on a band of them. No argument is checked here. */
 #include <string.h>
 
 #include "../model.h"
@@ -16,6 +16,10 @@ static int64_t within(int64_t value, int64_t low, int64_t high) {
 CONVC_RT_SHARED void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* access,
                                           int64_t* first, int64_t* end) {
   const int64_t last = convc_rt_value(pass, access->sizes[access->row_axis]) - 1;
+  if (last < 0) {
+    *first = *end = 0;
+    return;
+  }
   *first =
       within(convc_rt_divide_down(*first * access->scale + access->low, access->divisor), 0, last);
   *end = within(convc_rt_divide_down((*end - 1) * access->scale + access->high, access->divisor),
@@ -39,15 +43,34 @@ static const uint8_t* start_of(const convc_rt_pass* pass, const convc_rt_access*
   }
 }
 
+CONVC_RT_SHARED int convc_rt_is_empty(const convc_rt_pass* pass, const convc_rt_access* access) {
+  for (int axis = 0; axis < access->rank; ++axis) {
+    if (convc_rt_value(pass, access->sizes[axis]) == 0) return 1;
+  }
+  return 0;
+}
+
+/* A kernel may load from an empty tensor and drop what it gets, so the arena stands in for that. */
+static const uint8_t* stand_in(const convc_rt_pass* pass, const convc_part* part) {
+  int64_t before = 0;
+  for (int axis = 0; axis < part->whole.rank; ++axis) {
+    if (part->strides[axis] < 0 && part->sizes[axis] > 0)
+      before -= part->strides[axis] * (part->sizes[axis] - 1);
+  }
+  return pass->arena + before * (int64_t)convc_dtype_size(part->dtype);
+}
+
 CONVC_RT_SHARED void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_access* access,
                                      const convc_rt_band* band, convc_part* part) {
   int64_t offset = convc_rt_value(pass, access->offset);
+  int is_empty = 0;
   part->dtype = access->dtype;
   part->whole.rank = access->rank;
   for (int axis = 0; axis < access->rank; ++axis) {
     part->first[axis] = 0;
     part->whole.sizes[axis] = part->sizes[axis] = convc_rt_value(pass, access->sizes[axis]);
     part->strides[axis] = convc_rt_value(pass, access->strides[axis]);
+    is_empty |= part->sizes[axis] == 0;
   }
   if (band && access->row_axis >= 0) {
     const int in_band = access->kind == CONVC_RT_IN_BAND;
@@ -63,7 +86,9 @@ CONVC_RT_SHARED void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_a
       if (!in_band) offset += band->item * part->strides[access->item_axis];
     }
   }
-  part->data = start_of(pass, access, band) + offset * (int64_t)convc_dtype_size(access->dtype);
+  part->data =
+      is_empty ? stand_in(pass, part)
+               : start_of(pass, access, band) + offset * (int64_t)convc_dtype_size(access->dtype);
 }
 
 static void describe(const convc_part* part, const convc_rt_access* access, int from_zero,
@@ -115,7 +140,13 @@ CONVC_RT_SHARED void convc_rt_run_step(const convc_rt_pass* pass, int index,
   const convc_rt_step* step = &pass->variant->steps[index];
   const convc_rt_access* accesses = &pass->variant->accesses[step->first_access];
   const convc_observer* observer = pass->observer;
+  convc_part part;
   if (observer && observer->before) observer->before(observer->user, index);
+  if (convc_rt_is_empty(pass, &accesses[step->read_count])) {
+    convc_rt_locate(pass, &accesses[step->read_count], NULL, &part);
+    if (observer && observer->after) observer->after(observer->user, index, &part);
+    return;
+  }
 
   int32_t numbers[4 + CONVC_RT_MOST_PARAMETERS];
   void* arguments[7 + CONVC_RT_MOST_PARAMETERS + CONVC_RT_MOST_ACCESSES];
@@ -132,7 +163,6 @@ CONVC_RT_SHARED void convc_rt_run_step(const convc_rt_pass* pass, int index,
   for (int i = 0; i < 4 + step->parameter_count; ++i) arguments[count++] = &numbers[i];
 
   step_buffer buffers[CONVC_RT_MOST_ACCESSES];
-  convc_part part;
   for (int i = 0; i <= step->read_count; ++i) {
     convc_rt_locate(pass, &accesses[i], band, &part);
     describe(&part, &accesses[i], step->packing >= 0, &buffers[i]);
@@ -154,4 +184,32 @@ CONVC_RT_SHARED void convc_rt_run_step(const convc_rt_pass* pass, int index,
   worker->tasks_scratch = worker->scratch + step->shared_scratch;
   step->run(arguments);
   if (observer && observer->after) observer->after(observer->user, index, &part);
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_indices(const convc_rt_pass* pass,
+                                                    const convc_rt_step* step,
+                                                    const convc_part* written) {
+  const int64_t size = convc_rt_value(pass, step->indexed_size);
+  /* The indices have a dense buffer of their own, and a band of it is one stretch. */
+  int64_t count = 1;
+  for (int axis = 0; axis < written->whole.rank; ++axis) count *= written->sizes[axis];
+  for (const int64_t* index = (const int64_t*)written->data; count > 0; --count, ++index) {
+    if (*index >= -size && *index < size) continue;
+    return convc_rt_fail_in(pass->model->described->name, CONVC_ERROR_INDEX,
+                            "%.2048s: the index %lld is outside an axis of size %lld",
+                            step->indexer, (long long)*index, (long long)size);
+  }
+  return CONVC_OK;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_run_checked_step(const convc_rt_pass* pass, int index,
+                                                       convc_rt_worker* worker,
+                                                       const convc_rt_band* band) {
+  const convc_rt_step* step = &pass->variant->steps[index];
+  convc_rt_run_step(pass, index, worker, band);
+  if (!step->indexer) return CONVC_OK;
+  convc_part written;
+  convc_rt_locate(pass, &pass->variant->accesses[step->first_access + step->read_count], band,
+                  &written);
+  return convc_rt_check_indices(pass, step, &written);
 }

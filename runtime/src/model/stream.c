@@ -22,6 +22,7 @@ typedef struct stream_run {
   int64_t *goals, *kept, *first_rows; /* by line */
   uint8_t** buffers;
   convc_rt_worker worker;
+  convc_status status; /* of the first bad index */
 } stream_run;
 
 static size_t counts_bytes(const convc_rt_stream* stream) {
@@ -51,6 +52,7 @@ static convc_status begin_run(convc_rt_stream_call call, stream_run* run) {
   const int slots = call.model->formula_count + 1, lines = call.stream->line_count;
   run->pass = pass;
   run->stream = call.stream;
+  run->status = CONVC_OK;
   run->now = call.numbers;
   run->goals = call.numbers + 2 * (size_t)slots;
   run->kept = run->goals + lines;
@@ -227,6 +229,11 @@ static void copy_port(const stream_run* run, int index, int64_t behind) {
   convc_rt_copy_box(line->input >= 0 ? own : port, line->input >= 0 ? port : own, sizes, element);
 }
 
+static void run_stream_step(stream_run* run, int step, const convc_rt_band* band) {
+  if (run->status == CONVC_OK)
+    run->status = convc_rt_run_checked_step(&run->pass, step, &run->worker, band);
+}
+
 /* `remaining` has each line's rows that this call has yet to compute. */
 static void advance_line(stream_run* run, int index, int ends, int64_t* remaining) {
   const convc_rt_line* line = &run->stream->lines[index];
@@ -237,8 +244,7 @@ static void advance_line(stream_run* run, int index, int ends, int64_t* remainin
   memcpy(run->buffers[index], history, (size_t)(*done - *kept) * line->row_bytes);
   const convc_rt_band band = {0, rounded_down(*done, line->multiple), run->goals[index],
                               run->buffers, run->first_rows};
-  if (line->input < 0 && band.end > *done)
-    convc_rt_run_step(&run->pass, line->first_step, &run->worker, &band);
+  if (line->input < 0 && band.end > *done) run_stream_step(run, line->first_step, &band);
   *remaining -= band.end - *done;
   if (line->input >= 0 || line->output >= 0) copy_port(run, index, *remaining);
   if (ends) return;
@@ -257,7 +263,7 @@ static void advance(stream_run* run, int64_t steps, int ends, int64_t* remaining
       advance_line(run, line, ends, &remaining[line]);
     const convc_rt_step* it = &run->pass.variant->steps[step];
     if (run->pass.variant->accesses[it->first_access + it->read_count].kind != CONVC_RT_IN_BAND)
-      convc_rt_run_step(&run->pass, step, &run->worker, NULL);
+      run_stream_step(run, step, NULL);
   }
   /* Counts stay small, however long the stream is. */
   if (run->pass.computed != run->now || run->state->received < 2 * stream->cycle) return;
@@ -354,7 +360,7 @@ CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const conv
   if (status == CONVC_OK) status = plan_outputs(&run, steps, &outputs->dims, sizeof *outputs);
   if (status != CONVC_OK) return status;
   take_steps(&run, steps, ends);
-  return ends ? convc_rt_reset(call, state, SIZE_MAX) : CONVC_OK;
+  return ends && run.status == CONVC_OK ? convc_rt_reset(call, state, SIZE_MAX) : run.status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call,
@@ -383,5 +389,5 @@ CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call,
   run.state = (stream_state*)state;
   plan_rows(&run, steps_of(described, inputs), 1);
   take_steps(&run, steps_of(described, inputs), 1);
-  return CONVC_OK;
+  return run.status;
 }

@@ -95,11 +95,13 @@ static void choose_tiles(tiles* all, const convc_dims* inputs, size_t pitch) {
     all->dims[port] = *convc_rt_input_dims(all->model, inputs, pitch, port);
   for (int i = 0; i < tiling->cut_count; ++i) {
     /* Inputs that differ along a cut are left whole. */
-    all->steps[i] = all->lengths[i] = 0;
+    all->steps[i] = 0;
+    int is_first = 1;
     for (int port = 0; port < described->input_count; ++port) {
       if (tiling->cuts[i].axes[port] < 0) continue;
       const int64_t length = all->dims[port].sizes[tiling->cuts[i].axes[port]];
-      all->lengths[i] = all->lengths[i] == 0 || all->lengths[i] == length ? length : -1;
+      all->lengths[i] = is_first || all->lengths[i] == length ? length : -1;
+      is_first = 0;
     }
   }
   if (memory_of(all) <= (double)tiling->most_bytes) return;

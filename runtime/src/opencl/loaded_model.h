@@ -37,6 +37,7 @@ typedef struct convc_rt_loaded_model {
   convc_opencl_array* ports;
   convc_rt_reserve* copies; /* of those, for a run on host arrays */
   int64_t changes;          /* of the sizes or the arena, counted from 1 */
+  int has_run;              /* whether the latest call enqueued the last step */
 } convc_rt_loaded_model;
 
 convc_status convc_rt_grow(convc_rt_loaded_model* self, convc_rt_reserve* reserve, size_t bytes);
@@ -44,6 +45,7 @@ convc_status convc_rt_upload_layer(convc_rt_loaded_model* self, convc_rt_loaded_
                                    const void* weights, const void* bias);
 convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared, const convc_opencl_array* inputs,
                                     const convc_opencl_array* outputs, int first, int end);
+convc_status convc_rt_check_device_run(convc_opencl_model* prepared);
 /* Waits for one of a step's tensors in the latest run. The caller frees `*copy`. */
 convc_status convc_rt_download_access(convc_rt_loaded_model* self, int access, convc_part* part,
                                       void** copy);

@@ -97,6 +97,7 @@ CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* sel
                                                       convc_part* part, void** copy) {
   const convc_rt_pass pass = pass_of(self);
   convc_rt_locate(&pass, &self->variant.accesses[access], NULL, part);
+  if (convc_rt_is_empty(&pass, &self->variant.accesses[access])) return CONVC_OK;
   const int64_t element = (int64_t)convc_dtype_size(part->dtype);
   int64_t range[2] = {0, element};
   for (int axis = 0; axis < part->whole.rank; ++axis)
@@ -110,6 +111,22 @@ CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* sel
                                                            bytes, *copy, 0, NULL, NULL);
   if (!error) part->data = (const uint8_t*)*copy - range[0];
   return convc_rt_driver_status(self->handle.model->name, error, "reading a tensor");
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_device_run(convc_opencl_model* prepared) {
+  convc_rt_loaded_model* self = (convc_rt_loaded_model*)prepared;
+  const convc_rt_pass pass = pass_of(self);
+  convc_status status = CONVC_OK;
+  for (int i = 0; self->has_run && i < prepared->model->step_count && status == CONVC_OK; ++i) {
+    const convc_rt_step* step = &self->own_steps[i];
+    if (!step->indexer) continue;
+    convc_part indices;
+    void* copy = NULL;
+    status = convc_rt_download_access(self, step->first_access + step->read_count, &indices, &copy);
+    if (status == CONVC_OK) status = convc_rt_check_indices(&pass, step, &indices);
+    free(copy);
+  }
+  return status;
 }
 
 /* Only the host can pack, so weights that come at run time go there and back. */
@@ -167,6 +184,7 @@ CONVC_RT_SHARED convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared
     if (status == CONVC_OK) enqueue_step(self, &pass, i, &run);
   }
   prepared->launches = run.count;
+  self->has_run = status == CONVC_OK && !run.error && end == described->step_count;
   return status != CONVC_OK ? status
                             : convc_rt_driver_status(described->name, run.error, "enqueuing it");
 }

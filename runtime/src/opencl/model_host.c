@@ -88,7 +88,7 @@ static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_
                                        bytes, outputs[i].data, 0, NULL, NULL);
     status = convc_rt_driver_status(described->name, error, "running it");
   }
-  return status;
+  return status == CONVC_OK ? convc_rt_check_device_run(&self->handle) : status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_run_for_host(const convc_rt_model* model,

@@ -279,6 +279,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_device_model(const convc_rt_model*
   self->handle.model = model->described;
   self->handle.enqueue_steps = convc_rt_enqueue_steps;
   self->handle.release = release_model;
+  self->handle.check_run = convc_rt_check_device_run;
   self->model = model;
   self->queue = queue;
   convc_rt_retain_queue(&queue);

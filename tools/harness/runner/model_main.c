@@ -65,7 +65,7 @@ static void keep_part(void* user, int step, const convc_part* part) {
   }
   char* is_computed = (char*)result->data + convc_array_bytes(result);
   int64_t position[CONVC_MAX_RANK] = {0};
-  for (int axis = 0; axis >= 0;) {
+  for (int axis = 0; axis >= 0 && convc_dims_count(&part->whole) > 0;) {
     int64_t from = 0, to = 0;
     for (axis = 0; axis < rank; ++axis) {
       from += position[axis] * part->strides[axis];
@@ -85,7 +85,10 @@ static void send_steps(const call* it) {
   const convc_observer observer = {NULL, keep_part, results};
   check(it->model->run_observed(&it->context, it->prepared, it->inputs, it->outputs, &observer));
   for (int step = 0; step < it->model->step_count; ++step) {
-    if (!results[step].data) fail("step %d did not run", step);
+    /* A step in bands is not reported if none of its rows is needed. */
+    const char has_run = results[step].data != NULL;
+    send(&has_run, 1);
+    if (!has_run) continue;
     send_array(&results[step]);
     send((char*)results[step].data + convc_array_bytes(&results[step]),
          convc_dims_count(&results[step].dims));

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from convc._tool import Error, InputError
 
 # In the order of convc_dtype, which begins at 1.
-DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?")]
+DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?", "f8")]
 ERROR_TYPE, ERROR_SHAPE = 2, 3
 MAX_RANK = 8
 
