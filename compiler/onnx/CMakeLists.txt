@@ -7,7 +7,8 @@ convc_component(onnx
           builder.cpp flat_graph.cpp half_precision.cpp layers.cpp model_inputs.cpp operator.cpp
           quantized_values.cpp size_folding.cpp size_values.cpp translation.cpp open_sizes.cpp
           whole_model.cpp
-          operators/activations.cpp operators/elementwise.cpp operators/integer_products.cpp
+          operators/activations.cpp operators/elementwise.cpp operators/indexing.cpp
+          operators/integer_products.cpp
           operators/movement.cpp operators/norms.cpp operators/products.cpp operators/quantized.cpp
           operators/reductions.cpp operators/resize.cpp operators/shapes.cpp operators/windows.cpp
   PUBLIC convc_reference

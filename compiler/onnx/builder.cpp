@@ -306,10 +306,8 @@ Shape Builder::broadcast(const std::vector<Shape>& shapes) {
       if (a == b || b == 1) continue;
       result[axis] = a == 1 || b.constant() ? b : a;
       if (a == 1) continue;
-      const auto may_be_one = [&](const Dim& size) {
-        return size.as_symbol() || size.at(graph.typical) == 1;
-      };
-      if (!may_be_one(a) && !may_be_one(b)) {
+      const bool is_spread = (a.at(graph.typical) == 1) != (b.at(graph.typical) == 1);
+      if (!a.as_symbol() && !b.as_symbol() && !is_spread) {
         require_equal(b, a, fmt::format("the size of axis {} of one of its inputs", axis));
         continue;
       }

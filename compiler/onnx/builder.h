@@ -106,7 +106,7 @@ class Builder {
   ir::ValueId size_list(const ir::Shape& shape, DType type, const std::vector<ir::Dim>& elements);
 
   // NumPy's rule. Sizes that differ as expressions must be equal at run time, unless one is a size
-  // of an input or is typically 1, and then either may be 1.
+  // of an input, or only one is typically 1. Then either may be 1.
   ir::Shape broadcast(const std::vector<ir::Shape>& shapes);
   // The value's element at each index of a shape that it was broadcast to.
   ir::Formula spread(ir::ValueId value, const ir::Shape& shape);

@@ -144,10 +144,10 @@ std::vector<int> axis_range(int first, int end) {
 const std::map<std::string, OperatorLowering>& all_operators() {
   static const auto table = [] {
     std::map<std::string, OperatorLowering> all;
-    for (const auto kind :
-         {activation_operators, elementwise_operators, integer_product_operators,
-          movement_operators, norm_operators, product_operators, quantized_operators,
-          reduction_operators, resize_operators, shape_operators, window_operators}) {
+    for (const auto kind : {activation_operators, elementwise_operators, indexing_operators,
+                            integer_product_operators, movement_operators, norm_operators,
+                            product_operators, quantized_operators, reduction_operators,
+                            resize_operators, shape_operators, window_operators}) {
       for (auto& entry : kind()) all.insert(std::move(entry));
     }
     return all;

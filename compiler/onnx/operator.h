@@ -75,6 +75,7 @@ using Operators = std::vector<std::pair<std::string, OperatorLowering>>;
 // One for each file of operators/.
 Operators activation_operators();
 Operators elementwise_operators();
+Operators indexing_operators();
 Operators integer_product_operators();
 Operators movement_operators();
 Operators norm_operators();

@@ -203,54 +203,6 @@ Results tile(const Operator& op) {
   return {op.builder.map(shape, op.element(0, position))};
 }
 
-// Indices that follow from constants and sizes are checked with the sizes, and others as they come.
-ValueId checked_indices(const Operator& op, ValueId indices, const Dim& whole) {
-  constexpr const char* kAxis = "the size of the axis that it gathers from";
-  Builder& b = op.builder;
-  if (is_floating(b.type(indices)) || b.type(indices) == DType::Bool)
-    throw InputError("its indices are not integers");
-  b.require_source(whole, element_count(b.shape(indices)), kAxis);
-  if (const Array* given = b.constant(indices)) {
-    Number needed = 0;
-    for (std::int64_t i = 0; i < given->count(); ++i)
-      needed = std::max({needed, given->number(i) + 1, -given->number(i)});
-    b.require(whole, Requirement::Kind::AtLeast,
-              static_cast<std::int64_t>(std::min<Number>(needed, 0x1p62)), kAxis);
-    return indices;
-  }
-  if (const std::optional<SizeValues> known = b.known(indices)) {
-    for (const SizeValue& element : *known) {
-      const Dim index = b.as_size(element);
-      b.require(whole, Requirement::Kind::AtLeast, max(index + 1, index * -1), kAxis);
-    }
-    return indices;
-  }
-  const ValueId copy =
-      b.add(Map{cast(DType::S64, b.graph.element(indices))}, DType::S64, b.shape(indices));
-  b.graph.values[copy].indexed = {whole, b.place()};
-  return copy;
-}
-
-Results gather(const Operator& op) {
-  const int axis = axis_within(op.integer("axis", 0), op.rank(0));
-  const Dim whole = op.shape(0)[axis];
-  const ValueId checked = checked_indices(op, op.input(1), whole);
-  // A device goes on after a bad index, so the position is clamped too.
-  Formula chosen = cast(DType::S32, op.builder.graph.element(checked, indices(op.rank(1), axis)));
-  if (!chosen.is(Operation::Constant)) {
-    chosen = clamp(select(less(chosen, 0), chosen + size(whole), chosen), 0, size(whole - 1));
-  } else if (chosen->number < 0) {
-    chosen = chosen + size(whole);
-  }
-  Shape shape = op.shape(0);
-  const Shape picked = op.shape(1);
-  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
-  Formulas position;
-  for (int i = 0; i < op.rank(0); ++i)
-    position.push_back(i == axis ? chosen : index(i < axis ? i : i + op.rank(1) - 1));
-  return {op.builder.map(shape, op.element(0, position))};
-}
-
 Results dropout(const Operator& op) {
   const bool trains = op.has_input(2) && !op.scalar(2).is_constant(0);
   if (trains && !(op.has_input(1) && op.scalar(1).is_constant(0))) {
@@ -269,7 +221,6 @@ Operators movement_operators() {
       {"DepthToSpace", [](const Operator& op) { return move_blocks(op, true); }},
       {"Dropout", dropout},
       {"Expand", expand},
-      {"Gather", gather},
       {"Identity", [](const Operator& op) { return Results{op.input(0)}; }},
       {"Pad", pad},
       {"Slice", slice},
