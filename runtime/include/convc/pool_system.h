@@ -23,6 +23,8 @@ typedef struct convc_pool_gate {
 #define convc_pool_join(handle) (WaitForSingleObject(handle, INFINITE), CloseHandle(handle))
 #define convc_pool_yield() SwitchToThread()
 #define convc_pool_relax() YieldProcessor()
+#define convc_pool_cores() ((long)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS))
+#define convc_pool_process() 0L
 #define convc_pool_create_gate(gate) \
   (InitializeSRWLock(&(gate)->lock), InitializeConditionVariable(&(gate)->wake))
 #define convc_pool_destroy_gate(gate) ((void)(gate))
@@ -55,6 +57,32 @@ typedef void* convc_pool_result;
 #define convc_pool_relax() __asm__ volatile("yield")
 #else
 #define convc_pool_relax() ((void)0)
+#endif
+
+/* The cores that a new thread may run on, or less than 1 where the system does not say. */
+#if defined(__wasm__)
+#define convc_pool_process() 0L
+#define convc_pool_cores() 0L
+#else
+#include <unistd.h>
+
+#define convc_pool_process() ((long)getpid())
+#if defined(__linux__)
+/* <sched.h> declares it only for apps that define _GNU_SOURCE. */
+int convc_pool_affinity(int thread, size_t size, unsigned long* mask) __asm__("sched_getaffinity");
+
+static inline long convc_pool_cores(void) {
+  unsigned long mask[128] = {0};
+  long cores = 0;
+  convc_pool_affinity(0, sizeof mask, mask);
+  for (size_t i = 0; i < sizeof mask / sizeof mask[0]; ++i) cores += __builtin_popcountl(mask[i]);
+  return cores;
+}
+#elif defined(_SC_NPROCESSORS_ONLN)
+#define convc_pool_cores() sysconf(_SC_NPROCESSORS_ONLN)
+#else
+#define convc_pool_cores() 0L
+#endif
 #endif
 
 #if defined(__wasm__) && !defined(_REENTRANT)
