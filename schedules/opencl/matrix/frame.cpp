@@ -175,7 +175,7 @@ std::string frame_text(const Format& format, const Geometry& g, const MatrixTili
   std::string text = fmt::format(
       "\n#define ARITHMETIC {}\n#define LANES {}\n#define COLUMNS {}\n#define PANELS {}\n"
       "#define CHUNKS {}\n#define PADDING {:#x}U\n#define TEAMS {}\n#define TEAM_TILES {}\n"
-      "#define COPYING_TEAMS {}\n#define STAGE_CHUNKS {}\n#define MOST_BUFFERS {}\n"
+      "#define COPYING_TEAMS {}\n#define MOST_STAGE_CHUNKS {}\n#define MOST_BUFFERS {}\n"
       "#define RESIDENT_GROUPS {}\n{}",
       arithmetic, format.lanes, t.columns, g.panels * g.points(), t.chunks, padding, t.teams,
       t.team_tiles, t.copying_teams, t.stage_chunks, t.buffers, t.resident_groups,
@@ -261,7 +261,7 @@ void MatrixSchedule::apply(const Problem& problem, const Plan& plan, Lowering& l
                    {s.products.sum.name(), {"sums", s.products.sum.type()}},
                    {values.name(), {"values", values.type()}}};
   frame->work_items = t.teams * kTeamItems;
-  frame->local_bytes = 2 * t.stage_bytes();
+  frame->local_bytes = t.stage_bytes();
   frame->copying_items = t.copying_teams * kTeamItems;
   frame->resident_groups = t.resident_groups;
   lowering.passes.emplace_back([=, operand = s.operand.name()](const Stmt& body) {

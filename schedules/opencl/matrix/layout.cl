@@ -12,7 +12,16 @@
 #define MMA 2
 #define WGMMA 3
 
+/* BF16X3 has a chunk of remainders after each chunk of leading parts. */
+#define PARTS (ARITHMETIC == BF16X3 ? 2 : 1)
 #define ROWS (TEAMS * TEAM_TILES * 64)
+/* The stage was planned for Hopper. Where local memory cannot hold two, it is halved, unless it is
+ * as short as one product. Then there is a single buffer. */
+#if 2 * 16 * (ROWS + COLUMNS) * MOST_STAGE_CHUNKS > CONVC_LOCAL_BYTES && MOST_STAGE_CHUNKS > 2 * PARTS
+#define STAGE_CHUNKS (MOST_STAGE_CHUNKS / 2)
+#else
+#define STAGE_CHUNKS MOST_STAGE_CHUNKS
+#endif
 #define STAGES ((CHUNKS + STAGE_CHUNKS - 1) / STAGE_CHUNKS)
 #define SLAB_CHUNKS (STAGE_CHUNKS < 8 ? STAGE_CHUNKS : 8)
 #define OPERAND_SIZE (ROWS * STAGE_CHUNKS)
@@ -33,8 +42,6 @@
 #define OPERAND_DESCRIPTOR(operand, row, chunk)                                            \
   DESCRIPTOR((operand) + SLAB_PLACE(chunk) + (row) * SLAB_CHUNKS + (chunk) % SLAB_CHUNKS, 1, \
              8 * SLAB_CHUNKS, SLAB_CHUNKS == 8 ? 1 : SLAB_CHUNKS == 4 ? 2 : 3)
-/* BF16X3 has a chunk of remainders after each chunk of leading parts. */
-#define PARTS (ARITHMETIC == BF16X3 ? 2 : 1)
 #define WEIGHTS_DESCRIPTOR(weights, chunk) \
   DESCRIPTOR((weights) + (chunk) * COLUMNS, PARTS * COLUMNS, 8, 0)
 

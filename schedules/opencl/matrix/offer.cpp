@@ -9,7 +9,7 @@ namespace convc {
 namespace {
 
 constexpr int kMostColumns = 256;
-// A work-group's share of local memory: on an H100, and two stages on every other GPU that has mma.
+// A work-group's share of local memory: on an H100, and on every other GPU that has mma.
 constexpr int kHopperLocalBytes = 226 << 10;
 constexpr int kMostStageBytes = 48 << 10;
 // For addresses, and for the epilogue.

@@ -241,7 +241,7 @@ $(offsets)
   if (rows == 0) return;
   START_SUMS;
   for (int ahead = 0; ahead < STAGES + BUFFERS - 1; ++ahead) {
-#if CONVC_TENSOR_CORES == MMA
+#if CONVC_TENSOR_CORES == MMA && BUFFERS > 1
     asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" :: "n"(BUFFERS - 2) : "memory");
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -253,6 +253,12 @@ $(offsets)
                   STAGE_WEIGHTS(tile, ahead) + first + item, true);
       }
     }
+#if BUFFERS == 1
+#if CONVC_TENSOR_CORES == MMA
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
     if (ahead >= BUFFERS - 1) OWN(multiply_stage)(memory, (ahead + 1) % BUFFERS, sums);
   }
   OWN(finish_tile)($(arguments), rows, tile, sums);
