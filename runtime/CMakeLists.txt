@@ -8,5 +8,5 @@ convc_component(runtime
           src/opencl/devices.c src/opencl/driver.c src/opencl/enqueue.c src/opencl/memory.c
           src/opencl/prepare.c src/opencl/program.c src/opencl/launch.c src/opencl/limits.c
           src/opencl/queues.c src/opencl/model_enqueue.c src/opencl/model_host.c
-          src/opencl/model_prepare.c)
+          src/opencl/model_prepare.c src/opencl/program_cache.c)
 target_include_directories(convc_runtime PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

@@ -15,6 +15,7 @@ convc_component(codegen
   PRIVATE convc_schedules nlohmann_json::nlohmann_json)
 convc_use_halide_header(convc_codegen ${lowering})
 
+convc_embed_files(convc_codegen opencl_sources "${CMAKE_CURRENT_SOURCE_DIR}/opencl" preamble.cl)
 convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   include/convc/convc.h include/convc/half.h include/convc/openmp.h include/convc/view.hpp
   src/buffers.c src/cpu_features.h src/errors.c src/layer.h src/packed.c src/run.c src/tasks.c
@@ -26,7 +27,8 @@ convc_embed_files(convc_codegen runtime_files "${PROJECT_SOURCE_DIR}/runtime"
   src/reals.h
   include/convc/opencl.h src/opencl/devices.c src/opencl/driver.c src/opencl/driver.h
   src/opencl/enqueue.c src/opencl/kernel.h src/opencl/memory.c src/opencl/prepare.c
-  src/opencl/program.c src/opencl/program.h src/opencl/launch.c src/opencl/launch.h
-  src/opencl/limits.c src/opencl/queues.c
+  src/opencl/program.c src/opencl/program.h src/opencl/program_cache.c
+  src/opencl/launch.c src/opencl/launch.h
+  src/opencl/limits.c src/opencl/queues.c src/model/device_hold.h
   include/convc/opencl_model.h src/opencl/loaded_model.h src/opencl/model.h
   src/opencl/model_enqueue.c src/opencl/model_host.c src/opencl/model_prepare.c)

@@ -39,8 +39,9 @@ std::string runtime_declarations(bool with_opencl) {
 std::string opencl_runtime_definitions() {
   return amalgamate({"src/opencl/driver.h", "src/opencl/launch.h", "src/opencl/kernel.h",
                      "src/opencl/driver.c", "src/opencl/devices.c", "src/opencl/queues.c",
-                     "src/opencl/limits.c", "src/opencl/program.c", "src/opencl/memory.c",
-                     "src/opencl/launch.c", "src/opencl/enqueue.c", "src/opencl/prepare.c"});
+                     "src/opencl/limits.c", "src/opencl/program_cache.c", "src/opencl/program.c",
+                     "src/opencl/memory.c", "src/opencl/launch.c", "src/opencl/enqueue.c",
+                     "src/opencl/prepare.c"});
 }
 
 std::string opencl_model_definitions() {
@@ -59,7 +60,8 @@ std::string cpu_runtime_definitions() {
 std::string model_runtime_declarations(bool with_opencl) {
   return runtime_declarations(with_opencl) +
          amalgamate({"include/convc/model.h", "include/convc/session.h", "include/convc/stream.h",
-                     "src/reals.h", "src/model.h", "src/model/parts.h"}) +
+                     "src/reals.h", "src/model.h", "src/model/parts.h",
+                     "src/model/device_hold.h"}) +
          (with_opencl ? amalgamate({"include/convc/opencl_model.h", "src/opencl/model.h"}) : "");
 }
 

@@ -90,6 +90,40 @@ class OneModel(Linked):
                 self.assertEqual(self.app(STORED / f"joiner.{pack}.weights")["y"], "741 852 963")
 
 
+class State(Linked):
+    def test_a_sessions_outputs_may_be_its_inputs(self):
+        text = """(float[n] a, float[m] b) => (p, q) {
+            p = Slice(b, last, least, axis, last)
+            q = Concat <axis = 0> (a, b)
+        }"""
+        model = model_of(text, last=[-1], least=[-(2**62)], axis=[0])
+        expected = [
+            "0: 3 2 | 1 2 3",
+            "0: 2 3 | 1 3 2",
+            "0: 3 2 | 1 2 3",
+            "0: 3 2 1 | 3 2 1 2 3",
+            "2: 3 2 1 | 3 2 1 2 3",
+            "0: 3 2 1 2 3 | 1 3 2 1 2 3",
+            "0: 3 2 1 | 3 2 1 2 3",
+        ]
+        for target, checks in [("host", ["-fsanitize=address"]), ("opencl", [])]:
+            with self.subTest(target):
+                self.work.convc("compile", model, "--target", target, "-o", "out")
+                files = [ROOT / "tests/models/state_app.c", "out/libmodel.a"]
+                self.work.call(*STRICT, *checks, "-Iout", *files, "-lm", "-o", "app")
+                self.assertEqual(self.work.call("./app").splitlines(), expected)
+
+
+class Pool(Linked):
+    def test_on_few_cores_and_in_a_forked_child(self):
+        files = ["-I", ROOT / "runtime/include", ROOT / "tests/models/pool_app.c"]
+        self.work.call(*STRICT, *files, "-pthread", "-o", "app")
+        self.assertEqual(
+            self.app(),
+            {"on one core": "1 thread, tasks 1", "child's status": "0, parent's tasks 1"},
+        )
+
+
 USER = """#include "{header}"
 float {function}(void) {{
   float x = 1, y = 0;
@@ -122,7 +156,7 @@ class SameNames(Linked):
                 "(float[1, 1, 1] x) => (float[1, 1, 1] y) { conv = Conv(x, w) y = Identity(conv) }"
             )
             onnx.save(model_of(text, w=np.float32([[[factor]]])), self.work.path / "net.onnx")
-            self.work.call(TOOL, "compile", "net.onnx", *flags, "-o", factor)
+            self.work.call(TOOL, "compile", "net.onnx", "--target=host", *flags, "-o", factor)
             source = self.work.path / f"{factor}.c"
             source.write_text(
                 USER.format(header=f"{factor}/net.h", function=f"times{factor}", body=call)

@@ -165,8 +165,10 @@ Lanes ValuePrinter::lanes_of_operation(const Expr& e) {
   const auto* call = e.as<Call>();
   const bool guards = call != nullptr && call->is_intrinsic(Call::if_then_else);
   std::vector<Lanes> operands;
-  // An unsigned quotient's text has its divisor twice.
-  const bool repeats = e.as<Div>() != nullptr && e.type().is_uint();
+  // The text of these has an operand twice.
+  const bool repeats = e.type().is_float() ? e.as<Min>() != nullptr || e.as<Max>() != nullptr
+                                           : e.type().is_uint() &&
+                                                 (e.as<Div>() != nullptr || e.as<Mod>() != nullptr);
   for (const Expr& operand : Operands(e).found) {
     const ScopedValue<bool> guard(guarded_, guarded_ || (guards && !operands.empty()));
     operands.push_back(repeats ? named(operand) : lanes_of(operand));

@@ -74,6 +74,12 @@ static inline convc_opencl_tensor convc_opencl_dense_tensor(convc_cl_mem buffer,
   return tensor;
 }
 
+/* Which program a device runs. The texts last as long as the kernel or model that has them. */
+typedef struct convc_opencl_choice {
+  const char* tensor_cores; /* "wgmma", "mma", "emulated", or "off" where nothing uses them */
+  const char* failure;      /* the error of a faster program that was tried first, or "" */
+} convc_opencl_choice;
+
 /* A kernel with its weights, ready on one queue. One thread at a time may use it. */
 typedef struct convc_opencl_kernel convc_opencl_kernel;
 struct convc_opencl_kernel {
@@ -83,6 +89,7 @@ struct convc_opencl_kernel {
   size_t device_bytes; /* of its weights and intermediates */
   int from_cache;      /* whether its program came from the cache folder */
   int plan_index;      /* which of the manifest's plans suits the device */
+  convc_opencl_choice choice;
 };
 
 /* Enqueues one run, at any size that the kernel takes. It does not copy, allocate or wait.

@@ -38,7 +38,12 @@ struct convc_opencl_model {
   int variant_index;   /* which of the manifest's variants suits the device */
   int launches;        /* of kernels, by the latest call */
   convc_status (*check_run)(convc_opencl_model* prepared);
+  convc_opencl_choice choice;
 };
+
+/* What runs on host arrays with this memory, which m_prepare has filled, or which is a session's
+ * `prepared`. It is for reading only. */
+const convc_opencl_model* convc_opencl_model_of(const void* prepared);
 
 /* Enqueues one run. It does not wait, and allocates only where the sizes need a larger arena than
  * any before. */

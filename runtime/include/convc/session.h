@@ -28,10 +28,15 @@ convc_status convc_create_session(convc_session* session, const convc_model* mod
 convc_status convc_create_session_from(convc_session* session, const convc_model* model,
                                        const void* weights, size_t weights_size);
 
-/* Allocates only when the sizes or the thread count need more memory than any run before. */
+/* Allocates only when it needs more memory than any run before. An input may be any of the
+ * session's outputs, or a part of one. A refused run leaves the outputs as they were. */
 convc_status convc_run_session(convc_session* session, const convc_array* inputs);
 
 void convc_destroy_session(convc_session* session);
+
+/* For apps without a session: call it before freeing memory that m_prepare has filled. On OpenCL,
+ * the last such call for a model frees what it has on the device. Elsewhere it does nothing. */
+void convc_release_prepared(const convc_model* model, void* prepared);
 
 #ifdef __cplusplus
 }

@@ -89,9 +89,11 @@ int close(int file);
 int rename(const char* from, const char* to);
 int unlink(const char* path);
 
+int atoi(const char* text);
 char* getenv(const char* name);
 char* strchr(const char* text, int character);
 int strcmp(const char* a, const char* b);
+size_t strcspn(const char* text, const char* characters);
 char* strdup(const char* text);
 int strncasecmp(const char* a, const char* b, size_t size);
 size_t strspn(const char* text, const char* characters);

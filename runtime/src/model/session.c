@@ -3,24 +3,52 @@
 #include "convc/session.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "../model.h"
+#include "device_hold.h"
 
-/* The outputs are followed by their capacities, and then by room for the shapes of a run. */
-static size_t* capacities_of(const convc_session* session) {
-  return (size_t*)(void*)(session->outputs + session->model->output_count);
+typedef struct session_block {
+  void* data;
+  size_t size;
+} session_block;
+
+/* These follow the outputs in memory. Each lists the inputs, and then the outputs. */
+typedef struct session_lists {
+  convc_array* arrays;   /* of the run in progress */
+  convc_dims* dims;      /* the same again, in the form that the model's functions take */
+  session_block* blocks; /* an input's copy, where it needs one, and an output's memory */
+} session_lists;
+
+static size_t port_count(const convc_model* model) {
+  return (size_t)model->input_count + (size_t)model->output_count;
+}
+
+static session_lists lists_of(const convc_session* session) {
+  session_lists lists;
+  lists.arrays = session->outputs + session->model->output_count;
+  lists.dims = (convc_dims*)(void*)(lists.arrays + port_count(session->model));
+  lists.blocks = (session_block*)(void*)(lists.dims + port_count(session->model));
+  return lists;
+}
+
+static convc_status allocate(const convc_session* session, void** memory, size_t size) {
+  *memory = malloc(size);
+  if (!*memory) {
+    return convc_rt_fail_in(session->model->name, CONVC_ERROR_OUT_OF_MEMORY,
+                            "cannot allocate %zu bytes", size);
+  }
+  convc_rt_prefer_large_pages(*memory, size);
+  return CONVC_OK;
 }
 
 static convc_status reserve(const convc_session* session, void** memory, size_t* capacity,
                             size_t size) {
   if (size <= *capacity) return CONVC_OK;
   free(*memory);
-  *memory = malloc(size);
+  const convc_status status = allocate(session, memory, size);
   *capacity = *memory ? size : 0;
-  convc_rt_prefer_large_pages(*memory, *capacity);
-  return *memory ? CONVC_OK
-                 : convc_rt_fail_in(session->model->name, CONVC_ERROR_OUT_OF_MEMORY,
-                                    "cannot allocate %zu bytes", size);
+  return status;
 }
 
 CONVC_RT_COMMON convc_status convc_create_session_from(convc_session* session,
@@ -30,15 +58,17 @@ CONVC_RT_COMMON convc_status convc_create_session_from(convc_session* session,
   if (session) *session = empty;
   if (!session || !model)
     return convc_rt_fail_in("convc", CONVC_ERROR_NULL_POINTER, "the session or its model is null");
-  const size_t count = (size_t)model->output_count;
-  session->outputs =
-      (convc_array*)calloc(1, count * (sizeof(convc_array) + sizeof(uint64_t)) +
-                                  (count + (size_t)model->input_count) * sizeof(convc_dims));
+  session->outputs = (convc_array*)calloc(
+      1,
+      (size_t)model->output_count * sizeof(convc_array) +
+          port_count(model) * (sizeof(convc_array) + sizeof(convc_dims) + sizeof(session_block)));
   if (!session->outputs)
     return convc_rt_fail_in(model->name, CONVC_ERROR_OUT_OF_MEMORY, "cannot allocate a session");
   size_t size = 0;
   convc_status status = reserve(session, &session->prepared, &size, model->prepared_size());
   if (status != CONVC_OK) return status;
+  /* It holds nothing unless preparing says so. */
+  if (model->prepare_opencl) memset(session->prepared, 0, size);
   status = weights ? model->prepare_from(weights, weights_size, session->prepared, size)
                    : model->prepare(session->prepared, size);
   if (status != CONVC_OK) convc_destroy_session(session);
@@ -50,41 +80,108 @@ CONVC_RT_COMMON convc_status convc_create_session(convc_session* session,
   return convc_create_session_from(session, model, NULL, 0);
 }
 
+/* An output that has outgrown its memory gets new memory. The old stays until the run has
+ * succeeded, since an input may lie in it. */
+static convc_status place_outputs(const convc_session* session, session_lists lists) {
+  const convc_model* model = session->model;
+  convc_status status = CONVC_OK;
+  for (int i = 0; i < model->output_count; ++i) {
+    const int port = model->input_count + i;
+    convc_array* output = &lists.arrays[port];
+    output->data = lists.blocks[port].data;
+    output->dtype = model->outputs[i].dtype;
+    output->dims = lists.dims[port];
+    if (status == CONVC_OK && convc_array_bytes(output) > lists.blocks[port].size)
+      status = allocate(session, &output->data, convc_array_bytes(output));
+  }
+  return status;
+}
+
+/* Copies each input that the run would write over. Taking turns between two blocks would save the
+ * copy, but then an address that the app took from an output would go stale every other run. */
+static convc_status set_inputs_apart(const convc_session* session, session_lists lists) {
+  const convc_model* model = session->model;
+  const convc_array* outputs = lists.arrays + model->input_count;
+  for (int i = 0; i < model->input_count; ++i) {
+    convc_array* input = &lists.arrays[i];
+    /* The model refuses another type, whose size would be wrong here. */
+    const size_t bytes = input->dtype == model->inputs[i].dtype ? convc_array_bytes(input) : 0;
+    int is_written = 0;
+    for (int j = 0; j < model->output_count; ++j)
+      is_written |=
+          (uintptr_t)input->data - (uintptr_t)outputs[j].data < convc_array_bytes(&outputs[j]);
+    if (!is_written || bytes == 0) continue;
+    session_block* copy = &lists.blocks[i];
+    const convc_status status = reserve(session, &copy->data, &copy->size, bytes);
+    if (status != CONVC_OK) return status;
+    input->data = memcpy(copy->data, input->data, bytes);
+  }
+  return CONVC_OK;
+}
+
+static convc_status run_in_workspace(convc_session* session, session_lists lists) {
+  const convc_model* model = session->model;
+  convc_context* context = &session->context;
+  convc_array* outputs = lists.arrays + model->input_count;
+  /* A refused run writes nothing, and trying takes less time than asking for the size. */
+  if (context->workspace) {
+    const convc_status status = model->run(context, session->prepared, lists.arrays, outputs);
+    if (status != CONVC_ERROR_BUFFER_TOO_SMALL) return status;
+  }
+  const convc_status status = reserve(session, &context->workspace, &context->workspace_size,
+                                      model->workspace_size(lists.dims, context->threads));
+  return status == CONVC_OK ? model->run(context, session->prepared, lists.arrays, outputs)
+                            : status;
+}
+
+/* Keeps the new outputs or the old, and frees the others' memory. */
+static void settle_outputs(convc_session* session, session_lists lists, int has_run) {
+  for (int i = 0; i < session->model->output_count; ++i) {
+    const convc_array* output = &lists.arrays[session->model->input_count + i];
+    session_block* block = &lists.blocks[session->model->input_count + i];
+    if (has_run) session->outputs[i] = *output;
+    if (output->data == block->data) continue;
+    free(has_run ? block->data : output->data);
+    if (!has_run) continue;
+    block->data = output->data;
+    block->size = convc_array_bytes(output);
+  }
+}
+
 CONVC_RT_COMMON convc_status convc_run_session(convc_session* session, const convc_array* inputs) {
   if (!session || !session->prepared || (!inputs && session->model->input_count > 0)) {
     return convc_rt_fail_in("convc", CONVC_ERROR_NULL_POINTER,
                             "the session was not created, or its inputs are null");
   }
   const convc_model* model = session->model;
-  convc_dims* input_dims =
-      (convc_dims*)(void*)((uint64_t*)(void*)capacities_of(session) + model->output_count);
-  convc_dims* output_dims = input_dims + model->input_count;
-  for (int i = 0; i < model->input_count; ++i) input_dims[i] = inputs[i].dims;
-  convc_status status = model->output_shapes(input_dims, output_dims);
-  for (int i = 0; status == CONVC_OK && i < model->output_count; ++i) {
-    convc_array* output = &session->outputs[i];
-    output->dtype = model->outputs[i].dtype;
-    output->dims = output_dims[i];
-    status = reserve(session, &output->data, &capacities_of(session)[i], convc_array_bytes(output));
+  const session_lists lists = lists_of(session);
+  for (int i = 0; i < model->input_count; ++i) {
+    lists.arrays[i] = inputs[i];
+    lists.dims[i] = inputs[i].dims;
   }
-  convc_context* context = &session->context;
+  convc_status status = model->output_shapes(lists.dims, lists.dims + model->input_count);
   if (status != CONVC_OK) return status;
-  /* A refused run writes nothing, and trying takes less time than asking for the size. */
-  if (context->workspace) {
-    status = model->run(context, session->prepared, inputs, session->outputs);
-    if (status != CONVC_ERROR_BUFFER_TOO_SMALL) return status;
-  }
-  status = reserve(session, &context->workspace, &context->workspace_size,
-                   model->workspace_size(input_dims, context->threads));
-  return status == CONVC_OK ? model->run(context, session->prepared, inputs, session->outputs)
-                            : status;
+  status = place_outputs(session, lists);
+  if (status == CONVC_OK) status = set_inputs_apart(session, lists);
+  if (status == CONVC_OK) status = run_in_workspace(session, lists);
+  settle_outputs(session, lists, status == CONVC_OK);
+  return status;
+}
+
+CONVC_RT_COMMON void convc_release_prepared(const convc_model* model, void* prepared) {
+  if (!model || !prepared || !model->prepare_opencl) return;
+  convc_rt_device_hold hold;
+  memcpy(&hold, prepared, sizeof hold);
+  memset(prepared, 0, sizeof hold);
+  if (hold.release) hold.release(hold.owner);
 }
 
 CONVC_RT_COMMON void convc_destroy_session(convc_session* session) {
   if (!session) return;
-  for (int i = 0; session->outputs && i < session->model->output_count; ++i)
-    free(session->outputs[i].data);
+  for (size_t i = 0; session->outputs && i < port_count(session->model); ++i)
+    free(lists_of(session).blocks[i].data);
   free(session->outputs);
+  if (session->prepared) convc_release_prepared(session->model, session->prepared);
   free(session->prepared);
   free(session->context.workspace);
   session->outputs = NULL;

@@ -29,6 +29,14 @@ static const char* const kLibraries[] = {"libOpenCL.so.1",
                                          "/system/vendor/" LIB "/egl/libGLES_mali.so",
                                          "/System/Library/Frameworks/OpenCL.framework/OpenCL"};
 
+#ifdef __ANDROID__
+static const char kAdvice[] =
+    "; an app for Android 12 or later must name the driver in its manifest, with "
+    "<uses-native-library android:name=\"libOpenCL.so\" android:required=\"false\"/>";
+#else
+static const char kAdvice[] = "";
+#endif
+
 /* The name of a function that the library lacks, or NULL. */
 static const char* load_functions(void* library) {
   /* The libraries of Google's devices have to be switched on, and hand out their functions. */
@@ -69,8 +77,8 @@ CONVC_RT_SHARED convc_status convc_rt_load_driver(const char* name) {
   has_looked = 1;
   pthread_mutex_unlock(&lock);
   if (!load_failure[0]) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_NO_DEVICE, "no OpenCL driver could be loaded: %s",
-                          load_failure);
+  return convc_rt_fail_in(name, CONVC_ERROR_NO_DEVICE, "no OpenCL driver could be loaded: %s%s",
+                          load_failure, kAdvice);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_driver_status(const char* name, int error,

@@ -32,6 +32,22 @@ typedef struct convc_rt_build {
   int part_count;
 } convc_rt_build;
 
+/* The instructions that its parts get, as one of the numbers above and as a word. */
+int convc_rt_tensor_cores_of(const convc_rt_build* build);
+const char* convc_rt_tensor_cores_name(const convc_rt_build* build);
+
+enum { CONVC_RT_FAILURE_SIZE = 1024 };
+/* Copies the start of the latest error, unless `failure` has one already. */
+void convc_rt_keep_first_failure(char failure[CONVC_RT_FAILURE_SIZE]);
+
+/* The cache only saves time, so an entry that cannot be read, trusted or written is no error.
+ * `facts` are all that the binary depends on besides the source. Loading gives NULL on a miss, and
+ * the caller frees what it gives. */
+uint64_t convc_rt_program_key(const convc_rt_build* build, const char* const* facts, int count);
+unsigned char* convc_rt_load_binary(const char* folder, uint64_t key, size_t* size);
+void convc_rt_store_binary(const char* folder, uint64_t key, const unsigned char* binary,
+                           size_t size);
+
 convc_status convc_rt_build_program(const convc_rt_build* build, cl_program* program,
                                     int* from_cache);
 

@@ -4,9 +4,11 @@
 
 #include "launch.h"
 
-/* NVIDIA's driver reports 48 KB, but a kernel's own arrays may take all that the chip has. This is
- * the least of the chips that have each kind of instructions. */
-enum { MMA_LOCAL_BYTES = 99 << 10, WGMMA_LOCAL_BYTES = 226 << 10 };
+/* NVIDIA's assembler allows a kernel's own arrays 48 KB on every chip. Only code for one chip
+ * alone, as wgmma's is, may take all that the chip has. */
+enum { MMA_LOCAL_BYTES = 48 << 10, WGMMA_LOCAL_BYTES = 226 << 10 };
+
+static const char* const kInstructionWords[] = {"off", "emulated", "mma", "wgmma"};
 
 static int tensor_cores_of(cl_device_id device) {
   convc_opencl_device described;
@@ -40,13 +42,12 @@ CONVC_RT_SHARED convc_status convc_rt_device_limits(const char* name, cl_device_
   }
   if (along_axes[0] < limits->work_items) limits->work_items = along_axes[0];
 
-  static const char* const words[] = {"off", "emulated", "mma", "wgmma"};
   const char* choice = getenv("CONVC_OPENCL_TENSOR_CORES");
   limits->tensor_cores = tensor_cores_of(device);
   limits->insists = choice && *choice;
   if (!limits->insists) return CONVC_OK;
   for (int i = 0; i <= CONVC_RT_EMULATED || i <= limits->tensor_cores; ++i) {
-    if (strcmp(choice, words[i]) != 0) continue;
+    if (strcmp(choice, kInstructionWords[i]) != 0) continue;
     limits->tensor_cores = i;
     return CONVC_OK;
   }
@@ -69,6 +70,17 @@ CONVC_RT_SHARED int convc_rt_uses_tensor_cores(const convc_rt_program* program) 
   int items = 0;
   for (int i = 0; i < program->stage_count; ++i) items += program->stages[i].copying_items;
   return items > 0;
+}
+
+CONVC_RT_SHARED int convc_rt_tensor_cores_of(const convc_rt_build* build) {
+  for (int i = 0; i < build->part_count; ++i) {
+    if (convc_rt_uses_tensor_cores(build->parts[i])) return build->limits->tensor_cores;
+  }
+  return CONVC_RT_NO_TENSOR_CORES;
+}
+
+CONVC_RT_SHARED const char* convc_rt_tensor_cores_name(const convc_rt_build* build) {
+  return kInstructionWords[convc_rt_tensor_cores_of(build)];
 }
 
 CONVC_RT_SHARED int convc_rt_fits(const convc_rt_limits* limits, const convc_rt_program* program) {

@@ -38,8 +38,12 @@ typedef struct convc_rt_loaded_model {
   convc_rt_reserve* copies; /* of those, for a run on host arrays */
   int64_t changes;          /* of the sizes or the arena, counted from 1 */
   int has_run;              /* whether the latest call enqueued the last step */
+  char failure[CONVC_RT_FAILURE_SIZE];
 } convc_rt_loaded_model;
 
+/* The first variant of which every step fits, in one way or the other; else the last. */
+int convc_rt_variant_for(const convc_rt_model* model, const convc_rt_model_code* code,
+                         const convc_rt_limits* limits);
 convc_status convc_rt_grow(convc_rt_loaded_model* self, convc_rt_reserve* reserve, size_t bytes);
 convc_status convc_rt_upload_layer(convc_rt_loaded_model* self, convc_rt_loaded_step* step,
                                    const void* weights, const void* bias);

@@ -16,6 +16,7 @@ typedef struct convc_rt_step_code {
 typedef struct convc_rt_model_code {
   const convc_rt_step_code* steps;     /* of each variant in turn */
   convc_opencl_model* for_host_arrays; /* what m_prepare made last */
+  size_t holds;                        /* on that, by prepared memory that has not been released */
 } convc_rt_model_code;
 
 #ifdef __cplusplus

@@ -2,14 +2,31 @@
  * outputs.
  *
  * A model's weights are always its own, so one prepared copy on the default queue serves every
- * caller. The caller's prepared memory holds only the model's identity. */
+ * caller. The caller's prepared memory only holds that copy, which goes with the last hold. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../model/device_hold.h"
 #include "loaded_model.h"
 
 static pthread_mutex_t one_model_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+
+static void release_hold(void* owner) {
+  convc_rt_model_code* code = (convc_rt_model_code*)owner;
+  pthread_mutex_lock(&one_model_at_a_time);
+  if (--code->holds == 0) {
+    convc_opencl_release_model(code->for_host_arrays);
+    code->for_host_arrays = NULL;
+  }
+  pthread_mutex_unlock(&one_model_at_a_time);
+}
+
+CONVC_RT_PUBLIC const convc_opencl_model* convc_opencl_model_of(const void* prepared) {
+  convc_rt_device_hold hold = {0, NULL, NULL, NULL};
+  if (prepared) memcpy(&hold, prepared, sizeof hold);
+  return hold.on_device ? *hold.on_device : NULL;
+}
 
 CONVC_RT_SHARED convc_status convc_rt_prepare_for_host(const convc_rt_model* model,
                                                        convc_rt_model_code* code,
@@ -34,9 +51,31 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_for_host(const convc_rt_model* mod
     status = convc_rt_prepare_device_model(model, code, NULL, weights, weights_size,
                                            &code->for_host_arrays);
   }
+  if (status == CONVC_OK) {
+    const convc_rt_device_hold hold = {model->identity, release_hold, code, &code->for_host_arrays};
+    memcpy(memory, &hold, sizeof hold);
+    ++code->holds;
+  }
   pthread_mutex_unlock(&one_model_at_a_time);
-  if (status == CONVC_OK) memcpy(memory, &model->identity, sizeof model->identity);
   return status;
+}
+
+/* What fits is known for sure only once it is built. */
+CONVC_RT_SHARED int convc_rt_device_variant_index(const convc_rt_model* model,
+                                                  const convc_rt_model_code* code) {
+  cl_device_id device = NULL;
+  convc_rt_limits limits;
+  if (convc_rt_default_device(&device) != CONVC_OK ||
+      convc_rt_device_limits(model->described->name, device, &limits) != CONVC_OK) {
+    return -1;
+  }
+  pthread_mutex_lock(&one_model_at_a_time);
+  const convc_rt_loaded_model* last = (const convc_rt_loaded_model*)code->for_host_arrays;
+  const int index = last && last->queue.device == device
+                        ? last->handle.variant_index
+                        : convc_rt_variant_for(model, code, &limits);
+  pthread_mutex_unlock(&one_model_at_a_time);
+  return index;
 }
 
 static convc_status run_watched(convc_rt_loaded_model* self, const convc_opencl_array* arrays,

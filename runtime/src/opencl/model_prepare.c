@@ -48,9 +48,9 @@ static void release_model(convc_opencl_model* prepared) {
   for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; ++i) free(blocks[i]);
 }
 
-/* The first variant of which every step fits, in one way or the other; else the last. */
-static int variant_for(const convc_rt_model* model, const convc_rt_model_code* code,
-                       const convc_rt_limits* limits) {
+CONVC_RT_SHARED int convc_rt_variant_for(const convc_rt_model* model,
+                                         const convc_rt_model_code* code,
+                                         const convc_rt_limits* limits) {
   const int count = model->described->step_count;
   int variant = 0;
   for (int i = 0; i < count && variant < model->variant_count - 1; ++i) {
@@ -63,17 +63,6 @@ static int variant_for(const convc_rt_model* model, const convc_rt_model_code* c
     i = -1;
   }
   return variant;
-}
-
-CONVC_RT_SHARED int convc_rt_device_variant_index(const convc_rt_model* model,
-                                                  const convc_rt_model_code* code) {
-  cl_device_id device = NULL;
-  convc_rt_limits limits;
-  if (convc_rt_default_device(&device) != CONVC_OK ||
-      convc_rt_device_limits(model->described->name, device, &limits) != CONVC_OK) {
-    return -1;
-  }
-  return variant_for(model, code, &limits);
 }
 
 static void fall_back(convc_rt_loaded_model* self, const convc_rt_step_code* code, int step) {
@@ -129,6 +118,7 @@ static convc_status load_program(convc_rt_loaded_model* self, const convc_rt_ste
     status = reserve_buffers(self, &self->steps[i]);
   }
   build.parts = parts;
+  self->handle.choice.tensor_cores = convc_rt_tensor_cores_name(&build);
   if (status == CONVC_OK && count > 0)
     status = convc_rt_build_program(&build, &self->program, &self->handle.from_cache);
   free((void*)parts);
@@ -160,13 +150,15 @@ static convc_status load_best_variant(convc_rt_loaded_model* self, const convc_r
   if (status != CONVC_OK) return status;
   const convc_rt_build build = {described->name, &self->queue, folder, &limits, NULL, 0};
   do {
-    const int variant = self->handle.variant_index = variant_for(self->model, code, &limits);
+    const int variant = self->handle.variant_index =
+        convc_rt_variant_for(self->model, code, &limits);
     const convc_rt_step_code* steps = code->steps + (size_t)variant * (size_t)described->step_count;
     adopt_variant(self, steps, &limits);
     for (int is_changed = 1; is_changed;) {
       is_changed = 0;
       unload_program(self);
       status = load_program(self, steps, build, &is_changed);
+      if (status != CONVC_OK) convc_rt_keep_first_failure(self->failure);
     }
   } while (status != CONVC_OK && self->handle.variant_index < self->model->variant_count - 1 &&
            convc_rt_lower_limits(&limits));
@@ -280,6 +272,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_device_model(const convc_rt_model*
   self->handle.enqueue_steps = convc_rt_enqueue_steps;
   self->handle.release = release_model;
   self->handle.check_run = convc_rt_check_device_run;
+  self->handle.choice.failure = self->failure;
   self->model = model;
   self->queue = queue;
   convc_rt_retain_queue(&queue);

@@ -4,15 +4,22 @@
 
 #include "kernel.h"
 
-static void unload(convc_rt_prepared* self) {
+static pthread_mutex_t one_kernel_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+
+/* Keeps only the program. */
+static void free_device_memory(convc_rt_prepared* self) {
   convc_rt_release_entries(&self->entries);
   for (int i = 0; i < CONVC_RT_OWN_BUFFERS; ++i) {
     if (self->buffers[i]) convc_rt_cl.ReleaseMemObject(self->buffers[i]);
     self->buffers[i] = NULL;
   }
+  self->handle.device_bytes = 0;
+}
+
+static void unload(convc_rt_prepared* self) {
+  free_device_memory(self);
   if (self->program) convc_rt_cl.ReleaseProgram(self->program);
   self->program = NULL;
-  self->handle.device_bytes = 0;
 }
 
 static void release_prepared(convc_opencl_kernel* kernel) {
@@ -26,12 +33,12 @@ CONVC_RT_PUBLIC void convc_opencl_release(convc_opencl_kernel* kernel) {
   if (kernel) kernel->release(kernel);
 }
 
-static convc_status load(convc_rt_prepared* self, const convc_rt_limits* limits,
-                         const char* folder) {
+static convc_status load(convc_rt_prepared* self, const char* folder) {
   const convc_rt_program* program = &self->option->program;
   const convc_rt_plan* plan = &self->layer->plans[self->option->plan];
   const convc_rt_build build = {
-      self->layer->kernel->name, &self->queue, folder, limits, &program, 1};
+      self->layer->kernel->name, &self->queue, folder, &self->limits, &program, 1};
+  self->handle.choice.tensor_cores = convc_rt_tensor_cores_name(&build);
   const size_t sizes[CONVC_RT_OWN_BUFFERS] = {
       convc_rt_section_bytes(&plan->weights), convc_rt_section_bytes(&plan->terms),
       program->intermediate_bytes[0], program->intermediate_bytes[1]};
@@ -43,7 +50,7 @@ static convc_status load(convc_rt_prepared* self, const convc_rt_limits* limits,
     bound[i] = self->buffers[sizes[i] > 0 ? i : CONVC_RT_TERMS];
     self->handle.device_bytes += sizes[i];
   }
-  if (status == CONVC_OK)
+  if (status == CONVC_OK && !self->program)
     status = convc_rt_build_program(&build, &self->program, &self->handle.from_cache);
   if (status == CONVC_OK)
     status = convc_rt_create_entries(&build, self->program, program, bound, &self->entries);
@@ -54,17 +61,17 @@ static convc_status load(convc_rt_prepared* self, const convc_rt_limits* limits,
 static convc_status load_first_that_fits(convc_rt_prepared* self, const convc_rt_device_code* code,
                                          const char* folder) {
   const char* name = self->layer->kernel->name;
-  convc_rt_limits limits;
-  convc_status status = convc_rt_device_limits(name, self->queue.device, &limits);
+  convc_status status = convc_rt_device_limits(name, self->queue.device, &self->limits);
   if (status != CONVC_OK) return status;
   for (int i = 0; i < code->option_count; ++i) {
     self->option = &code->options[i];
-    if (!convc_rt_fits(&limits, &self->option->program)) continue;
-    status = load(self, &limits, folder);
+    if (!convc_rt_fits(&self->limits, &self->option->program)) continue;
+    status = load(self, folder);
     if (status == CONVC_OK) return status;
+    convc_rt_keep_first_failure(self->failure);
     unload(self);
     if (!convc_rt_uses_tensor_cores(&self->option->program)) continue;
-    if (!convc_rt_lower_limits(&limits)) return status;
+    if (!convc_rt_lower_limits(&self->limits)) return status;
     --i;
   }
   return status != CONVC_OK ? status
@@ -79,6 +86,11 @@ CONVC_RT_SHARED int convc_rt_device_plan_index(const convc_rt_device_code* code)
       convc_rt_device_limits("convc", device, &limits) != CONVC_OK) {
     return code->options[code->option_count - 1].plan;
   }
+  pthread_mutex_lock(&one_kernel_at_a_time);
+  const convc_rt_prepared* last = (const convc_rt_prepared*)code->for_host_tensors;
+  const int built = last && last->queue.device == device ? last->handle.plan_index : -1;
+  pthread_mutex_unlock(&one_kernel_at_a_time);
+  if (built >= 0) return built;
   for (int i = 0; i < code->option_count; ++i) {
     if (convc_rt_fits(&limits, &code->options[i].program)) return code->options[i].plan;
   }
@@ -113,6 +125,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare(const convc_rt_layer* layer,
   if (!self) return convc_rt_driver_status(name, CL_OUT_OF_HOST_MEMORY, "preparing");
   self->handle.enqueue = convc_rt_enqueue;
   self->handle.release = release_prepared;
+  self->handle.choice.failure = self->failure;
   self->layer = layer;
   self->queue = queue;
   convc_rt_retain_queue(&queue);
@@ -130,14 +143,17 @@ CONVC_RT_SHARED convc_status convc_rt_prepare(const convc_rt_layer* layer,
   return status;
 }
 
-/* The program is kept between calls. The weights are not, since `packed` may have changed. */
+/* The program is kept between calls. Buffers are not, since no call would ever free them. */
 static convc_status prepare_on_default_queue(const convc_rt_layer* layer,
                                              convc_rt_device_code* code, const void* packed) {
   convc_rt_queue queue;
-  const convc_status status = convc_rt_resolve_queue(layer->kernel->name, NULL, &queue);
+  convc_status status = convc_rt_resolve_queue(layer->kernel->name, NULL, &queue);
   if (status != CONVC_OK) return status;
-  const convc_rt_prepared* last = (const convc_rt_prepared*)code->for_host_tensors;
-  if (last && last->queue.handle == queue.handle) return upload_weights(last, packed);
+  convc_rt_prepared* last = (convc_rt_prepared*)code->for_host_tensors;
+  if (last && last->queue.handle == queue.handle) {
+    status = load(last, "");
+    return status == CONVC_OK ? upload_weights(last, packed) : status;
+  }
   convc_opencl_release(code->for_host_tensors);
   return convc_rt_prepare(layer, code, NULL, packed, &code->for_host_tensors);
 }
@@ -171,12 +187,12 @@ CONVC_RT_SHARED convc_status convc_rt_run_on_device(const convc_rt_layer* layer,
                                                     const convc_tensor* input, const void* packed,
                                                     const convc_tensor* residual,
                                                     convc_tensor* output) {
-  static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
   convc_status status = convc_rt_check_run(layer, context, input, packed, residual, output);
   if (status != CONVC_OK) return status;
-  pthread_mutex_lock(&one_at_a_time);
+  pthread_mutex_lock(&one_kernel_at_a_time);
   status = prepare_on_default_queue(layer, code, packed);
   if (status == CONVC_OK) status = copy_and_run(code->for_host_tensors, input, residual, output);
-  pthread_mutex_unlock(&one_at_a_time);
+  if (code->for_host_tensors) free_device_memory((convc_rt_prepared*)code->for_host_tensors);
+  pthread_mutex_unlock(&one_kernel_at_a_time);
   return status;
 }

@@ -1,51 +1,18 @@
-/* Builds a program, or loads it from the cache folder. The cache only saves time, so an entry that
- * cannot be read, trusted or written is no error. */
+/* Builds a program, or loads it from the cache folder. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "launch.h"
 
-/* The driver's binary follows this. Drivers may crash on a damaged one, hence the checksum. */
-typedef struct cache_header {
-  char magic[8];
-  uint64_t key;
-  uint64_t size;
-  uint64_t checksum;
-} cache_header;
-
-static const char kCacheMagic[8] = "convcc1";
-static const uint64_t kEmptyHash = 0xcbf29ce484222325;
-
-/* FNV-1a. */
-static uint64_t hash_bytes(uint64_t hash, const void* bytes, size_t size) {
-  for (size_t i = 0; i < size; ++i) hash = (hash ^ ((const uint8_t*)bytes)[i]) * 0x100000001b3;
-  return hash;
-}
-
-static cl_program load_cached(const convc_rt_queue* queue, const char* path, uint64_t key,
-                              const char* flags) {
-  FILE* file = fopen(path, "rb");
-  if (!file) return NULL;
-  cache_header header;
-  const long file_size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-  unsigned char* binary = NULL;
-  cl_program program = NULL;
-  if (fseek(file, 0, SEEK_SET) == 0 && fread(&header, sizeof header, 1, file) == 1 &&
-      memcmp(header.magic, kCacheMagic, sizeof kCacheMagic) == 0 && header.key == key &&
-      header.size == (uint64_t)file_size - sizeof header) {
-    binary = (unsigned char*)malloc(header.size);
-  }
-  if (binary && fread(binary, header.size, 1, file) == 1 &&
-      hash_bytes(kEmptyHash, binary, header.size) == header.checksum) {
-    const size_t size = header.size;
-    program = convc_rt_cl.CreateProgramWithBinary(queue->context, 1, &queue->device, &size, &binary,
-                                                  NULL, NULL);
-  }
+static cl_program load_cached(const convc_rt_build* build, uint64_t key, const char* flags) {
+  const convc_rt_queue* queue = build->queue;
+  size_t size = 0;
+  unsigned char* binary = convc_rt_load_binary(build->cache_folder, key, &size);
+  if (!binary) return NULL;
+  cl_program program = convc_rt_cl.CreateProgramWithBinary(queue->context, 1, &queue->device, &size,
+                                                           &binary, NULL, NULL);
   free(binary);
-  fclose(file);
   if (!program || !convc_rt_cl.BuildProgram(program, 1, &queue->device, flags, NULL, NULL)) {
     return program;
   }
@@ -79,27 +46,15 @@ static unsigned char* program_binary(const convc_rt_queue* queue, cl_program pro
   return NULL;
 }
 
-static void store_cached(const convc_rt_queue* queue, cl_program program, const char* path,
-                         uint64_t key) {
-  char draft[CONVC_RT_PATH_SIZE + 8];
-  snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-  for (char* slash = strchr(draft + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = 0;
-    mkdir(draft, 0777);
-    *slash = '/';
-  }
-  cache_header header = {{0}, key, 0, 0};
-  unsigned char* binary = program_binary(queue, program, &header.size);
-  const int file = binary ? mkstemp(draft) : -1;
-  if (file >= 0) {
-    memcpy(header.magic, kCacheMagic, sizeof kCacheMagic);
-    header.checksum = hash_bytes(kEmptyHash, binary, header.size);
-    const int whole = write(file, &header, sizeof header) == (ssize_t)sizeof header &&
-                      write(file, binary, header.size) == (ssize_t)header.size;
-    /* Renaming keeps other processes from seeing half an entry. */
-    if (close(file) != 0 || !whole || rename(draft, path) != 0) unlink(draft);
-  }
+static void store_cached(const convc_rt_build* build, uint64_t key, cl_program program) {
+  uint64_t size = 0;
+  unsigned char* binary = program_binary(build->queue, program, &size);
+  if (binary) convc_rt_store_binary(build->cache_folder, key, binary, (size_t)size);
   free(binary);
+}
+
+CONVC_RT_SHARED void convc_rt_keep_first_failure(char failure[CONVC_RT_FAILURE_SIZE]) {
+  if (!failure[0]) snprintf(failure, CONVC_RT_FAILURE_SIZE, "%s", convc_last_error());
 }
 
 static convc_status build_failure(const char* name, const convc_opencl_device* device,
@@ -188,34 +143,23 @@ CONVC_RT_SHARED convc_status convc_rt_build_program(const convc_rt_build* build,
   convc_rt_cl.GetDeviceInfo(device.id, CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
   convc_rt_cl.GetDeviceInfo(device.id, CL_DEVICE_SINGLE_FP_CONFIG, sizeof rounding, &rounding,
                             NULL);
-  int tensor_cores = CONVC_RT_NO_TENSOR_CORES;
-  for (int i = 0; i < build->part_count; ++i) {
-    if (convc_rt_uses_tensor_cores(build->parts[i])) tensor_cores = build->limits->tensor_cores;
-  }
+  const int tensor_cores = convc_rt_tensor_cores_of(build);
   /* On a CPU, unrolling costs much build time and gains little. */
   char flags[256];
   snprintf(flags, sizeof flags, "-w -DCONVC_TENSOR_CORES=%d -DCONVC_LOCAL_BYTES=%d%s%s",
            tensor_cores, tensor_cores ? (int)convc_rt_matrix_local_bytes(build->limits) : 0,
            device.is_gpu ? " -DCONVC_UNROLLS" : "",
            rounding & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-               ? " -cl-fp32-correctly-rounded-divide-sqrt"
+               ? " -DCONVC_ROUNDS_QUOTIENTS -cl-fp32-correctly-rounded-divide-sqrt"
                : "");
 
   const char* const facts[] = {device.platform, device.name, device.driver_version, version, flags};
-  const int fact_count = (int)(sizeof facts / sizeof facts[0]);
-  uint64_t key = kEmptyHash;
-  for (int i = 0; i < fact_count + build->part_count; ++i) {
-    const char* text = i < fact_count ? facts[i] : build->parts[i - fact_count]->source;
-    key = hash_bytes(key, text, strlen(text) + 1);
-  }
-  char path[CONVC_RT_PATH_SIZE];
-  const int caches =
-      build->cache_folder[0] && snprintf(path, sizeof path, "%s/%016llx.clbin", build->cache_folder,
-                                         (unsigned long long)key) < (int)sizeof path;
-  *program = caches ? load_cached(queue, path, key, flags) : NULL;
+  const uint64_t key = convc_rt_program_key(build, facts, (int)(sizeof facts / sizeof facts[0]));
+  const int caches = build->cache_folder[0] != 0;
+  *program = caches ? load_cached(build, key, flags) : NULL;
   *from_cache = *program != NULL;
   if (*from_cache) return CONVC_OK;
   const convc_status status = build_from_source(build, &device, flags, tensor_cores, program);
-  if (status == CONVC_OK && caches) store_cached(queue, *program, path, key);
+  if (status == CONVC_OK && caches) store_cached(build, key, *program);
   return status;
 }
