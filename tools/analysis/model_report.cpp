@@ -147,7 +147,8 @@ std::string ModelReport::text() const {
     if (row.step->layer() != nullptr)
       text += fmt::format("        {}\n", settings_text(*this, row));
   }
-  return text + fmt::format("{}\n", fmt::join(summary_of(*this), "\n"));
+  return text + fmt::format("{}\n", fmt::join(summary_of(*this), "\n")) +
+         (measured != nullptr ? measured->choice.text(plan.name) : "");
 }
 
 std::string ModelReport::json() const {
@@ -189,7 +190,10 @@ std::string ModelReport::json() const {
                 {"workspace_bytes", measured->workspace_size}});
   }
   if (measured != nullptr && plan.target.uses_opencl)
-    all.update({{"launches", measured->launches}, {"device_bytes", measured->device_bytes}});
+    all.update({{"launches", measured->launches},
+                {"device_bytes", measured->device_bytes},
+                {"tensor_cores", measured->choice.tensor_cores},
+                {"failure", measured->choice.failure}});
   all.update({{"groups", groups}, {"steps", steps}});
   return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

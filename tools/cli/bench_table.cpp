@@ -15,8 +15,10 @@ std::string milliseconds(double seconds) {
 
 std::string optional_keys(const KernelResult& kernel) {
   std::string json;
-  if (!kernel.outcome.device.empty())
-    json += fmt::format(R"(, "device": {:?})", kernel.outcome.device);
+  if (!kernel.outcome.device.empty()) {
+    json += fmt::format(R"(, "device": {:?}, "tensor_cores": {:?})", kernel.outcome.device,
+                        kernel.outcome.choice.tensor_cores);
+  }
   if (kernel.speedup) {
     json += fmt::format(R"(, "speedup": {:.4g}, "speedup_noise": {:.2g})", kernel.speedup->ratio,
                         kernel.speedup->noise);
@@ -93,6 +95,10 @@ void BenchTable::add_total(const std::vector<KernelResult>& kernels) const {
              "", after.seconds > 0 ? Speedup(before, after).text() : ""});
   if (kernels.empty() || kernels.front().outcome.device.empty()) return;
   fmt::print(file_, "on {}, with the data resident\n", kernels.front().outcome.device);
+  for (const KernelResult& kernel : kernels) {
+    const DeviceChoice& choice = kernel.outcome.choice;
+    if (choice.is_notable()) fmt::print(file_, "{}", choice.text(kernel.problem.name));
+  }
 }
 
 double total_seconds(const std::vector<KernelResult>& kernels) {

@@ -19,6 +19,7 @@ struct Verdict {
   ErrorSize error;
   ErrorSize bound;
   int plan_index = 0;
+  DeviceChoice choice;
   double least_share = 1;  // of the outputs that were compared
   int trials = 0;
   std::string faults;
@@ -48,6 +49,7 @@ Verdict verify(const Runner& runner, const PlannedKernel& planned, const VerifyO
                      std::max(verdict.error.largest, comparison.error().largest)};
     verdict.bound = result.bound;
     verdict.plan_index = result.outcome.plan_index;
+    if (!result.outcome.choice.tensor_cores.empty()) verdict.choice = result.outcome.choice;
     verdict.least_share =
         std::min(verdict.least_share, 1.0 * comparison.compared() / comparison.elements());
     ++verdict.trials;
@@ -86,6 +88,7 @@ class Verify : public Subcommand {
               "result");
     std::size_t failures = 0;
     bool sampled = false;
+    std::string choices;
     std::map<std::string, std::vector<std::string>> others;  // kernels, by schedule
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
@@ -103,6 +106,7 @@ class Verify : public Subcommand {
                 verdict.faults.empty() ? "ok" : "FAILED");
       const std::string& schedule = planned.plans.at(verdict.plan_index).schedule;
       if (schedule != library.target.name) others[schedule].push_back(problem.name);
+      if (verdict.choice.is_notable()) choices += verdict.choice.text(problem.name);
       fmt::print("{}", verdict.faults);
       std::fflush(stdout);
       if (!verdict.faults.empty()) ++failures;
@@ -110,6 +114,7 @@ class Verify : public Subcommand {
     }
     for (const auto& [schedule, names] : others)
       fmt::print("The schedule {} ran {}.\n", schedule, fmt::join(names, ", "));
+    fmt::print("{}", choices);
     if (sampled) {
       fmt::print(
           "Large layers were sampled: some channels of every pixel, and every channel at the "

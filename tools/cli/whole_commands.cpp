@@ -194,6 +194,7 @@ void verify_whole(const SpecOptions& spec, const Execution& execution,
       verify_model(built, graph, inputs, {Placement::GuardAfter, execution.threads},
                    [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
   print_verdict(plan, verdict);
+  fmt::print("{}", verdict.choice.text(plan.name));
   if (!verdict.fault.empty()) {
     throw RunError(fmt::format("{} failed on {}: {}{}", spec.path, plan.target.name, verdict.fault,
                                advice(spec, execution, input_files, plan, inputs, verdict)));

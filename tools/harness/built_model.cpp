@@ -89,7 +89,8 @@ ModelOutcome BuiltModel::run(const std::vector<Array>& inputs,
                        reply.timing.least_seconds,
                        {},
                        reply.launches,
-                       reply.device_bytes};
+                       reply.device_bytes,
+                       {reply.choice.tensor_cores, reply.choice.failure}};
   for (const ir::Port& output : graph.outputs)
     outcome.outputs.push_back(take_array(rest, graph.values[output.value].type));
   for (std::size_t i = 0; conditions.wants_steps && i < plan_.steps.size(); ++i) {

@@ -28,6 +28,7 @@ struct ModelOutcome {
   double least_seconds = 0;
   std::vector<double> step_seconds;             // of the wall clock
   std::int64_t launches = 0, device_bytes = 0;  // on OpenCL, where it was timed
+  DeviceChoice choice{};
 };
 
 class BuiltModel {

@@ -169,7 +169,7 @@ ModelVerdict verify_model(const BuiltModel& built, const ir::Graph& original,
   observed.wants_steps = true;
   ModelOutcome outcome = built.run(inputs, observed);
   const ModelPlan& plan = built.plan();
-  ModelVerdict verdict{outcome.variant, {}, {}, {}, {}, {}};
+  ModelVerdict verdict{outcome.variant, {}, {}, {}, {}, {}, outcome.choice};
   verdict.drifts.resize(plan.steps.size());
   // Rewrites keep the numbers of the tensors that they keep.
   const std::vector<Array>& expected = verdict.expected =

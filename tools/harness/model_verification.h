@@ -26,6 +26,7 @@ struct ModelVerdict {
   std::vector<Array> expected;  // the reference's outputs
   // Names the first step or output that is out of bounds. Empty if none is.
   std::string fault;
+  DeviceChoice choice;
 
   [[nodiscard]] bool steps_passed() const {
     return std::all_of(steps.begin(), steps.end(), std::mem_fn(&ErrorCheck::passed));

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/codegen/backend.h"
+#include "core/layer/names.h"
 #include "core/support/error.h"
 #include "tools/harness/runner/protocol.h"
 #include "tools/harness/runner_program.h"
@@ -94,13 +95,26 @@ Outcome take_reply(std::string_view& stream, const Problem& problem) {
   }
   Array output = Array::zeros(problem.dtype, as_vector(sizes));
   take_bytes(stream, output.bytes.data(), output.bytes.size());
-  return {std::move(output),          static_cast<int>(reply.plan_index),
-          reply.packed_size,          reply.workspace_size,
-          reply.timing.runs,          reply.timing.median_seconds,
-          reply.timing.least_seconds, reply.device};
+  return {std::move(output),
+          static_cast<int>(reply.plan_index),
+          reply.packed_size,
+          reply.workspace_size,
+          reply.timing.runs,
+          reply.timing.median_seconds,
+          reply.timing.least_seconds,
+          reply.device,
+          {reply.choice.tensor_cores, reply.choice.failure}};
 }
 
 }  // namespace
+
+std::string DeviceChoice::text(const std::string& subject) const {
+  if (tensor_cores.empty()) return {};
+  const std::string used = fmt::format("Tensor cores for {}: {}.\n", subject, tensor_cores);
+  if (failure.empty()) return used;
+  return fmt::format("{}A faster program failed on the device: {}\n", used,
+                     without_control_characters(failure));
+}
 
 bool is_foreign(const Target& target) {
   return target.processor != Processor::Any && target.processor != kThisProcessor;

@@ -26,6 +26,16 @@ struct Conditions {
   double timing_seconds = 0;  // above 0, the kernel is also timed for about this long
 };
 
+// Which program an OpenCL device ran; see convc_opencl_choice. Both are empty where it is not
+// known.
+struct DeviceChoice {
+  std::string tensor_cores, failure;
+
+  [[nodiscard]] bool is_notable() const { return tensor_cores != "off" || !failure.empty(); }
+  // Whole lines, or nothing where it is not known.
+  [[nodiscard]] std::string text(const std::string& subject) const;
+};
+
 struct Outcome {
   Array output;  // a float that the kernel did not write is NaN
   int plan_index = 0;
@@ -35,6 +45,7 @@ struct Outcome {
   double median_seconds = 0;
   double least_seconds = 0;
   std::string device{};  // the OpenCL device's name
+  DeviceChoice choice{};
 };
 
 struct RunnerOptions {

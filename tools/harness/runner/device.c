@@ -5,9 +5,6 @@
 #include "queue.h"
 #include "timing.h"
 
-/* Generated for each library. */
-extern const convc_kernel* (*const convc_runner_kernels[])(void);
-
 enum { INPUT, RESIDUAL, OUTPUT, IMAGES };
 
 typedef struct resident_call {
@@ -17,7 +14,6 @@ typedef struct resident_call {
 
 void use_device(const struct runner_request* request, struct runner_reply* reply) {
   memcpy(reply->device, use_queue_on(request->device)->name, sizeof reply->device);
-  reply->plan_index = convc_runner_kernels[request->kernel]()->plan_index();
 }
 
 static convc_tensor whole_region(const buffer* memory) {
@@ -47,10 +43,12 @@ static void enqueue(const void* argument) {
 
 struct runner_timing run_resident(const convc_kernel* kernel, const void* packed,
                                   const tensor* input, const tensor* residual, const tensor* output,
-                                  double timing_seconds) {
+                                  double timing_seconds, struct runner_reply* reply) {
   resident_call call = {NULL, {mirror(input), {0}, mirror(output)}};
   if (residual) call.images[RESIDUAL] = mirror(residual);
   check(kernel->prepare(NULL, packed, &call.kernel));
+  reply->plan_index = call.kernel->plan_index;
+  copy_choice(&call.kernel->choice, &reply->choice);
   enqueue(&call);
   convc_tensor region = whole_region(output->memory);
   const convc_opencl_tensor written =

@@ -15,9 +15,10 @@ typedef struct tensor {
 void use_device(const struct runner_request* request, struct runner_reply* reply);
 
 /* Copies each tensor's whole region to the device, so that offsets, strides and poison carry over.
- * `residual` may be NULL. Times the kernel where `timing_seconds` is above 0. */
+ * `residual` may be NULL. Times the kernel where `timing_seconds` is above 0. Says in the reply
+ * which program ran. */
 struct runner_timing run_resident(const convc_kernel* kernel, const void* packed,
                                   const tensor* input, const tensor* residual, const tensor* output,
-                                  double timing_seconds);
+                                  double timing_seconds, struct runner_reply* reply);
 
 #endif

@@ -27,6 +27,7 @@ typedef struct call {
   const tensor* residual;
   tensor* output;
   int resident; /* on the device's own buffers, not through the kernel's run function */
+  struct runner_reply* reply;
 } call;
 
 static const int64_t kNoGaps[3] = {0, 0, 0};
@@ -115,10 +116,12 @@ static void run(const void* argument) {
 static struct runner_timing run_and_time(const call* it, double seconds) {
 #ifdef RUNNER_OPENCL
   if (it->resident)
-    return run_resident(it->kernel, it->packed, it->input, it->residual, it->output, seconds);
+    return run_resident(it->kernel, it->packed, it->input, it->residual, it->output, seconds,
+                        it->reply);
 #endif
   const struct runner_timing untimed = {0, 0, 0};
   run(it);
+  it->reply->plan_index = it->kernel->plan_index();
   return seconds > 0 ? time_calls(run, NULL, it, seconds) : untimed;
 }
 
@@ -179,10 +182,10 @@ static void serve(const struct runner_request* request) {
 #endif
 
   struct runner_reply reply = {.magic = RUNNER_MAGIC,
-                               .plan_index = kernel->plan_index(),
                                .packed_size = (int64_t)kernel->packed_size(),
                                .workspace_size = (int64_t)workspace->size};
   memcpy(reply.output_sizes, output_shape.sizes, sizeof reply.output_sizes);
+  it.reply = &reply;
 #ifdef RUNNER_OPENCL
   use_device(request, &reply);
   it.resident = placement != RUNNER_GUARD_AFTER || request->timing_seconds > 0;

@@ -5,6 +5,7 @@
 
 #include "buffer.h"
 #include "convc/model.h"
+#include "convc/opencl_model.h"
 #include "convc/pool.h"
 #include "model_device.h"
 #include "model_protocol.h"
@@ -179,6 +180,9 @@ static void serve(const struct model_request* request) {
                               .prepare_seconds = seconds_now() - start,
                               .prepared_size = (int64_t)prepared->size};
   reply.variant = model->variant_index();
+#ifdef RUNNER_OPENCL
+  copy_choice(&convc_opencl_model_of(prepared->data)->choice, &reply.choice);
+#endif
   make_read_only(prepared);
   it.prepared = prepared->data;
   convc_pool* pool = convc_create_pool((int)request->threads);

@@ -27,6 +27,7 @@ struct model_reply {
   int64_t workspace_size;
   double prepare_seconds;
   struct runner_timing timing;
+  struct runner_choice choice;
   /* OpenCL, where it was timed: */
   int64_t launches;
   int64_t device_bytes;

@@ -38,6 +38,12 @@ struct runner_timing {
   double least_seconds;
 };
 
+/* A convc_opencl_choice. Both are empty where it is not known. */
+struct runner_choice {
+  char tensor_cores[16];
+  char failure[1024];
+};
+
 struct runner_reply {
   int64_t magic;
   int64_t plan_index;
@@ -46,6 +52,7 @@ struct runner_reply {
   int64_t output_sizes[4];
   struct runner_timing timing;
   char device[256]; /* the OpenCL device's name */
+  struct runner_choice choice;
 };
 
 #endif

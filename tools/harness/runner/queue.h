@@ -25,6 +25,11 @@ static inline const convc_opencl_device* use_queue_on(const char* choice) {
   return &device;
 }
 
+static inline void copy_choice(const convc_opencl_choice* from, struct runner_choice* to) {
+  snprintf(to->tensor_cores, sizeof to->tensor_cores, "%s", from->tensor_cores);
+  snprintf(to->failure, sizeof to->failure, "%s", from->failure);
+}
+
 static inline void finish_queue(void) {
   check(convc_opencl_finish(NULL));
 }
