@@ -9,6 +9,7 @@
 #include "compiler/codegen/cpu/branch_protection.h"
 #include "compiler/codegen/cpu/objects.h"
 #include "compiler/codegen/manifest.h"
+#include "compiler/codegen/packed_layout.h"
 #include "compiler/codegen/runtime_sources.h"
 #include "compiler/codegen/wrapper.h"
 #include "compiler/plan/planner.h"
@@ -109,7 +110,18 @@ void run_jobs(const Build& build, const std::vector<Job>& jobs,
       build.options.jobs);
 }
 
+void check_embedded_size(std::uint64_t bytes, const std::string& remedy) {
+  if (bytes <= kMostEmbeddedBytes) return;
+  throw InputError(fmt::format(
+      "the archive would hold {} bytes of weights, but a program links with at most {}; {}", bytes,
+      kMostEmbeddedBytes, remedy));
+}
+
 void write_library(const Library& library, const fs::path& folder, const BuildOptions& options) {
+  std::uint64_t embedded = 0;
+  for (const PlannedKernel& k : library.kernels)
+    embedded += k.kernel.constants ? PackedLayout(k.kernel.problem, k.plans).header.size : 0;
+  check_embedded_size(embedded, "compile with --no-embed, and have the app pack them");
   stage_library(library, folder, options, [&](const Build& build) {
     run_jobs(build, jobs_for(build), [&](const Job& job) {
       if (options.on_kernel_built && !job.kernel.empty()) options.on_kernel_built(job.kernel);

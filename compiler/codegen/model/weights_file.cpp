@@ -1,5 +1,6 @@
 #include "compiler/codegen/model/weights_file.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "compiler/codegen/host_packing.h"
@@ -72,18 +73,12 @@ std::string packed_variant(const ModelPlan& plan, std::size_t index,
 
 }  // namespace
 
-WeightsFile::WeightsFile(const ModelPlan& plan, bool is_packed) : bytes(CONVC_RT_ALIGNMENT, '\0') {
+WeightsFile::WeightsFile(const ModelPlan& plan) {
   const auto append = [&](ir::ValueId value, std::map<ir::ValueId, std::size_t>& places,
                           std::size_t base) {
-    if (value == ir::kNoValue || !places.emplace(value, bytes.size() - base).second) return;
-    const std::vector<std::byte>& data = plan.graph.values[value].constant->bytes;
-    bytes.append(reinterpret_cast<const char*>(data.data()), data.size());
-    bytes.resize(aligned(bytes.size()));
+    if (value != ir::kNoValue && places.emplace(value, unpacked_size_ - base).second)
+      unpacked_size_ += aligned(plan.graph.values[value].constant->bytes.size());
   };
-  std::size_t most = bytes.size();
-  for (const ir::Value& value : plan.graph.values)
-    most += value.constant ? aligned(value.constant->bytes.size()) : 0;
-  bytes.reserve(most);
   for (const ModelStep& step : plan.steps) {
     for (const Access& read : step.reads) {
       const Buffer& buffer = plan.buffers[read.place.buffer];
@@ -92,19 +87,37 @@ WeightsFile::WeightsFile(const ModelPlan& plan, bool is_packed) : bytes(CONVC_RT
     }
     if (step.raw_weights) append(step.layer()->bias, constants, CONVC_RT_ALIGNMENT);
   }
-  constants_size = bytes.size() - CONVC_RT_ALIGNMENT;
+  constants_size = unpacked_size_ - CONVC_RT_ALIGNMENT;
   for (const ModelStep& step : plan.steps) {
     if (step.layer() == nullptr || step.raw_weights) continue;
     append(step.layer()->weights, raw, 0);
     append(step.layer()->bias, raw, 0);
   }
+  for (std::size_t i = 0; i < plan.variants.size(); ++i)
+    variants.push_back(lay_out_variant(plan, i, constants_size));
+}
+
+std::size_t WeightsFile::size_of(const ModelPlan& plan, bool is_packed) {
+  const WeightsFile layout(plan);
+  if (!is_packed) return layout.unpacked_size_;
+  std::size_t size = CONVC_RT_ALIGNMENT;
+  for (const Variant& variant : layout.variants) size += variant.packed_size;
+  return size;
+}
+
+WeightsFile::WeightsFile(const ModelPlan& plan, bool is_packed) : WeightsFile(plan) {
+  bytes.resize(unpacked_size_);
+  const auto copy = [&](ir::ValueId value, std::size_t place) {
+    const std::vector<std::byte>& data = plan.graph.values[value].constant->bytes;
+    std::copy(data.begin(), data.end(), reinterpret_cast<std::byte*>(&bytes[place]));
+  };
+  for (const auto& [value, place] : constants) copy(value, CONVC_RT_ALIGNMENT + place);
+  for (const auto& [value, place] : raw) copy(value, place);
   const auto checksum = [&] {
     return convc_rt_checksum(bytes.data() + CONVC_RT_ALIGNMENT, bytes.size() - CONVC_RT_ALIGNMENT);
   };
   contents_hash = checksum();
 
-  for (std::size_t i = 0; i < plan.variants.size(); ++i)
-    variants.push_back(lay_out_variant(plan, i, constants_size));
   if (is_packed) {
     const std::string others = bytes.substr(CONVC_RT_ALIGNMENT, constants_size);
     bytes.resize(CONVC_RT_ALIGNMENT);

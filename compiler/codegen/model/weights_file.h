@@ -16,6 +16,9 @@ namespace convc {
 struct WeightsFile {
   WeightsFile(const ModelPlan& plan, bool is_packed);
 
+  // What `bytes` would take, without copying or packing anything.
+  static std::size_t size_of(const ModelPlan& plan, bool is_packed);
+
   struct Sections {
     convc_rt_section weights, terms;
   };
@@ -32,6 +35,12 @@ struct WeightsFile {
   convc_rt_weights_header header{};
   std::uint64_t contents_hash = 0;  // of the unpacked constants, so the same for every target
   std::string bytes;
+
+ private:
+  // Finds every place, and leaves `bytes` empty.
+  explicit WeightsFile(const ModelPlan& plan);
+
+  std::size_t unpacked_size_ = CONVC_RT_ALIGNMENT;
 };
 
 }  // namespace convc
