@@ -26,6 +26,8 @@ class Compiler:
     def compile(self, model: Path, flags: Sequence[str], folder: Path) -> float:
         """Returns the seconds that it took."""
         command = [str(self.tool.resolve()), "compile", str(model), "--whole", *flags, *self.flags]
+        if not any(word.startswith(("--target", "--plan")) for word in command):
+            command += ["--target", "host"]
         environment = os.environ | ({"XDG_CACHE_HOME": str(self.cache)} if self.cache else {})
         start = time.perf_counter()
         done = subprocess.run(

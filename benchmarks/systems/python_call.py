@@ -21,7 +21,8 @@ def main() -> None:
     shape = [int(size) for size in arguments.shape.split(",")]
     image = np.float32(np.arange(np.prod(shape)).reshape(shape) * 7919 % 1000 / 1000)
     with tempfile.TemporaryDirectory() as folder:
-        timer = native_timer("convc", arguments.model, ["--shape", arguments.shape], Path(folder))
+        flags = ["--shape", arguments.shape, "--target=host"]
+        timer = native_timer("convc", arguments.model, flags, Path(folder))
     samples = [
         (timer("run_often")[0], timeit.timeit(lambda: model(image), number=1000)) for _ in range(21)
     ]

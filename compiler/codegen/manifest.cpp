@@ -80,6 +80,14 @@ std::string manifest_text(const Library& library) {
   return manifest.dump(2) + "\n";
 }
 
+std::string target_of_manifest(const std::filesystem::path& manifest) {
+  try {
+    return Json::parse(read_file(manifest)).at("target").get<std::string>();
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{}: not a convc manifest: {}", manifest.string(), error.what()));
+  }
+}
+
 std::vector<Plan> plans_from_manifest(const std::filesystem::path& manifest, const Problem& problem,
                                       const Target& target) {
   const std::string text = read_file(manifest);

@@ -64,6 +64,7 @@ std::string lowercase(std::string text) {
 }
 
 System find_system(const std::string& name) {
+  if (name.empty()) return System::Linux;
   std::vector<std::string> names;
   for (const SystemRules& system : kSystems) {
     if (system.name == lowercase(name)) return static_cast<System>(names.size());
@@ -96,7 +97,7 @@ const Target& find_target(const std::string& name) {
 
 Target find_target(const std::string& name, const std::string& system_name) {
   // Linux is the default, so naming it changes nothing.
-  const System system = system_name.empty() ? System::Linux : find_system(system_name);
+  const System system = find_system(system_name);
   const bool is_wasm = system == System::Wasm;
   Target target = find_target(is_wasm && lowercase(name) == "host" ? "wasm" : name);
   if (system == System::Linux) return target;
@@ -111,6 +112,12 @@ Target find_target(const std::string& name, const std::string& system_name) {
   }
   target.system = system;
   return target;
+}
+
+std::string shipping_target(const std::string& system_name) {
+  const System system = find_system(system_name);
+  if (system == System::Wasm) return "wasm";
+  return system == System::Linux || system == System::Windows ? "x86" : "arm";
 }
 
 std::string target_label(const Target& target) {

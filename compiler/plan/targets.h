@@ -20,6 +20,9 @@ const Target& find_target(const std::string& name);
 // the two do not go together.
 Target find_target(const std::string& name, const std::string& system);
 
+// The name of the target whose archives run on all of that system's usual machines.
+std::string shipping_target(const std::string& system);
+
 // The target's name, and its system's where that says more.
 std::string target_label(const Target& target);
 

@@ -34,9 +34,9 @@ class Context(ctypes.Structure):
 
 class Kernels:
     def __init__(self, convc: Path, model: Path, dtype: str, folder: Path) -> None:
-        for command in ("import", "compile"):
+        for command in (["import"], ["compile", "--target=host"]):
             subprocess.run(
-                [convc, command, model, "--dtype", dtype, "-o", folder],
+                [convc, *command, model, "--dtype", dtype, "-o", folder],
                 check=True,
                 stdout=subprocess.DEVNULL,
             )

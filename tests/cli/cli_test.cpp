@@ -107,8 +107,11 @@ TEST_CASE("verify and bench work through a wrapper that only relays bytes") {
 TEST_CASE("compile writes the same bytes each time, and a failure changes nothing") {
   const Workspace here;
   here.write("net.json", spec_text(kImage));
-  here.expect(0, "convc compile net.json -o first --set algorithm=direct --set vectors=1");
+  here.expect(
+      0,
+      "convc compile net.json -o first --target arm-neon --set algorithm=direct --set vectors=1");
   here.expect(0, "convc compile net.json -o second/nested --plan first/net.manifest.json");
+  here.expect(0, "convc explain net.json --plan first/net.manifest.json", {"arm-neon"});
   const auto files = here.file_hashes("first");
   CHECK(files == here.file_hashes("second/nested"));
   const Field manifest = Field::parse(read_file(here.path("first/net.manifest.json")), "");
@@ -120,6 +123,8 @@ TEST_CASE("compile writes the same bytes each time, and a failure changes nothin
   CHECK(here.file_hashes("") == everything);
 
   here.expect(0, "convc compile net.json -o third --emit asm,cpp,stmt_html");
+  const Field third = Field::parse(read_file(here.path("third/net.manifest.json")), "");
+  CHECK(third.at("target").text() == "x86");
   std::string extensions;
   for (const auto& file : here.file_hashes("third")) {
     extensions += fs::path(file.first).extension().string() + " ";

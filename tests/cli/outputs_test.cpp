@@ -41,7 +41,8 @@ TEST_CASE("a failure to write names the file, and leaves the earlier outputs") {
   here.write("net.json",
              R"({"kernels": [{"name": "a", )" + layer + R"(, {"name": "b", )" + layer + "]}");
   here.write("limited.sh", "trap '' XFSZ; ulimit -f 1536; exec \"$@\"");
-  here.expect(1, std::string("bash limited.sh '") + tool() + "' compile net.json -o out",
+  here.expect(1,
+              std::string("bash limited.sh '") + tool() + "' compile net.json -o out --target host",
               {"libnet.a", "too large"});
   CHECK(here.file_hashes("out") == before);
 }

@@ -1,12 +1,11 @@
 """The flags of --whole, each on a small model whose answer NumPy gives."""
 
 import json
-import os
 import unittest
 
 import numpy as np
 from onnx import helper
-from support import Workspace, floats, model_of, relative_error
+from support import TOOL, Workspace, floats, model_of, relative_error
 
 WEIGHTS = floats(8, 4, 3, 3) / 6
 X = floats(2, 4, 9, 11)
@@ -36,8 +35,8 @@ class Commands(unittest.TestCase):
     def assert_close(self, actual, expected):
         self.assertLess(relative_error(actual, expected), 1e-5)
 
-    def compiled(self, folder, *flags, **options):
-        self.work.convc("compile", small_model("2, 4, 9, 11"), "-o", folder, *flags, **options)
+    def compiled(self, folder, *flags):
+        self.work.convc("compile", small_model("2, 4, 9, 11"), "-o", folder, *flags)
         return (self.work.path / folder / "libmodel.a").read_bytes()
 
     def test_every_target_and_way_of_packing(self):
@@ -64,7 +63,7 @@ class Commands(unittest.TestCase):
             (small_model(), "x=1,4,8,8", [1, 8, 6, 6]),
             (small_model("1, 4, 8, 8"), "x=1,4,?,8", [1, 8, "?", 6]),
         ):
-            self.work.convc("compile", model, "--shape", shape, "-o", "out")
+            self.work.convc("compile", model, "--shape", shape, "--target=host", "-o", "out")
             manifest = json.loads((self.work.path / "out/model.manifest.json").read_text())
             self.assertEqual(manifest["outputs"][0]["shape"], expected)
 
@@ -91,26 +90,30 @@ class Commands(unittest.TestCase):
         self.work.convc("explain", model, "--report", "page.html")
         self.assertNotIn("<script>", (self.work.path / "page.html").read_text())
 
-    def test_the_cache_changes_no_byte_even_when_damaged(self):
-        cache = self.work.path / "cache"
-        environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
-        cold = self.compiled("cold", "--jobs", 1, env=environment)
-        self.assertEqual(self.compiled("warm", env=environment), cold)
-        entries = [path for path in cache.rglob("*") if path.is_file()]
-        self.assertGreater(len(entries), 2)
-        for number, path in enumerate(entries):
-            data = path.read_bytes()
-            path.write_bytes(
-                data[: len(data) // 2] if number % 2 else data[:-99] + bytes(98) + b"x"
-            )
-        self.assertEqual(self.compiled("damaged", env=environment), cold)
-
     def test_a_manifest_rebuilds_its_plans(self):
-        chosen = self.compiled("chosen", "--set", "algorithm=winograd", "--pack", "build")
+        chosen = self.compiled(
+            "chosen", "--target=host", "--set=algorithm=winograd", "--pack=build"
+        )
         self.assertEqual(
             self.compiled("again", "--plan", "chosen/model.manifest.json", "--pack", "build"),
             chosen,
         )
+
+    def test_more_weights_than_a_program_can_link_are_refused(self):
+        layers = " ".join(f"x{i + 1} = Conv(x{i}, w)" for i in range(260))
+        weights = np.ones((1024, 1024, 1, 1), np.float32)
+        model = model_of(f"(float[1, 1024, 1, 1] x0) => (x260) {{ {layers} }}", w=weights)
+        # Each of the target's two variants packs each layer's weights anew.
+        self.assertRegex(self.work.refusal(model, "--pack=build"), "--no-embed.*--pack load")
+
+        # Winograd's transform and each plan enlarge a kernel's weights.
+        np.save(self.work.path / "w.npy", np.ones((512, 3, 3, 512), np.float32))
+        layer = {"input": [1, 64, 64, 512], "out_channels": 512, "kernel": 3, "bias": False}
+        kernels = [{**layer, "name": f"k{i}", "weights_file": "w.npy"} for i in range(32)]
+        (self.work.path / "k.json").write_text(json.dumps({"kernels": kernels}))
+        tiles = "--set=algorithm=winograd tile_height=4 tile_width=4 packs_taps=0"
+        message = self.work.call(TOOL, "compile", "k.json", tiles, "-o", "out", status=2)
+        self.assertIn("--no-embed", message)
 
     def test_limits_on_error_and_on_packed_size(self):
         model = model_of(

@@ -67,3 +67,12 @@ expect_choice msvc x86 windows
 choose planned Windows AMD64 "" -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++ \
   -DMORE="PLAN;$PWD/old/blur.manifest.json"
 expect_choice planned cpp linux
+
+# So does any other plan, and a system among the options gets its own processor.
+"$prefix/bin/convc" compile library/blur.json --target arm-neon -o old
+cp -r library native
+sed -i '/^target_compile_options/,$d' native/CMakeLists.txt
+build_project native native_build -DMORE="PLAN;$PWD/old/blur.manifest.json"
+expect_choice native_build arm-neon linux
+build_project native native_build -DMORE="OPTIONS;--system;android"
+expect_choice native_build arm android

@@ -123,6 +123,19 @@ class Module(unittest.TestCase):
             os._exit(int(not np.array_equal(self.model(a, b), expected)))
         self.assertEqual(os.waitpid(child, 0)[1], 0)
 
+    def test_a_result_may_be_the_next_input(self):
+        a, state = np.zeros((1, 2, 3), np.float32), np.ones((1, 1, 3), np.float32)
+        for _ in range(3):
+            state = self.model(a, state)
+        self.assertEqual(state.tolist(), [[[1e6] * 3]])
+
+    def test_a_model_may_be_called_bridge_and_is_saved_for_any_x86(self):
+        model = compiled(model_of("(float[1] x) => (y) { y = Neg(x) }"), "bridge")
+        self.assertEqual(model(np.float32([2])), -2)
+        model.save(FOLDER / "saved")
+        manifest = json.loads((FOLDER / "saved/bridge.manifest.json").read_text())
+        self.assertEqual(manifest["target"], "x86")
+
     def test_save_keeps_the_flags_that_it_does_not_replace(self):
         with Workspace() as work:
             self.model.save(work.path / "out", target="arm-neon", system="android", name="j")

@@ -25,6 +25,12 @@ C_LIBRARY = ["malloc", "calloc", "free", "memcpy", "memmove", "memset", "memcmp"
 PRINTING = ["snprintf", "vsnprintf"]
 APPLE = [*C_LIBRARY, *PRINTING, "bzero", "__bzero", "sysctlbyname", "_tlv_bootstrap"]
 ANDROID = [*C_LIBRARY, *PRINTING, "getauxval", "__emutls_get_address"]
+NO_DRIVER = """#include <stdio.h>
+#include "model.h"
+int main(void) {
+  convc_session session;
+  return model_create(&session) != CONVC_ERROR_NO_DEVICE || puts(convc_last_error()) < 0;
+}"""
 
 
 class Linked(unittest.TestCase):
@@ -33,7 +39,8 @@ class Linked(unittest.TestCase):
         self.addCleanup(self.work.__exit__)
 
     def build(self, system, target, triple, *flags):
-        flags = ("--system", system, "--target", target, "-o", "out", *flags)
+        is_default = target == ("x86" if system == "windows" else "arm")
+        flags = ("--system", system, *["--target", target] * (not is_default), "-o", "out", *flags)
         self.work.convc("compile", joiner(), *flags, name="joiner")
         (self.work.path / "dots.json").write_text(json.dumps({"kernels": [DOTS]}))
         self.work.call(TOOL, "compile", "dots.json", *flags)
@@ -41,7 +48,7 @@ class Linked(unittest.TestCase):
         self.work.call("clang", f"--target={triple}", *bare, *["-fPIC"] * (system == "android"))
         for name in ("joiner", "dots"):
             manifest = json.loads((self.work.path / f"out/{name}.manifest.json").read_text())
-            self.assertEqual(manifest["system"], system)
+            self.assertEqual((manifest["system"], manifest["target"]), (system, target))
         return ["out/libjoiner.a", "out/libdots.a"]
 
     def assert_leaves_x18(self, file):
@@ -111,6 +118,10 @@ class Linked(unittest.TestCase):
             flags = ("--system", system, "--target", "arm-opencl", "-o", system)
             self.work.convc("compile", joiner(), *flags)
             self.assertIn("dlopen", self.work.call(LLVM / "llvm-nm", f"{system}/libmodel.a"))
+        (self.work.path / "main.c").write_text(NO_DRIVER)
+        files = ["main.c", "android/libmodel.a", "-lm", "-o", "a"]
+        self.work.call("aarch64-linux-gnu-gcc", "-static", "-Iandroid", *files)
+        self.assertIn("<uses-native-library", self.work.call("qemu-aarch64", "./a"))
 
     def imports_of(self, machine, library, names):
         (self.work.path / "names.def").write_text(

@@ -46,6 +46,8 @@ std::string make_rule(const fs::path& archive, const fs::path& spec,
 
 class Compile : public Subcommand {
  public:
+  Compile() { spec_.is_for_shipping = true; }
+
   Usage usage() override {
     const Flags own = {
         Flag{"-o,--output", &folder_, "DIR", "The folder to write to"}.required(),

@@ -77,7 +77,9 @@ void set_typical_sizes(const std::map<std::string, std::vector<std::int64_t>>& t
 Flags SpecOptions::flags() {
   const Flags own = {
       {"SPEC", &path, "FILE", "The spec, or an .onnx model"},
-      {"--target", &target, "TARGET", "The machine to build for; `convc targets` lists them"},
+      {"--target", &target, "TARGET",
+       fmt::format("One of `convc targets`; by default that of --plan, or else {}",
+                   is_for_shipping ? "x86, and arm for android, ios and macos" : "host")},
       {"--system", &system, "SYSTEM", "linux, the default, or android, macos, ios or windows"},
       {"--kernel", &kernels, "NAME", "Only this kernel; may be repeated"},
       {"--set", &settings, "NAME=VALUE", "Pin a setting of every kernel's plan; may be repeated"},
@@ -98,7 +100,9 @@ Flags SpecOptions::flags() {
 }
 
 Target SpecOptions::chosen_target() const {
-  return find_target(target, system);
+  if (!target.empty()) return find_target(target, system);
+  if (!manifest.empty()) return find_target(target_of_manifest(manifest), system);
+  return find_target(is_for_shipping ? shipping_target(system) : "host", system);
 }
 
 Model SpecOptions::load_model() const {

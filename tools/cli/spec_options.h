@@ -14,7 +14,7 @@ namespace convc {
 
 struct SpecOptions {
   std::string path;
-  std::string target = "host";
+  std::string target;
   std::vector<std::string> kernels;  // empty means all
   std::vector<std::string> settings;
   std::string manifest;
@@ -27,10 +27,11 @@ struct SpecOptions {
   int jobs = 0;
   WholeOptions whole{};
   std::string system{};
+  bool is_for_shipping = false;  // so its default target is not this machine's
 
   Flags flags();
 
-  // What --target and --system name.
+  // What --target and --system name, or else the default.
   [[nodiscard]] Target chosen_target() const;
   // The spec with only the kernels that --kernel names.
   [[nodiscard]] Spec load() const { return load_model().spec; }

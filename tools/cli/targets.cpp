@@ -52,7 +52,7 @@ class Targets : public Subcommand {
     for (const Target& target : all_targets()) {
       print_row(target.name, availability(target, !devices.empty()), target.description);
     }
-    print_row("host", "yes", "the default; here it is " + find_target("host").name);
+    print_row("host", "yes", "this machine's best; here it is " + find_target("host").name);
     print_row("reference", "yes", "the interpreter; for `convc run` only");
     fmt::print("\nSystems, for --system:");
     for (const SystemRules& system : kSystems) fmt::print(" {}", system.name);

@@ -51,6 +51,10 @@ class CModel(ctypes.Structure):
     )
 
 
+class COpenclOptions(ctypes.Structure):
+    _fields_ = (("queue", c_void_p), ("cache_folder", c_char_p), ("reserved", c_void_p * 6))
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or an output. A size of None is known only at run time."""
@@ -71,29 +75,59 @@ def ports_of(ports: Sequence[CPort]) -> tuple[Port, ...]:
     )
 
 
+# By process and choice of device. Left to itself, each library would make a context and keep it.
+QUEUES: dict[tuple[int, str | None], c_void_p] = {}
+
+
+def release_device(code: ctypes.CDLL, prepared: NDArray[np.uint8], process: int) -> None:
+    # A forked child cannot use its parent's driver.
+    if os.getpid() == process:
+        code.convc_bridge_release(c_void_p(prepared.ctypes.data))
+
+
 class Library:
     """The loaded code and its prepared weights, which all threads share."""
 
-    def __init__(self, path: Path, weights: Path | None, unloads: bool) -> None:
+    def __init__(self, path: Path, weights: Path | None, on_device: bool) -> None:
         self.code = code = ctypes.CDLL(str(path))
-        if unloads:
+        # An OpenCL driver's threads may still call into the library.
+        if not on_device:
             weakref.finalize(self, _ctypes.dlclose, code._handle).atexit = False
         code.convc_last_error.restype = c_char_p
-        code.bridge_model.restype = POINTER(CModel)
-        code.bridge_create_lane.restype = c_void_p
-        code.bridge_destroy_lane.argtypes = (c_void_p,)
-        code.bridge_run.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p)
-        self.model = model = code.bridge_model().contents
+        code.convc_bridge_model.restype = POINTER(CModel)
+        code.convc_bridge_create_lane.restype = c_void_p
+        code.convc_bridge_destroy_lane.argtypes = (c_void_p,)
+        code.convc_bridge_run.argtypes = (
+            c_void_p,
+            c_void_p,
+            c_size_t,
+            c_void_p,
+            c_void_p,
+            c_void_p,
+        )
+        self.model = model = code.convc_bridge_model().contents
         self.inputs = ports_of(model.inputs[: model.input_count])
         self.outputs = ports_of(model.outputs[: model.output_count])
         self.prepared = np.empty(model.prepared_size(), np.uint8)
         self.prepared_address = self.prepared.ctypes.data
         memory = (self.prepared_address, self.prepared.size)
+        if on_device:
+            self.share_queue()
         if weights is None:
             self.check(model.prepare(*memory))
         else:
             self.weights = np.fromfile(weights, np.uint8)
             self.check(model.prepare_from(self.weights.ctypes.data, self.weights.size, *memory))
+        if on_device:
+            weakref.finalize(self, release_device, code, self.prepared, os.getpid()).atexit = False
+
+    def share_queue(self) -> None:
+        key = (os.getpid(), os.environ.get("CONVC_OPENCL_DEVICE"))
+        if key not in QUEUES:
+            queue = c_void_p()
+            self.check(self.code.convc_opencl_create_queue(None, ctypes.byref(queue)))
+            QUEUES[key] = queue
+        self.check(self.code.convc_opencl_set_defaults(ctypes.byref(COpenclOptions(QUEUES[key]))))
 
     def check(self, status: int) -> None:
         if status != 0:
@@ -101,10 +135,8 @@ class Library:
             raise kind(self.code.convc_last_error().decode(errors="replace"))
 
 
-def end_lane(library: Library, handle: int, process: int) -> None:
-    # A forked child does not have the threads.
-    if os.getpid() == process:
-        library.code.bridge_destroy_lane(handle)
+def end_lane(library: Library, handle: int) -> None:
+    library.code.convc_bridge_destroy_lane(handle)
 
 
 class Lane:
@@ -112,10 +144,10 @@ class Lane:
 
     def __init__(self, library: Library, threads: int) -> None:
         self.library, self.threads, self.process = library, threads, os.getpid()
-        self.handle = library.code.bridge_create_lane(threads)
+        self.handle = library.code.convc_bridge_create_lane(threads)
         if not self.handle:
             raise Error(f"cannot start {threads} threads")
-        weakref.finalize(self, end_lane, library, self.handle, self.process).atexit = False
+        weakref.finalize(self, end_lane, library, self.handle).atexit = False
         self.inputs, self.outputs = (
             (CArray * len(ports))(*(CArray(None, DTYPES.index(port.dtype) + 1) for port in ports))
             for ports in (library.inputs, library.outputs)
@@ -147,10 +179,13 @@ class Lane:
             self.resize(shapes)
         outputs = []
         for index, array in enumerate(inputs):
-            self.inputs[index].data = array.ctypes.data
+            # NumPy calls an empty array aligned, wherever it lies.
+            self.inputs[index].data = array.ctypes.data if array.size else None
         for index, shape in enumerate(self.output_shapes):
             outputs.append(np.empty(shape, library.outputs[index].dtype))
             self.outputs[index].data = outputs[index].ctypes.data
         memory = (self.workspace_address, self.workspace.size, library.prepared_address)
-        library.check(library.code.bridge_run(self.handle, *memory, self.inputs, self.outputs))
+        library.check(
+            library.code.convc_bridge_run(self.handle, *memory, self.inputs, self.outputs)
+        )
         return outputs

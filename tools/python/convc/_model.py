@@ -1,5 +1,6 @@
 """Has the tool compile a model, and links the archive into this process."""
 
+import json
 import os
 import shlex
 import tempfile
@@ -30,11 +31,10 @@ def load_archive(folder: Path, flags: Mapping[str, object], start: Path) -> Libr
     options = ["-O1", "-shared", "-fPIC", "-pthread", "-Wl,-Bsymbolic", f"-DMODEL={name}_model"]
     files = ["-iquote", str(folder), "-o", str(shared), str(PACKAGE / "bridge.c"), str(archive)]
     weights = folder / f"{name}.weights"
-    # An OpenCL driver's threads may still call into the library.
-    unloads = "opencl" not in str(flags.get("target")).lower()
+    target = json.loads((folder / f"{name}.manifest.json").read_bytes())["target"]
     try:
         call([*compiler, *options, *files, "-lm", "-ldl"], start)
-        return Library(shared, weights if weights.exists() else None, unloads)
+        return Library(shared, weights if weights.exists() else None, "opencl" in target)
     except (Error, OSError) as error:
         if shared.exists() and isinstance(error, Error):
             raise
@@ -47,8 +47,10 @@ class Model:
 
     def __init__(self, path: str | os.PathLike[str], **flags: object) -> None:
         self._path, self._flags, self._start = Path(path).absolute(), flags, Path.cwd()
+        # Unlike what save() writes, this code runs only here.
+        here = {} if flags.get("target") or flags.get("plan") else {"target": "host"}
         with tempfile.TemporaryDirectory(prefix="convc-") as folder:
-            write_archive(self._path, Path(folder), flags, self._start)
+            write_archive(self._path, Path(folder), flags | here, self._start)
             self._library = load_archive(Path(folder), flags, self._start)
         self._threads = int(str(flags.get("threads") or 1))
         self._idle_lanes: list[Lane] = []

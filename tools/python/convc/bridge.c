@@ -1,21 +1,25 @@
 /* What Python calls in a compiled model's shared library. MODEL is the model's NAME_model. */
-#include "convc/model.h"
 #include "convc/pool.h"
+#include "convc/session.h"
 
 const convc_model* MODEL(void);
 
 /* All that one run at a time needs of its own. */
-typedef struct bridge_lane {
+typedef struct convc_bridge_lane {
   convc_context context;
   convc_pool* pool;
-} bridge_lane;
+} convc_bridge_lane;
 
-const convc_model* bridge_model(void) {
+const convc_model* convc_bridge_model(void) {
   return MODEL();
 }
 
-bridge_lane* bridge_create_lane(int threads) {
-  bridge_lane* lane = calloc(1, sizeof *lane);
+void convc_bridge_release(void* prepared) {
+  convc_release_prepared(MODEL(), prepared);
+}
+
+convc_bridge_lane* convc_bridge_create_lane(int threads) {
+  convc_bridge_lane* lane = calloc(1, sizeof *lane);
   if (lane) lane->pool = convc_create_pool(threads);
   if (!lane || !lane->pool) {
     free(lane);
@@ -25,13 +29,14 @@ bridge_lane* bridge_create_lane(int threads) {
   return lane;
 }
 
-void bridge_destroy_lane(bridge_lane* lane) {
+void convc_bridge_destroy_lane(convc_bridge_lane* lane) {
   convc_destroy_pool(lane->pool);
   free(lane);
 }
 
-convc_status bridge_run(bridge_lane* lane, void* workspace, size_t workspace_size,
-                        const void* prepared, const convc_array* inputs, convc_array* outputs) {
+convc_status convc_bridge_run(convc_bridge_lane* lane, void* workspace, size_t workspace_size,
+                              const void* prepared, const convc_array* inputs,
+                              convc_array* outputs) {
   lane->context.workspace = workspace;
   lane->context.workspace_size = workspace_size;
   return MODEL()->run(&lane->context, prepared, inputs, outputs);
