@@ -101,9 +101,11 @@ std::string header_source(const Library& library) {
               declarations_of(functions);
     cpp_part += overloads(planned.kernel.problem);
   }
-  return fmt::format(kHeader, arg("name", library.name), arg("target", library.target.name),
-                     arg("includes", backend.header_includes()), arg("functions", c_part),
-                     arg("overloads", cpp_part));
+  return beside_system_header(
+      library.name,
+      fmt::format(kHeader, arg("name", library.name), arg("target", library.target.name),
+                  arg("includes", backend.header_includes()), arg("functions", c_part),
+                  arg("overloads", cpp_part)));
 }
 
 }  // namespace convc

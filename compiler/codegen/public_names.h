@@ -18,10 +18,24 @@ struct PublicFunction {
 // It must not depend on the target or the plan, so that one header serves an app's every build.
 std::string public_tag(std::string_view description);
 
-// The macros, which come before the functions' declarations or definitions.
+// For the header. The macros come before the declarations.
 std::string renames(const std::vector<PublicFunction>& functions, const std::string& tag);
 std::string declarations_of(const std::vector<PublicFunction>& functions);
+
+// The file that defines the functions has other names too, and a model called `tile` or `observe`
+// would meet some. So it begins with these macros, which move every such name out of the way.
+std::string names_set_aside(const std::vector<PublicFunction>& functions);
+// The definitions are written under this form of each name, and these macros come before them.
+std::string defining_name(const std::string& name);
+std::string defining_renames(const std::vector<PublicFunction>& functions, const std::string& tag);
 // These follow the definitions.
 std::string plain_forwarders(const std::vector<PublicFunction>& functions, const std::string& tag);
+
+// Whether the C library has a NAME_create or a NAME_destroy of its own.
+bool system_has_constructor(const std::string& name);
+
+// The text of NAME.h. Where the C library has a header of that name, which -I would hide, it stands
+// for that one too.
+std::string beside_system_header(const std::string& name, const std::string& header);
 
 }  // namespace convc

@@ -32,17 +32,17 @@ extern "C" {{
 {embedded_declaration}
 static const convc_rt_layer* convc_layer_of_{k}(void);
 {opencl}
-CONVC_RT_EXPORT size_t {k}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
-CONVC_RT_EXPORT convc_status {k}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
+CONVC_RT_EXPORT size_t {api}_packed_size(void) {{ return (size_t)convc_layer_of_{k}()->header.size; }}
+CONVC_RT_EXPORT convc_status {api}_pack(const convc_tensor* weights, const convc_tensor* bias, void* packed, size_t size) {{
   return convc_rt_pack(convc_layer_of_{k}(), weights, bias, packed, size);
 }}
-CONVC_RT_EXPORT convc_status {k}_check_packed(const void* packed, size_t size) {{
+CONVC_RT_EXPORT convc_status {api}_check_packed(const void* packed, size_t size) {{
   return convc_rt_check_packed(convc_layer_of_{k}(), packed, size);
 }}
-CONVC_RT_EXPORT convc_status {k}_output_shape(const convc_shape* input, convc_shape* output) {{
+CONVC_RT_EXPORT convc_status {api}_output_shape(const convc_shape* input, convc_shape* output) {{
   return convc_rt_output_shape(convc_layer_of_{k}(), input, output);
 }}
-CONVC_RT_EXPORT size_t {k}_workspace_size(const convc_shape* input, int threads) {{
+CONVC_RT_EXPORT size_t {api}_workspace_size(const convc_shape* input, int threads) {{
   (void)input;
   return convc_rt_workspace_size(convc_layer_of_{k}(), threads);
 }}
@@ -50,7 +50,7 @@ static convc_status convc_any_run_of_{k}(const convc_context* context, const con
     const void* packed, const convc_tensor* residual, convc_tensor* output) {{
   return {run}(convc_layer_of_{k}(), {program}context, input, packed, residual, output);
 }}
-CONVC_RT_EXPORT convc_status {k}_run(const convc_context* context, const convc_tensor* input, const void* packed,
+CONVC_RT_EXPORT convc_status {api}_run(const convc_context* context, const convc_tensor* input, const void* packed,
     {residual_parameter}convc_tensor* output) {{
   return convc_any_run_of_{k}(context, input, packed, {residual}, output);
 }}
@@ -59,9 +59,9 @@ static int convc_plan_index_of_{k}(void) {{ return {plan_index}; }}
 static const convc_kernel convc_description_of_{k} = {{
   "{k}", (convc_dtype){dtype}, (convc_dtype){weights_dtype}, (convc_dtype){bias_dtype}, {has_bias:d}, {has_residual:d},
   {{{{{input_shape}}}}}, {{{{{weights_shape}}}}}, {embedded},
-  {k}_packed_size, {k}_pack, {k}_check_packed, {k}_output_shape, {k}_workspace_size,
+  {api}_packed_size, {api}_pack, {api}_check_packed, {api}_output_shape, {api}_workspace_size,
   convc_any_run_of_{k}, convc_plan_index_of_{k}, {prepare}}};
-CONVC_RT_EXPORT const convc_kernel* {k}_kernel(void) {{ return &convc_description_of_{k}; }}
+CONVC_RT_EXPORT const convc_kernel* {api}_kernel(void) {{ return &convc_description_of_{k}; }}
 
 static const convc_rt_layer* convc_layer_of_{k}(void) {{
   static const convc_rt_plan plans[] = {{{plans}}};
@@ -78,7 +78,7 @@ static const convc_rt_layer* convc_layer_of_{k}(void) {{
 constexpr const char* kOpenclPart = R"(
 static const convc_rt_option convc_options_of_{k}[] = {{{options}}};
 static convc_rt_device_code convc_code_of_{k} = {{convc_options_of_{k}, {count}, NULL}};
-CONVC_RT_EXPORT convc_status {k}_prepare(const convc_opencl_options* options, const void* packed,
+CONVC_RT_EXPORT convc_status {api}_prepare(const convc_opencl_options* options, const void* packed,
     convc_opencl_kernel** prepared) {{
   return convc_rt_prepare(convc_layer_of_{k}(), &convc_code_of_{k}, options, packed, prepared);
 }}
@@ -96,6 +96,7 @@ std::string opencl_part(const Problem& problem, const std::vector<BuiltPlan>& bu
     }
   }
   return fmt::format(fmt::runtime(runtime_symbol(kOpenclPart)), arg("k", problem.name),
+                     arg("api", defining_name(problem.name)),
                      arg("options", fmt::format("{}", fmt::join(options, ",\n  "))),
                      arg("count", options.size()));
 }
@@ -195,10 +196,11 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
   for (const WeightsDimension& d : weights_view(problem))
     view.push_back(fmt::format("{{{}, {}, {}}}", d.axis, d.extent, d.step));
   const bool opencl = !built.front().program.stages.empty();
+  const std::string api = defining_name(problem.name);
   const bool embeds = kernel.kernel.constants.has_value();
   const std::string embedded_declaration = fmt::format(
       "extern const char {0}[];\nCONVC_RT_EXPORT const void* {1}_packed(void) {{ return {0}; }}",
-      embedded_symbol(problem, own), problem.name);
+      embedded_symbol(problem, own), api);
   std::vector<PublicFunction> functions = public_functions(kernel.kernel);
   for (const PublicFunction& further :
        backend_of(find_schedule(kernel.plans[0].schedule).platform())
@@ -206,8 +208,8 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
     functions.push_back(further);
   const std::string tag = public_tag(kernel.kernel);
   return fmt::format(
-      fmt::runtime(runtime_symbol(kWrapper)), arg("renames", renames(functions, tag)),
-      arg("forwarders", plain_forwarders(functions, tag)), arg("k", problem.name),
+      fmt::runtime(runtime_symbol(kWrapper)), arg("renames", defining_renames(functions, tag)),
+      arg("api", api), arg("forwarders", plain_forwarders(functions, tag)), arg("k", problem.name),
       arg("declarations", declarations),
       arg("opencl", opencl ? opencl_part(problem, built, own) : ""),
       arg("plan_index", fmt::format(fmt::runtime(runtime_symbol(
@@ -216,7 +218,7 @@ std::string wrapper_source(const PlannedKernel& kernel, const std::vector<BuiltP
                                     problem.name)),
       arg("run", runtime_symbol(opencl ? "convc_rt_run_on_device" : "convc_rt_run")),
       arg("program", opencl ? fmt::format("&convc_code_of_{}, ", problem.name) : ""),
-      arg("prepare", opencl ? problem.name + "_prepare" : "NULL"),
+      arg("prepare", opencl ? api + "_prepare" : "NULL"),
       arg("embedded_declaration", embeds ? embedded_declaration : ""),
       arg("embedded", embeds ? embedded_symbol(problem, own) : "NULL"),
       arg("residual_parameter", problem.residual ? "const convc_tensor* residual, " : ""),

@@ -38,7 +38,7 @@ constexpr const char* kHeading =
 
 struct KernelSource {
   std::vector<Halide::Module> modules;
-  std::string wrappers;
+  std::string wrappers, macros;
 
   void add(const PlannedKernel& kernel) {
     const Problem& problem = kernel.kernel.problem;
@@ -47,6 +47,7 @@ struct KernelSource {
     const RunPipeline run = lower_run(problem, plan, run_symbol(problem, 0, tag), false);
     modules.push_back(run.module);
     modules.push_back(lower_pack(problem, plan, pack_symbol(problem, 0, tag)));
+    macros += names_set_aside(public_functions(kernel.kernel));
     wrappers += wrapper_source(kernel, {{run.scratch.shared, run.scratch.task, 0}});
     if (!kernel.kernel.constants) return;
     wrappers += cpp_array(embedded_symbol(problem, tag),
@@ -54,7 +55,7 @@ struct KernelSource {
   }
 
   [[nodiscard]] std::string text(const std::string& name, const std::string& runtime) const {
-    return cpp_source(name, modules) + runtime_declarations() + runtime + wrappers;
+    return macros + cpp_source(name, modules) + runtime_declarations() + runtime + wrappers;
   }
 };
 

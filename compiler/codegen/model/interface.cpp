@@ -23,7 +23,7 @@ CONVC_RT_EXPORT convc_status {m}_run(const convc_context* context, const void* p
 }}
 
 static const convc_model description_of_model = {{
-  "{m}", {input_count}, {output_count}, {inputs}, {outputs},
+  "{name}", {input_count}, {output_count}, {inputs}, {outputs},
   {m}_prepared_size, {m}_prepare, {m}_prepare_from, {m}_output_shapes, {m}_workspace_size, {m}_run,
   {step_count}, observe_model, variant_of_model, {prepare_opencl}, {stream}}};
 CONVC_RT_EXPORT const convc_model* {m}_model(void) {{ return &description_of_model; }}
@@ -54,7 +54,7 @@ static int variant_of_model(void) {{ return convc_rt_variant_index(tables_of_mod
 
 // All that a run needs is on the device, so the host's memory is only a token.
 constexpr const char* kOpenclFunctions = R"(
-static convc_rt_model_code code_of_model = {{{step_codes}, NULL}};
+static convc_rt_model_code code_of_model = {{{step_codes}, NULL, 0}};
 CONVC_RT_EXPORT convc_status {m}_prepare_opencl(const convc_opencl_options* options, const void* weights,
     size_t weights_size, convc_opencl_model** prepared) {{
   return convc_rt_prepare_device_model(tables_of_model(), &code_of_model, options, weights, weights_size, prepared);
@@ -166,20 +166,34 @@ constexpr const char* kHeader =
 extern "C" {{
 #endif
 
-{functions}
-static inline convc_status {name}_create(convc_session* session) {{
-  return convc_create_session(session, {name}_model());
-}}
-static inline void {name}_destroy(convc_session* session) {{
-  convc_destroy_session(session);
-}}
-
+{functions}{shorthands}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
 )";
+
+constexpr const char* kShorthands = R"(
+static inline convc_status {0}_create(convc_session* session) {{
+  return convc_create_session(session, {0}_model());
+}}
+static inline void {0}_destroy(convc_session* session) {{
+  convc_destroy_session(session);
+}}
+)";
+
+std::string run_functions(const ModelPlan& plan, const ModelTables& tables) {
+  const StreamPlan stream = plan.stream.value_or(StreamPlan());
+  const char* const unstreamed = plan.tiles ? kTiledRuns : kWholeRuns;
+  return fmt::format(
+      fmt::runtime(runtime_symbol(plan.stream ? kStreamRuns : unstreamed)),
+      arg("m", defining_name(plan.name)), arg("slots", tables.slots), arg("parts", tables.parts),
+      arg("numbers", 2 * tables.slots + 4 * stream.lines.size()),
+      arg("field", stream.locality.back + stream.locality.ahead + 1), arg("delay", stream.delay));
+}
+
+}  // namespace
 
 std::vector<PublicFunction> public_functions(const ModelPlan& plan) {
   const std::string& m = plan.name;
@@ -214,33 +228,22 @@ std::vector<PublicFunction> public_functions(const ModelPlan& plan) {
   return functions;
 }
 
-std::string run_functions(const ModelPlan& plan, const ModelTables& tables) {
-  const StreamPlan stream = plan.stream.value_or(StreamPlan());
-  const char* const unstreamed = plan.tiles ? kTiledRuns : kWholeRuns;
-  return fmt::format(fmt::runtime(runtime_symbol(plan.stream ? kStreamRuns : unstreamed)),
-                     arg("m", plan.name), arg("slots", tables.slots), arg("parts", tables.parts),
-                     arg("numbers", 2 * tables.slots + 4 * stream.lines.size()),
-                     arg("field", stream.locality.back + stream.locality.ahead + 1),
-                     arg("delay", stream.delay));
-}
-
-}  // namespace
-
 std::string model_functions(const ModelPlan& plan, const ModelTables& tables,
                             const std::string& tag) {
   const bool on_device = plan.target.uses_opencl;
-  const std::string backend = fmt::format(
-      fmt::runtime(runtime_symbol(on_device ? kOpenclFunctions : kCpuFunctions)),
-      arg("m", plan.name), arg("slots", tables.slots), arg("step_codes", tables.step_codes));
+  const std::string m = defining_name(plan.name);
+  const std::string backend =
+      fmt::format(fmt::runtime(runtime_symbol(on_device ? kOpenclFunctions : kCpuFunctions)),
+                  arg("m", m), arg("slots", tables.slots), arg("step_codes", tables.step_codes));
   const std::vector<PublicFunction> functions = public_functions(plan);
-  return renames(functions, tag) +
-         fmt::format(fmt::runtime(runtime_symbol(kFunctions)), arg("m", plan.name),
+  return defining_renames(functions, tag) +
+         fmt::format(fmt::runtime(runtime_symbol(kFunctions)), arg("m", m), arg("name", plan.name),
                      arg("backend", backend), arg("runs", run_functions(plan, tables)),
                      arg("stream", plan.stream ? "&stream_functions" : "NULL"),
                      arg("input_count", plan.graph.inputs.size()),
                      arg("output_count", plan.graph.outputs.size()), arg("inputs", tables.inputs),
                      arg("outputs", tables.outputs), arg("step_count", plan.steps.size()),
-                     arg("prepare_opencl", on_device ? plan.name + "_prepare_opencl" : "NULL"),
+                     arg("prepare_opencl", on_device ? m + "_prepare_opencl" : "NULL"),
                      arg("tables", tables.fields)) +
          plain_forwarders(functions, tag);
 }
@@ -264,10 +267,14 @@ std::string model_header(const ModelPlan& plan, const std::string& tag) {
   std::string includes = plan.target.uses_opencl ? "#include \"convc/opencl_model.h\"\n" : "";
   if (plan.stream) includes += "#include \"convc/stream.h\"\n";
   const std::vector<PublicFunction> functions = public_functions(plan);
-  return fmt::format(kHeader, arg("target", plan.target.name), arg("name", plan.name),
-                     arg("ports", ports), arg("includes", includes),
-                     arg("renames", renames(functions, tag)),
-                     arg("functions", declarations_of(functions)));
+  const std::string shorthands =
+      system_has_constructor(plan.name) ? "" : fmt::format(kShorthands, plan.name);
+  return beside_system_header(
+      plan.name,
+      fmt::format(kHeader, arg("target", plan.target.name), arg("name", plan.name),
+                  arg("ports", ports), arg("includes", includes),
+                  arg("renames", renames(functions, tag)),
+                  arg("functions", declarations_of(functions)), arg("shorthands", shorthands)));
 }
 
 }  // namespace convc

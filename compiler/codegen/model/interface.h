@@ -2,7 +2,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "compiler/codegen/public_names.h"
 #include "compiler/plan/model_plan.h"
 
 namespace convc {
@@ -15,6 +17,8 @@ struct ModelTables {
   std::string step_codes;  // on OpenCL
   std::string parts;       // see part_tables.h
 };
+
+std::vector<PublicFunction> public_functions(const ModelPlan& plan);
 
 // `tag` ends the public names; see public_names.h.
 std::string model_functions(const ModelPlan& plan, const ModelTables& tables,
