@@ -1,72 +1,161 @@
 #include "compiler/codegen/model/kernel_cache.h"
 
 #include <fmt/format.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
+#include <tuple>
+#include <vector>
 
 #include "compiler/codegen/packed_layout.h"
 #include "core/support/files.h"
+#include "core/support/process.h"
 
 namespace convc {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path cache_folder() {
-  const char* chosen = std::getenv("XDG_CACHE_HOME");
-  if (chosen != nullptr && *chosen != '\0') return fs::path(chosen) / "convc" / "kernels";
-  const char* home = std::getenv("HOME");
-  return home == nullptr || *home == '\0' ? fs::path()
-                                          : fs::path(home) / ".cache" / "convc" / "kernels";
+constexpr std::uintmax_t kMostBytes = 256 << 20;
+
+// Empty for a relative one, which would scatter caches over the user's projects.
+fs::path absolute_path_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value == '/' ? value : "";
 }
 
-std::string checksum_line(std::string_view body) {
-  return fmt::format("{:016x}\n", stable_hash(body));
+// Kernels show a model's arithmetic, and their code ends up in the user's programs. So nobody else
+// may read or write them.
+bool make_private(const fs::path& folder) {
+  fs::path above;
+  for (const fs::path& part : folder) mkdir((above /= part).c_str(), S_IRWXU);
+  struct stat status {};
+  return stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+         status.st_uid == geteuid() &&
+         ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0 || chmod(folder.c_str(), S_IRWXU) == 0);
+}
+
+fs::path private_folder() {
+  fs::path base = absolute_path_in("XDG_CACHE_HOME");
+  if (base.empty()) base = absolute_path_in("HOME") / ".cache";
+  const fs::path folder = base / "convc" / "kernels";
+  const bool is_usable =
+      base.is_absolute() && make_private(folder.parent_path()) && make_private(folder);
+  return is_usable ? folder : fs::path();
+}
+
+// Changes when the file is replaced. Reading all of Halide would take longer than a cached build.
+std::string stamp_of(const fs::path& file) {
+  struct stat status {};
+  if (stat(file.c_str(), &status) != 0) return {};
+  return fmt::format("{} {} {}\n", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+// The program holds every schedule, those from outside the tree too. Halide is one of its
+// libraries.
+std::string describe_tool() {
+  std::string text = fmt::format("{:016x}\n", stable_hash(read_file("/proc/self/exe")));
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t /*size*/, void* all) {
+        *static_cast<std::string*>(all) += stamp_of(library->dlpi_name);
+        return 0;
+      },
+      &text);
+  return text;
+}
+
+// The macros show what flags such as -march=native come to on this machine.
+std::string describe_compiler(const std::string& cc) {
+  const Command command = split_command(cc);
+  const char* search_path = std::getenv("PATH");
+  std::string stamp = command.at(0).find('/') == std::string::npos ? "" : stamp_of(command[0]);
+  std::istringstream folders(search_path != nullptr ? search_path : "");
+  for (std::string folder; stamp.empty() && std::getline(folders, folder, ':');)
+    stamp = stamp_of(fs::path(folder) / command[0]);
+  const auto answer_to = [&](Command question) {
+    question.insert(question.begin(), command.begin(), command.end());
+    return run_process(question).output;
+  };
+  return cc + "\n" + stamp + answer_to({"--version"}) + answer_to({"-x", "c", "-dM", "-E", "-"});
+}
+
+// FNV-1a in 128 bits, which is enough to stand for the key itself.
+std::string digest_of(std::string_view text) {
+  constexpr __uint128_t kPrime = (__uint128_t{1} << 88) + 0x13b;
+  __uint128_t hash = __uint128_t{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * kPrime;
+  return fmt::format("{:032x}", hash);
+}
+
+std::string first_line(const std::string& key, std::string_view body) {
+  return fmt::format("{} {:016x}\n", digest_of(key), stable_hash(body));
 }
 
 }  // namespace
 
 std::string GeneratedKernel::to_entry(const std::string& key) const {
-  const std::string body = fmt::format("{}\n{} {}\n", key, shared_scratch, task_scratch) + object;
-  return checksum_line(body) + body;
+  const std::string body = fmt::format("{} {}\n", shared_scratch, task_scratch) + object;
+  return first_line(key, body) + body;
 }
 
 std::optional<GeneratedKernel> GeneratedKernel::from_entry(const std::string& entry,
                                                            const std::string& key) {
   const std::string body = entry.substr(entry.find('\n') + 1);
-  if (entry.rfind(checksum_line(body) + key + "\n", 0) != 0) return std::nullopt;
-  const std::size_t object = body.find('\n', key.size() + 1) + 1;
+  if (entry.rfind(first_line(key, body), 0) != 0) return std::nullopt;
+  const std::size_t object = body.find('\n') + 1;
   GeneratedKernel kernel{0, 0, body.substr(object)};
-  std::istringstream(body.substr(key.size(), object - key.size())) >> kernel.shared_scratch >>
-      kernel.task_scratch;
+  std::istringstream(body.substr(0, object)) >> kernel.shared_scratch >> kernel.task_scratch;
   return kernel;
 }
 
-// The program holds every schedule, those from outside the tree too.
-KernelCache::KernelCache(System system) : folder_(cache_folder()) {
-  static const std::string tool = fmt::format("{:016x} ", stable_hash(read_file("/proc/self/exe")));
-  tool_ = tool + rules_of(system).name + " ";
+KernelCache::KernelCache(System system, const std::string& cc) : folder_(private_folder()) {
+  static const std::string tool = describe_tool();
+  makers_ = digest_of(tool + rules_of(system).name + (cc.empty() ? "" : describe_compiler(cc)));
 }
 
 fs::path KernelCache::file_of(const std::string& key) const {
-  return folder_ / fmt::format("{:016x}", stable_hash(tool_ + key));
+  return folder_ / digest_of(makers_ + key);
 }
 
 std::optional<GeneratedKernel> KernelCache::find(const std::string& key) const try {
-  if (folder_.empty() || !fs::is_regular_file(file_of(key))) return std::nullopt;
-  return GeneratedKernel::from_entry(read_file(file_of(key)), tool_ + key);
+  const fs::path file = file_of(key);
+  if (folder_.empty() || !fs::is_regular_file(file)) return std::nullopt;
+  std::error_code read_only;
+  fs::last_write_time(file, fs::file_time_type::clock::now(), read_only);
+  return GeneratedKernel::from_entry(read_file(file), makers_ + key);
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }
 
 void KernelCache::store(const std::string& key, const GeneratedKernel& kernel) const try {
   if (folder_.empty()) return;
-  fs::create_directories(folder_);
-  fs::remove(file_of(key));
-  replace_file(file_of(key), kernel.to_entry(tool_ + key));
+  const fs::path file = file_of(key);
+  fs::remove(file);
+  replace_file(file, kernel.to_entry(makers_ + key));
+  fs::permissions(file, fs::perms::owner_read | fs::perms::owner_write);
 } catch (const std::runtime_error&) {
   // The kernel is then generated again next time.
+}
+
+// Other processes may be adding and removing entries meanwhile.
+void KernelCache::trim() const {
+  if (folder_.empty()) return;
+  std::error_code gone;
+  std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, gone)) {
+    const std::uintmax_t size = entry.file_size(gone);
+    if (!gone) entries.emplace_back(entry.last_write_time(gone), size, entry.path());
+  }
+  std::sort(entries.rbegin(), entries.rend());
+  std::uintmax_t total = 0;
+  for (const auto& [time, size, file] : entries) {
+    total += size;
+    if (total > kMostBytes) fs::remove(file, gone);
+  }
 }
 
 }  // namespace convc

@@ -1,5 +1,6 @@
-// Generated kernels, kept under $XDG_CACHE_HOME/convc. An entry holds its whole key and a checksum,
-// and counts only for the very build of the tool that wrote it. Anything else is a miss.
+// Generated kernels, kept under $XDG_CACHE_HOME/convc for their owner alone. An entry holds a
+// digest of its key and a checksum, and counts only for the very programs that wrote it. Anything
+// else is a miss.
 #pragma once
 
 #include <filesystem>
@@ -19,19 +20,22 @@ struct GeneratedKernel {
                                                    const std::string& key);
 };
 
+// Where the cache cannot be used, it finds and stores nothing.
 class KernelCache {
  public:
-  explicit KernelCache(System system = System::Linux);
+  // `cc` is the command that compiles the entries, or empty where Halide makes their code.
+  KernelCache(System system, const std::string& cc);
 
   [[nodiscard]] std::optional<GeneratedKernel> find(const std::string& key) const;
-  // Does nothing where the cache cannot be written.
   void store(const std::string& key, const GeneratedKernel& kernel) const;
+  // Removes the entries that were used longest ago, until the rest are within the cache's limit.
+  void trim() const;
 
  private:
   [[nodiscard]] std::filesystem::path file_of(const std::string& key) const;
 
-  std::filesystem::path folder_;  // empty where there is no home
-  std::string tool_;
+  std::filesystem::path folder_;  // empty where there is none
+  std::string makers_;
 };
 
 }  // namespace convc

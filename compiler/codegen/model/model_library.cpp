@@ -14,6 +14,7 @@
 #include "compiler/codegen/packed_layout.h"
 #include "compiler/codegen/public_names.h"
 #include "compiler/codegen/runtime_sources.h"
+#include "compiler/plan/targets.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "runtime/src/cpu_features.h"
@@ -63,20 +64,22 @@ class ModelBuilder {
 
   void add_objects(const Build& build) {
     const Backend& backend = backend_of(plan_.target);
-    const std::string how = backend.has_machine_code() ? "" : build.options.cc + "\n";
-    const KernelCache cache(plan_.target.system);
+    const std::string& cc = build.options.cc;
+    const KernelCache cache(plan_.target.system, backend.has_machine_code() ? ""
+                                                 : cc.empty() ? default_cc(plan_.target)
+                                                              : cc);
     std::vector<Job> jobs;
     std::map<std::string, GeneratedKernel> generated;
     for (const auto& entry : kernels_) {
       const std::string& key = entry.first;
       const bool is_shown = build.emits("asm") || build.emits("stmt_html") || build.emits("opencl");
-      if (const auto found = is_shown ? std::nullopt : cache.find(how + key)) {
+      if (const auto found = is_shown ? std::nullopt : cache.find(key)) {
         generated[key] = *found;
         continue;
       }
       jobs.push_back({plan_.steps[entry.second.step].node.origins.front(), [&] {
                         const GeneratedKernel kernel = generate(build, key, entry.second);
-                        cache.store(how + key, kernel);
+                        cache.store(key, kernel);
                         replace_file(build.work / symbol_of(key, kNoOwner), kernel.to_entry(key));
                       }});
     }
@@ -105,6 +108,7 @@ class ModelBuilder {
     run_jobs(build, jobs, [&](const Job& job) {
       if (options_.on_progress && !job.kernel.empty()) options_.on_progress(++done, count);
     });
+    if (count > 0) cache.trim();
 
     for (auto& [key, kernel] : kernels_) {
       const std::string anonymous = symbol_of(key, kNoOwner);
@@ -125,7 +129,8 @@ class ModelBuilder {
       }
       replace_file(build.work / fmt::format("k{}.o", kernel.number), code.object);
     }
-    build.compile("model.c", model_runtime_declarations(backend.has_device()) + tables());
+    build.compile("model.c", names_set_aside(public_functions(plan_)) +
+                                 model_runtime_declarations(backend.has_device()) + tables());
   }
 
   // The whole library as one self-contained C++ file.
@@ -136,8 +141,8 @@ class ModelBuilder {
       kernel.linked = {symbol_of(key, identity_), pipeline.scratch.shared, pipeline.scratch.task};
       modules.push_back(pipeline.module);
     }
-    return cpp_source(plan_.name, modules) + model_runtime_declarations() +
-           cpu_runtime_definitions() + model_runtime_definitions() +
+    return names_set_aside(public_functions(plan_)) + cpp_source(plan_.name, modules) +
+           model_runtime_declarations() + cpu_runtime_definitions() + model_runtime_definitions() +
            (plan_.stream || plan_.tiles ? model_part_definitions() : "") + session_definitions() +
            tables() + (options_.embed ? cpp_array(weights_symbol(), weights_.bytes) : "");
   }
@@ -240,10 +245,18 @@ std::int64_t limit_that_does(const TilePlan& tiles, std::int64_t limit, ModelBui
   }
 }
 
+void check_weights_fit(const ModelPlan& plan, bool is_packed) {
+  std::string remedy = fmt::format("compile with --no-embed to keep them in {}.weights", plan.name);
+  if (WeightsFile::size_of(plan, false) <= kMostEmbeddedBytes)
+    remedy += ", or with --pack load to embed them unpacked";
+  check_embedded_size(WeightsFile::size_of(plan, is_packed), remedy);
+}
+
 }  // namespace
 
 void write_model_library(const ModelPlan& plan, const fs::path& folder,
                          const ModelBuildOptions& options, const ModelPlan* portable) {
+  if (options.embed) check_weights_fit(plan, options.pack_at_build);
   try {
     write_as_planned(plan, folder, options, portable);
   } catch (const WorkspaceRefusal& refusal) {
