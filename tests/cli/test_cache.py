@@ -12,6 +12,7 @@ MODEL = model_of(
     w=floats(8, 4, 3, 3),
 )
 ONE_KERNEL = model_of("(float[4] x) => (y) { y = Mul(x, k) }", k=floats(1))
+ENTRIES = 4  # that kernel, and the three parts of the runtime
 
 
 class Cache(unittest.TestCase):
@@ -31,7 +32,7 @@ class Cache(unittest.TestCase):
     def test_it_changes_no_byte_even_when_damaged(self):
         cold = self.compiled(MODEL, "--target=host", "--jobs", 1)
         self.assertEqual(self.compiled(MODEL, "--target=host"), cold)
-        self.assertGreater(len(self.entries()), 2)
+        self.assertGreater(len(self.entries()), ENTRIES)
         for number, path in enumerate(self.entries()):
             data = path.read_bytes()
             path.write_bytes(
@@ -48,10 +49,13 @@ class Cache(unittest.TestCase):
             os.utime(folder / name, (age, age))
         self.compiled(ONE_KERNEL, "--target=host", XDG_CACHE_HOME="here", HOME=str(self.cache))
         self.assertFalse((self.work.path / "here").exists())
-        entry, kept = self.entries()
-        self.assertEqual(kept.name, "recent")
-        self.assertEqual([x.stat().st_mode & 0o77 for x in (folder.parent, folder, entry)], [0] * 3)
-        self.assertRegex(entry.read_bytes(), rb"^[0-9a-f ]+\n[0-9 ]+\n\x00\x000\x00\x7fELF")
+        *entries, kept = self.entries()
+        self.assertEqual((len(entries), kept.name), (ENTRIES, "recent"))
+        for path in (folder.parent, folder, *entries):
+            self.assertEqual(path.stat().st_mode & 0o77, 0, path)
+        for path in entries:
+            # Only numbers come before the object file.
+            self.assertRegex(path.read_bytes(), rb"^[0-9a-f \n\x00]+\x7fELF")
 
     def test_another_halide_or_compiler_generates_the_kernels_again(self):
         compiler = self.work.path / "my-cc"
@@ -59,12 +63,12 @@ class Cache(unittest.TestCase):
         compiler.chmod(0o755)
         flags = ("--target=cpp", "--cc=./my-cc")
         self.compiled(ONE_KERNEL, *flags)
-        self.assertEqual(len(self.entries()), 1)
+        self.assertEqual(len(self.entries()), ENTRIES)
         compiler.write_text('#!/bin/sh\nLD_PRELOAD= exec cc -O0 "$@"\n')
         self.compiled(ONE_KERNEL, *flags)
-        self.assertEqual(len(self.entries()), 2)
+        self.assertEqual(len(self.entries()), 2 * ENTRIES)
 
         halide = re.search(r"libHalide\S* => (.*) \(", self.work.call("ldd", TOOL))[1]
         shutil.copy(halide, self.work.path / "other.so")
         self.compiled(ONE_KERNEL, *flags, LD_PRELOAD="./other.so")
-        self.assertEqual(len(self.entries()), 3)
+        self.assertEqual(len(self.entries()), 3 * ENTRIES)

@@ -1,7 +1,7 @@
 # Other systems, devices, names, the cache and the Python module. These tests share the helpers of
 # tests/models.
 set(environment "CONVC_TOOL=$<TARGET_FILE:convc>" "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/models"
-                "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache"
+                "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache"
                 "WINEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/wine")
 foreach(test IN ITEMS systems/linked systems/run python/module cli/cache cli/names opencl/devices)
   cmake_path(GET test PARENT_PATH folder)

@@ -38,7 +38,7 @@ Runner build_marked(Library library, RunnerOptions options, const std::filesyste
   build.cc = options.cc;
   write_library(library, folder, build);
   replace_file(folder / "sampler.c", profile_sources().at("sampler.c"));
-  options.cc += fmt::format(" {:?}", (folder / "sampler.c").string());
+  options.further_sources.push_back(folder / "sampler.c");
   options.on_messages = [&messages](const std::string& text) { messages = text; };
   return {folder / ("lib" + library.name + ".a"), names, library.target, options};
 }

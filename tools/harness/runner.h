@@ -54,9 +54,10 @@ struct RunnerOptions {
   std::function<void(const std::string&)> on_messages;
   // Gets the program's path as its last argument. Empty means default_runner_command().
   Command command;
-  bool threaded = true;           // links OpenMP, which more than one thread needs
-  double time_limit_seconds = 0;  // for each process; 0 means none
-  std::string device{};           // as convc_opencl_find_device takes it
+  bool threaded = true;                        // links OpenMP, which more than one thread needs
+  double time_limit_seconds = 0;               // for each process; 0 means none
+  std::string device{};                        // as convc_opencl_find_device takes it
+  std::vector<std::string> further_sources{};  // C files that join the program
 };
 
 // Whether the target is for another processor family than this machine's.

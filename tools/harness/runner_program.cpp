@@ -1,11 +1,13 @@
 #include "tools/harness/runner_program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "compiler/codegen/backend.h"
+#include "compiler/codegen/model/kernel_cache.h"
 #include "compiler/plan/targets.h"
 #include "core/support/error.h"
 #include "tools/harness/runner/protocol.h"
@@ -30,19 +32,36 @@ void link_runner(const fs::path& program, const fs::path& archive, const Target&
 
   const fs::path library = fs::absolute(archive);
   const std::string headers = library.parent_path();
-  Command link = split_command(program_cc(target, options.cc));
-  // A library named like a system header must not hide that header.
-  link.insert(link.end(),
-              {"-iquote", headers, "-idirafter", headers, "-o", program, folder / "table.c"});
-  for (const std::string& name : sources) link.push_back(folder / name);
-  link.push_back(library);
+  const std::string cc = program_cc(target, options.cc);
+  Command link = split_command(cc);
   const bool is_wasm = target.system == System::Wasm;
+  // With a level of optimisation, clang would also have wasm-opt rewrite the archive's code.
+  Command own_flags;
+  std::copy_if(flags.begin(), flags.end(), std::back_inserter(own_flags),
+               [&](const std::string& flag) {
+                 return !is_wasm || (flag != "-pthread" && flag != "-fopenmp" && flag != "-O1");
+               });
+  // A library named like a system header must not hide that header.
+  link.insert(link.end(), {"-iquote", headers, "-idirafter", headers});
+  Command compile = link;
+  compile.insert(compile.end(), own_flags.begin(), own_flags.end());
+
+  link.insert(link.end(), {"-o", program, folder / "table.c"});
+  const KernelCache cache(target.system, cc);
+  for (const std::string& name : sources) {
+    const fs::path object = folder / (name + ".o");
+    cache.provide(fmt::format("runner {} {}", name, own_flags), object, [&] {
+      Command command = compile;
+      command.insert(command.end(), {"-w", "-c", folder / name, "-o", object});
+      run_checked(command);
+    });
+    link.push_back(object);
+  }
+  link.insert(link.end(), options.further_sources.begin(), options.further_sources.end());
+  link.push_back(library);
   if (target.processor == Processor::Any && !is_wasm) link.emplace_back("-lstdc++");
   link.emplace_back("-lm");
-  // With a level of optimisation, clang would also have wasm-opt rewrite the archive's code.
-  std::copy_if(flags.begin(), flags.end(), std::back_inserter(link), [&](const std::string& flag) {
-    return !is_wasm || (flag != "-pthread" && flag != "-fopenmp" && flag != "-O1");
-  });
+  link.insert(link.end(), own_flags.begin(), own_flags.end());
   // With the stack first, an overflow traps.
   if (is_wasm) link.emplace_back("-Wl,--stack-first,-z,stack-size=1048576");
   // The other machine may have another C library. OpenCL drivers need the dynamic loader.

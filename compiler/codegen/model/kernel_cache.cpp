@@ -141,6 +141,14 @@ void KernelCache::store(const std::string& key, const GeneratedKernel& kernel) c
   // The kernel is then generated again next time.
 }
 
+void KernelCache::provide(const std::string& key, const fs::path& object,
+                          const std::function<void()>& compile) const {
+  if (const auto found = find(key)) return replace_file(object, found->object);
+  compile();
+  store(key, {0, 0, read_file(object)});
+  trim();
+}
+
 // Other processes may be adding and removing entries meanwhile.
 void KernelCache::trim() const {
   if (folder_.empty()) return;

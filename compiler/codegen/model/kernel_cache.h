@@ -4,6 +4,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -28,6 +29,9 @@ class KernelCache {
 
   [[nodiscard]] std::optional<GeneratedKernel> find(const std::string& key) const;
   void store(const std::string& key, const GeneratedKernel& kernel) const;
+  // For the C that the tool carries: copies the object from the cache, or has `compile` write it.
+  void provide(const std::string& key, const std::filesystem::path& object,
+               const std::function<void()>& compile) const;
   // Removes the entries that were used longest ago, until the rest are within the cache's limit.
   void trim() const;
 

@@ -64,10 +64,10 @@ class ModelBuilder {
 
   void add_objects(const Build& build) {
     const Backend& backend = backend_of(plan_.target);
-    const std::string& cc = build.options.cc;
-    const KernelCache cache(plan_.target.system, backend.has_machine_code() ? ""
-                                                 : cc.empty() ? default_cc(plan_.target)
-                                                              : cc);
+    const std::string cc = build.options.cc.empty() ? default_cc(plan_.target) : build.options.cc;
+    const KernelCache compiled(plan_.target.system, cc);
+    const KernelCache cache =
+        backend.has_machine_code() ? KernelCache(plan_.target.system, "") : compiled;
     std::vector<Job> jobs;
     std::map<std::string, GeneratedKernel> generated;
     for (const auto& entry : kernels_) {
@@ -84,22 +84,26 @@ class ModelBuilder {
                       }});
     }
     const auto count = static_cast<int>(jobs.size());
-    jobs.push_back(
-        {{}, [&] {
-           build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
-           build.compile("models.c", model_runtime_declarations() + model_runtime_definitions());
-           if (plan_.stream || plan_.tiles)
-             build.compile("model_parts.c",
-                           model_runtime_declarations() + model_part_definitions());
-           build.compile("sessions.c", model_runtime_declarations() + session_definitions());
-         }});
-    if (backend.has_device()) {
-      jobs.push_back({{}, [&] {
-                        build.compile("opencl.c",
-                                      runtime_declarations(true) + opencl_runtime_definitions());
-                        build.compile("opencl_models.c", model_runtime_declarations(true) +
-                                                             opencl_model_definitions());
+    const auto add_runtime = [&](const std::string& stem,
+                                 const std::function<std::string()>& text) {
+      jobs.push_back({{}, [&, stem, text] {
+                        compiled.provide(plan_.target.name + " " + stem, build.work / (stem + ".o"),
+                                         [&] { build.compile(stem + ".c", text()); });
                       }});
+    };
+    add_runtime("runtime", [] { return runtime_declarations() + cpu_runtime_definitions(); });
+    add_runtime("models",
+                [] { return model_runtime_declarations() + model_runtime_definitions(); });
+    add_runtime("sessions", [] { return model_runtime_declarations() + session_definitions(); });
+    if (plan_.stream || plan_.tiles) {
+      add_runtime("model_parts",
+                  [] { return model_runtime_declarations() + model_part_definitions(); });
+    }
+    if (backend.has_device()) {
+      add_runtime("opencl",
+                  [] { return runtime_declarations(true) + opencl_runtime_definitions(); });
+      add_runtime("opencl_models",
+                  [] { return model_runtime_declarations(true) + opencl_model_definitions(); });
     }
     if (options_.embed)
       jobs.push_back(
