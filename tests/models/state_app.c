@@ -21,6 +21,9 @@ int main(void) {
   convc_array inputs[] = {{a, CONVC_F32, {1, {1}}}, {b, CONVC_F32, {1, {2}}}};
   convc_session session;
   if (convc_create_session(&session, model_model()) != CONVC_OK) return 1;
+  const convc_array nothing[] = {{NULL, CONVC_F32, {1, {0}}}, {NULL, CONVC_F32, {1, {0}}}};
+  run(&session, nothing);
+  run(&session, session.outputs);
   run(&session, inputs);
 
   /* While its size stays, an output stays where it is. */

@@ -98,6 +98,8 @@ class State(Linked):
         }"""
         model = model_of(text, last=[-1], least=[-(2**62)], axis=[0])
         expected = [
+            "0: |",
+            "0: |",
             "0: 3 2 | 1 2 3",
             "0: 2 3 | 1 3 2",
             "0: 3 2 | 1 2 3",

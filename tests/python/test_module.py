@@ -129,9 +129,12 @@ class Module(unittest.TestCase):
             state = self.model(a, state)
         self.assertEqual(state.tolist(), [[[1e6] * 3]])
 
-    def test_a_model_may_be_called_bridge_and_is_saved_for_any_x86(self):
-        model = compiled(model_of("(float[1] x) => (y) { y = Neg(x) }"), "bridge")
-        self.assertEqual(model(np.float32([2])), -2)
+    def test_a_model_called_bridge_takes_empty_arrays_and_is_saved_for_any_x86(self):
+        text = "(int64[n] x) => (y) { y = Gather(table, x) }"
+        model = compiled(model_of(text, table=np.float32([5, 6])), "bridge")
+        self.assertEqual(model(np.int64([1])), 6)
+        self.assertEqual(model(np.frombuffer(b"x", np.int64, count=0, offset=1)).shape, (0,))
+        self.assertRaisesRegex(convc.InputError, "Gather", model, np.int64([2]))
         model.save(FOLDER / "saved")
         manifest = json.loads((FOLDER / "saved/bridge.manifest.json").read_text())
         self.assertEqual(manifest["target"], "x86")

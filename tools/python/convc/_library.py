@@ -17,7 +17,7 @@ from convc._tool import Error, InputError
 
 # In the order of convc_dtype, which begins at 1.
 DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?", "f8")]
-ERROR_TYPE, ERROR_SHAPE = 2, 3
+ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX = 2, 3, 16
 MAX_RANK = 8
 
 
@@ -131,7 +131,7 @@ class Library:
 
     def check(self, status: int) -> None:
         if status != 0:
-            kind = InputError if status in (ERROR_TYPE, ERROR_SHAPE) else Error
+            kind = InputError if status in (ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX) else Error
             raise kind(self.code.convc_last_error().decode(errors="replace"))
 
 
