@@ -128,7 +128,8 @@ class Refusals(unittest.TestCase):
         for flags, phrase in (
             (["--shape", "z=4"], '"z"'),
             (["--shape", "x=4,4"], "axes"),
-            (["--shape", "x=0"], "from 1"),
+            (["--shape", "x=-2"], "from 0"),
+            (["--typical", "x=0"], "from 1"),
             (["--to", "nowhere"], '"nowhere"'),
             (["--pack", "later"], "load or build"),
         ):

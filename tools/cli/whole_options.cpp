@@ -114,7 +114,8 @@ std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& 
                                                              const std::vector<std::string>& values,
                                                              bool allows_open) {
   static const std::regex separators(R"([\s,xX\[\]()]+)");
-  static const std::regex positive("0*[1-9][0-9]{0,9}");
+  static const std::regex number("0*[0-9]{1,10}");
+  const int least = allows_open ? 0 : 1;  // a plan needs a typical size that has elements
   std::map<std::string, std::vector<std::int64_t>> all;
   for (const std::string& value : values) {
     const std::size_t equals = value.rfind('=');
@@ -124,10 +125,11 @@ std::map<std::string, std::vector<std::int64_t>> parse_sizes(const std::string& 
          word != end; ++word) {
       if (word->length() == 0) continue;
       const bool is_open = allows_open && (*word == "?" || *word == "-1");
-      if (!is_open && (!std::regex_match(word->str(), positive) || std::stoll(*word) > INT32_MAX)) {
+      if (!is_open && (!std::regex_match(word->str(), number) || std::stoll(*word) < least ||
+                       std::stoll(*word) > INT32_MAX)) {
         throw InputError(
-            fmt::format("{} {}: expected sizes from 1 to 2^31 - 1{}, as in image=1,3,480,640", flag,
-                        value, allows_open ? " or ?" : ""));
+            fmt::format("{} {}: expected sizes from {} to 2^31 - 1{}, as in image=1,3,480,640",
+                        flag, value, least, allows_open ? " or ?" : ""));
       }
       sizes.push_back(is_open ? -1 : std::stoll(*word));
     }

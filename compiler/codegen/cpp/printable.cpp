@@ -16,6 +16,17 @@ class Printable : public IRMutator {
                              Expr(reinterpret_bits<std::uint64_t>(constant->value)));
   }
 
+  // It would declare the C library's function again, for vectors.
+  static Expr lane_by_lane(const Call* call, const std::vector<Expr>& operands) {
+    std::vector<Expr> lanes;
+    for (int lane = 0; lane < call->type.lanes(); ++lane) {
+      std::vector<Expr> own = operands;
+      for (Expr& operand : own) operand = Shuffle::make_extract_element(operand, lane);
+      lanes.push_back(Call::make(call->type.element_of(), call->name, own, call->call_type));
+    }
+    return Shuffle::make_concat(lanes);
+  }
+
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
   Expr visit(const Call* call) override {
     if (call->type.is_scalar() || !call->is_extern()) return IRMutator::visit(call);
@@ -23,7 +34,9 @@ class Printable : public IRMutator {
     names.reserve(call->args.size());
     for (const Expr& operand : call->args)
       names.push_back(Variable::make(operand.type(), unique_name("operand")));
-    Expr result = Call::make(call->type, call->name, names, call->call_type);
+    Expr result = call->type.element_of() == Halide::Float(64)
+                      ? lane_by_lane(call, names)
+                      : Call::make(call->type, call->name, names, call->call_type);
     for (std::size_t i = 0; i < names.size(); ++i)
       result = Let::make(names[i].as<Variable>()->name, mutate(call->args[i]), result);
     return result;
