@@ -167,8 +167,9 @@ Array Array::converted(DType to) const {
 void check_array(const Array& array, DType dtype, const std::vector<std::int64_t>& sizes,
                  const std::string& what) {
   if (array.dtype != dtype) {
-    throw InputError(fmt::format("{}: has type {}, but the kernel takes {}", what,
-                                 name_of(array.dtype), name_of(dtype)));
+    throw InputError(
+        fmt::format("{}: has type {}, but the kernel takes {}; convert it with astype()", what,
+                    name_of(array.dtype), name_of(dtype)));
   }
   if (array.sizes != sizes) {
     throw InputError(fmt::format("{}: has shape [{}], but the kernel takes [{}]", what,

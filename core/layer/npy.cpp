@@ -81,10 +81,10 @@ DType parse_type(std::string_view descr) {
   for (const DType dtype : kTypes) {
     if (code == type_code(dtype)) return dtype;
   }
-  throw InputError(
-      fmt::format("has type {}, but convc reads float32 (f32), float16 (f16), uint8 (u8), "
-                  "int8 (s8), int32 (s32), int64 (s64) and bool; convert it with astype()",
-                  numpy_name(code)));
+  throw InputError(fmt::format(
+      "has type {}, but convc reads float32 (f32), float16 (f16), float64 (f64), uint8 (u8), "
+      "int8 (s8), int32 (s32), int64 (s64) and bool; convert it with astype()",
+      numpy_name(code)));
 }
 
 std::vector<std::int64_t> parse_shape(std::string_view text) {

@@ -253,8 +253,9 @@ Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs) {
     const Array& input = inputs.at(sizes.size());
     const DType type = graph.values[port.value].type;
     if (input.dtype != type) {
-      throw InputError(fmt::format("input {:?} has type {}, but the model takes {}", port.name,
-                                   name_of(input.dtype), name_of(type)));
+      throw InputError(
+          fmt::format("input {:?} has type {}, but the model takes {}; convert it with astype()",
+                      port.name, name_of(input.dtype), name_of(type)));
     }
     sizes.push_back(input.sizes);
   }

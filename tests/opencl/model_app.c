@@ -23,7 +23,8 @@ static void run(const char* what, convc_opencl_model* model, convc_cl_command_qu
   const convc_opencl_array input = {memory->buffer, 0, CONVC_F32, {4, {1, 4, side, side}}};
   const convc_opencl_array output = {memory->buffer, HALF, CONVC_F32, input.dims};
   const size_t before = model->device_bytes;
-  report(what, convc_opencl_enqueue_model(model, &input, &output), "");
+  const convc_status status = convc_opencl_enqueue_model(model, &input, &output);
+  report(what, status != CONVC_OK ? status : convc_opencl_check_run(model), "");
   convc_opencl_download(queue, memory, &host);
   printf(", last %g, arena %s\n", values[HALF + 4 * side * side - 1],
          model->device_bytes > before ? "grown" : "kept");

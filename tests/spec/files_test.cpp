@@ -80,7 +80,7 @@ TEST_CASE("a truncated or wrong .npy file is refused with its cause") {
       {"1,2,3\n4,5,6\n", "not a .npy file"},
       {"PK\3\4", ".npz"},
       {good + "9", "too long"},
-      {npy("'<f8'", "(1,)", "12345678"), "float64"},
+      {npy("'<u8'", "(1,)", "12345678"), "uint64"},
       {npy("'<i2'", "(1,)", "12"), "int16"},
       {npy("'|O'", "(1,)", ""), "\"O\""},
       {npy("[('a', '<f4')]", "(1,)", "1234"), "structured"},

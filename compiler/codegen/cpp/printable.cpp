@@ -18,13 +18,18 @@ class Printable : public IRMutator {
 
   // It would declare the C library's function again, for vectors.
   static Expr lane_by_lane(const Call* call, const std::vector<Expr>& operands) {
-    std::vector<Expr> lanes;
-    for (int lane = 0; lane < call->type.lanes(); ++lane) {
+    const int lanes = call->type.lanes();
+    Expr result;
+    for (int lane = 0; lane < lanes; ++lane) {
       std::vector<Expr> own = operands;
       for (Expr& operand : own) operand = Shuffle::make_extract_element(operand, lane);
-      lanes.push_back(Call::make(call->type.element_of(), call->name, own, call->call_type));
+      const Expr each = Broadcast::make(
+          Call::make(call->type.element_of(), call->name, own, call->call_type), lanes);
+      result = lane == 0 ? each
+                         : Select::make(Ramp::make(0, 1, lanes) == Broadcast::make(lane, lanes),
+                                        each, result);
     }
-    return Shuffle::make_concat(lanes);
+    return result;
   }
 
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
@@ -34,7 +39,7 @@ class Printable : public IRMutator {
     names.reserve(call->args.size());
     for (const Expr& operand : call->args)
       names.push_back(Variable::make(operand.type(), unique_name("operand")));
-    Expr result = call->type.element_of() == Halide::Float(64)
+    Expr result = call->type.element_of() == Halide::Float(64) && !ends_with(call->name, "_f64")
                       ? lane_by_lane(call, names)
                       : Call::make(call->type, call->name, names, call->call_type);
     for (std::size_t i = 0; i < names.size(); ++i)

@@ -60,7 +60,8 @@ CONVC_RT_SHARED convc_status convc_rt_check_weights(const convc_rt_model* model,
   }
   if (header.checksum != model->header.checksum || header.size != model->header.size) {
     return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                            "the weights file is damaged or belongs to another model: its checksum "
+                            "the weights file is damaged, belongs to another model, or has a "
+                            "constant that an earlier release computed wrongly: its checksum "
                             "is %016llx, but the model's is %016llx",
                             (unsigned long long)header.checksum,
                             (unsigned long long)model->header.checksum);
