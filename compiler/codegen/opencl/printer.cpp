@@ -53,7 +53,8 @@ class Printer : public IRVisitor, ValuePrinter {
       const std::string name = i == count - 1 ? "output" : fmt::format("input{}", i);
       parameters_.push_back(&(buffers_[kernel.images[i].name] = {name, "__global", i}));
     }
-    for (const char* name : {"weights", "terms", "intermediate0", "intermediate1"}) {
+    for (const char* name :
+         {"weights", "terms", "intermediate0", "intermediate1", "intermediate2"}) {
       const std::size_t i = parameters_.size() - count;
       parameters_.push_back(
           &(buffers_[i < kernel.buffers.size() ? kernel.buffers[i] : name] = {name, "__global"}));

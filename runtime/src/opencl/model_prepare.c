@@ -127,10 +127,10 @@ static convc_status load_program(convc_rt_loaded_model* self, const convc_rt_ste
   for (int i = 0; i < count; ++i) {
     convc_rt_loaded_step* step = &self->steps[i];
     cl_mem unused = self->constants.buffer;
-    const cl_mem buffers[CONVC_RT_OWN_BUFFERS] = {step->packing ? step->packed[0].buffer : unused,
-                                                  step->packing ? step->packed[1].buffer : unused,
-                                                  self->intermediates[0].buffer,
-                                                  self->intermediates[1].buffer};
+    const cl_mem buffers[CONVC_RT_OWN_BUFFERS] = {
+        step->packing ? step->packed[0].buffer : unused,
+        step->packing ? step->packed[1].buffer : unused, self->intermediates[0].buffer,
+        self->intermediates[1].buffer, self->intermediates[2].buffer};
     const convc_status own =
         convc_rt_create_entries(&build, self->program, step->program, buffers, &step->entries);
     if (own == CONVC_OK) continue;

@@ -41,7 +41,8 @@ static convc_status load(convc_rt_prepared* self, const char* folder) {
   self->handle.choice.tensor_cores = convc_rt_tensor_cores_name(&build);
   const size_t sizes[CONVC_RT_OWN_BUFFERS] = {
       convc_rt_section_bytes(&plan->weights), convc_rt_section_bytes(&plan->terms),
-      program->intermediate_bytes[0], program->intermediate_bytes[1]};
+      program->intermediate_bytes[0], program->intermediate_bytes[1],
+      program->intermediate_bytes[2]};
   cl_mem bound[CONVC_RT_OWN_BUFFERS];
   convc_status status = CONVC_OK;
   for (int i = 0; i < CONVC_RT_OWN_BUFFERS && status == CONVC_OK; ++i) {

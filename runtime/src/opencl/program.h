@@ -8,8 +8,8 @@
 /* Every entry point takes the images, the weights, the terms and the intermediates, then the
  * images' offsets as longs, then ints of its own. */
 enum {
-  CONVC_RT_INTERMEDIATES = 2,
-  CONVC_RT_MOST_STAGES = 3,
+  CONVC_RT_INTERMEDIATES = 3,
+  CONVC_RT_MOST_STAGES = 4,
   CONVC_RT_MOST_IMAGES = 12,
   /* In bytes, of each of a whole model's buffers. */
   CONVC_RT_DEVICE_ALIGNMENT = 16
