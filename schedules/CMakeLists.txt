@@ -1,9 +1,9 @@
-set(lowering wasm/masks.cpp
+set(lowering gates.cpp wasm/masks.cpp cpu/outlier_nest.cpp
   cpu/borders.cpp cpu/direct_nest.cpp cpu/loop_nest.cpp cpu/operation_nest.cpp cpu/passes.cpp
   cpu/prefetch.cpp cpu/register_tile.cpp cpu/transposes.cpp cpu/uneven_vectors.cpp
   cpu/wide_masks.cpp cpu/winograd_nest.cpp cpu/zeros.cpp
   opencl/loop_nest.cpp opencl/operation_nest.cpp opencl/private_sums.cpp opencl/staging.cpp opencl/transforms.cpp
-  opencl/matrix/frame.cpp)
+  opencl/outliers.cpp opencl/matrix/frame.cpp)
 convc_component(schedules
   SOURCES formats.cpp registry.cpp ${lowering}
           cpu/cost.cpp cpu/offer.cpp cpu/tiling.cpp cpu/traffic.cpp cpu/transform_cost.cpp

@@ -195,6 +195,15 @@ std::string format_fault(const Problem& problem, const Format& format) {
   return fault;
 }
 
+bool multiplies_absent_taps(const Problem& problem, const Format& format) {
+  if (!format.matrix_tile || !format.fold_phases || format.algorithm != Algorithm::Direct ||
+      is_quantized(problem.dtype)) {
+    return false;
+  }
+  const Geometry g(problem, format);
+  return !g.width.window.has_every_tap() || !g.height.window.has_every_tap();
+}
+
 std::string why_not_winograd(const Problem& problem) {
   if (dense_taps(problem, problem.height) > 1 || dense_taps(problem, problem.width) > 1) return "";
   return "no two outputs share an input along either axis, so Winograd has nothing to save";

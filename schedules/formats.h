@@ -12,6 +12,10 @@ namespace convc {
 // Why the algorithms cannot compute the problem rightly in this Format; empty if they can.
 std::string format_fault(const Problem& problem, const Format& format);
 
+// Whether phases share a tile of tensor cores although some lack a tap. An infinite input meets the
+// zeros that stand for those, so no new plan has such a Format.
+bool multiplies_absent_taps(const Problem& problem, const Format& format);
+
 // Why no Winograd Format can apply to the problem; empty if one may.
 std::string why_not_winograd(const Problem& problem);
 

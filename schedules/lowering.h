@@ -61,6 +61,12 @@ inline void add_passes(const std::vector<Lowering::Pass>& passes, Halide::Pipeli
   for (const Lowering::Pass& pass : passes) pipeline.add_custom_lowering_pass(new Adapter(pass));
 }
 
+// The first definition of a Func, and its update if it has one.
+inline std::vector<Halide::Stage> stages_of(Halide::Func func) {
+  if (!func.has_update_definition()) return {func};
+  return {func, func.update()};
+}
+
 // The names of the pipeline's buffers in the lowered statement.
 inline const std::string kInputBuffer = "input_image";
 inline const std::string kResidualBuffer = "residual_image";  // a model's are numbered

@@ -28,11 +28,12 @@ convc_test(harness
   LIBRARIES convc_harness)
 convc_test(kernels
   SOURCES kernels/c_api_test.cpp kernels/f16_test.cpp kernels/layers_test.cpp kernels/edges_test.cpp
+          kernels/outliers_test.cpp kernels/outlier_checks.cpp
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
           opencl/limits_test.cpp opencl/matrix_test.cpp
   LIBRARIES convc_cli convc_conv ${CMAKE_DL_LIBS}
-  TAGS awkward f16 matrix oclgrind opencl property quantized sizes threads full large)
+  TAGS awkward f16 matrix oclgrind opencl outliers property quantized sizes threads full large)
 add_executable(opencl_relay opencl/relay/host.c)
 target_compile_definitions(opencl_relay PRIVATE _GNU_SOURCE)
 target_link_libraries(opencl_relay PRIVATE ${CMAKE_DL_LIBS})

@@ -59,6 +59,10 @@ PackPipeline::PackPipeline(const Problem& problem, const Format& format)
       stage.compute_at(flat, lanes).store_in(Halide::MemoryType::Stack).never_partition_all();
     }
     if (packing.transforms.size() > 1) packing.transforms.back().vectorize(dim::lane);
+    if (packing.largest_tap.defined()) {
+      packing.largest_tap.compute_at(flat, lanes).vectorize(dim::lane);
+      packing.largest_tap.update().vectorize(dim::lane);
+    }
   }
   if (format.matrix_tile && packing.transforms.empty()) flat.update().vectorize(r[0]);
   flat.update().never_partition_all();

@@ -23,6 +23,7 @@ std::vector<Format> allowed_formats(const Problem& problem, const Schedule& sche
                                     const Settings& fixed) {
   Offer offer = schedule.offer(problem);
   std::vector<Format>& formats = offer.formats;
+  keep_if(formats, [&](const Format& f) { return !multiplies_absent_taps(problem, f); });
   if (problem.algorithm != Algorithm::Auto) {
     keep_if(formats, [&](const Format& f) { return f.algorithm == problem.algorithm; });
   }

@@ -47,7 +47,8 @@ struct Format {
   // Winograd: the packed weights are the taps, and every run transforms them. That takes less time
   // than fetching transformed weights does, where there are many of those and few tiles.
   bool packs_taps = false;
-  // Direct: inputs that are zero are not multiplied, so they hide a weight that is not finite.
+  // Direct: inputs that are zero are not multiplied, except by a panel with a weight that is
+  // not finite.
   bool skips_zeros = false;
   // The weights lie as tensor cores read them; see generators/conv/matrix_tile.h.
   bool matrix_tile = false;

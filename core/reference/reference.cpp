@@ -104,6 +104,9 @@ Reference::Reference(const Problem& problem, const Operands& operands)
       }
     }
   }
+  padding_matters_ =
+      problem.op == Op::Conv &&
+      !std::all_of(weights_.begin(), weights_.end(), [](float w) { return std::isfinite(w); });
 }
 
 Reference::Pixel Reference::pixel(int item, int y, int x) const {
@@ -121,13 +124,16 @@ Reference::Pixel Reference::pixel(int item, int y, int x) const {
   pixel.taps.reserve(static_cast<std::size_t>(p.height.kernel) * p.width.kernel);
   for (std::int64_t ky = 0; ky < p.height.kernel; ++ky) {
     const std::int64_t iy = input_position(p.op, p.height, y, ky);
-    if (iy < 0) continue;
+    if (iy < 0 && !padding_matters_) continue;
     for (std::int64_t kx = 0; kx < p.width.kernel; ++kx) {
       const std::int64_t ix = input_position(p.op, p.width, x, kx);
-      if (ix < 0) continue;
+      const std::int64_t weight = (ky * p.width.kernel + kx) * p.group_inputs();
+      if (std::min(ix, iy) < 0) {
+        if (padding_matters_) pixel.padding.push_back(weight);
+        continue;
+      }
       const std::int64_t row = std::int64_t{item} * p.height.size + iy;
-      pixel.taps.push_back({(row * p.width.size + ix) * p.in_channels,
-                            (ky * p.width.kernel + kx) * p.group_inputs()});
+      pixel.taps.push_back({(row * p.width.size + ix) * p.in_channels, weight});
     }
   }
   return pixel;
@@ -150,6 +156,10 @@ Sum Reference::sum(const Pixel& pixel, int channel, Term term) const {
       odd += term(x[i], w[i]);
     }
     if (count % 2 != 0) even += term(x[count - 1], w[count - 1]);
+  }
+  for (const std::int64_t weight : pixel.padding) {
+    const float* w = checked_span(weights_, filter + weight, count);
+    for (int i = 0; i < count; ++i) even += term(0.0F, w[i]);
   }
   return even + odd;
 }

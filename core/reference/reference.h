@@ -39,6 +39,8 @@ class Reference {
       std::int64_t weight;
     };
     std::vector<Tap> taps;
+    // The weights of the other taps, where these meet zero padding and that is not lost on a sum.
+    std::vector<std::int64_t> padding;
     std::int64_t first_output = 0;
     std::int64_t channel_stride = 1;
 
@@ -64,8 +66,9 @@ class Reference {
 
   Problem problem_;
   // Less their zero points. A float holds every value of every type exactly.
-  std::vector<float> input_;    // nhwc
-  std::vector<float> weights_;  // ohwi
+  std::vector<float> input_;      // nhwc
+  std::vector<float> weights_;    // ohwi
+  bool padding_matters_ = false;  // a Conv has a weight that is not finite
   std::optional<Array> bias_;
   std::optional<Array> residual_;
 };

@@ -68,6 +68,10 @@ int AxisMap::taps_of(int phase) const {
   return count;
 }
 
+bool AxisMap::has_every_tap() const {
+  return std::count(kernel_indices.begin(), kernel_indices.end(), -1) == 0;
+}
+
 int AxisMap::footprint(int count) const {
   const auto [first, last] = std::minmax_element(origin.begin(), origin.end());
   return (count - 1) * stride + (taps - 1) * spacing + *last - *first + 1;

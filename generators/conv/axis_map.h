@@ -36,6 +36,7 @@ struct AxisMap {
   }
   // One more than the last tap that the phase has.
   [[nodiscard]] int taps_of(int phase) const;
+  [[nodiscard]] bool has_every_tap() const;  // in every phase
   // Input positions that `count` consecutive steps read, over all phases.
   [[nodiscard]] int footprint(int count) const;
 };

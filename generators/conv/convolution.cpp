@@ -43,7 +43,7 @@ Column column_at(const Format& format, const Geometry& g, const Expr& lane, cons
 
 SizedAxis::SizedAxis(const Problem& problem, const Axis& axis, const AxisGeometry& geometry,
                      const Expr& size, const std::optional<Band>& band)
-    : AxisGeometry(geometry), in_size(size) {
+    : AxisGeometry(geometry), in_size(size), given_(axis) {
   if (axis.padding != Padding::Explicit) {
     const Expr pads = max(axis.span() - 1 - (size - 1) % axis.stride, 0);
     run_time_origin = axis.padding == Padding::Same ? -(pads / 2) : pads / 2 - pads;
@@ -68,6 +68,14 @@ Expr SizedAxis::origin(const Expr& step, const Expr& phase) const {
   return band_origin.defined() ? position + band_origin : position;
 }
 
+Expr SizedAxis::has_tap(const Expr& phase, const Expr& tap) const {
+  if (window.has_every_tap()) return is_below(tap, window.taps);
+  // Only a transposed layer lacks taps. This is its kernel index times its dilation.
+  const Expr place = phase + (given_.pad_begin - window.shift) -
+                     (look_up(window.origin, phase) + tap * window.spacing) * window.phases;
+  return is_below(place, given_.span()) && place % given_.dilation == 0;
+}
+
 Convolution::Convolution(const Problem& problem, const Format& format, const Inputs& inputs)
     : problem(problem),
       format(format),
@@ -88,6 +96,16 @@ Expr Convolution::term(const Expr& row) const {
 
 Column Convolution::first_column() const {
   return column_at(format, geometry, 0, 0, dim::panel);
+}
+
+Expr Convolution::where_tap_exists(const Expr& input, const Column& column, const Expr& tap_x,
+                                   const Expr& tap_y) const {
+  if (is_quantized(problem.dtype)) return input;
+  Expr exists = Halide::Internal::const_true();
+  if (!width.window.has_every_tap()) exists = width.has_tap(column.phase_x, tap_x);
+  if (!height.window.has_every_tap()) exists = exists && height.has_tap(column.phase_y, tap_y);
+  if (Halide::Internal::is_const_one(exists)) return input;
+  return select(exists, input, Halide::Internal::make_zero(input.type()));
 }
 
 Expr load_where(const Expr& condition, const Expr& load) {

@@ -26,6 +26,11 @@ struct SizedAxis : AxisGeometry {
 
   // The input position of a step's first tap.
   [[nodiscard]] Halide::Expr origin(const Halide::Expr& step, const Halide::Expr& phase) const;
+  // Whether the phase has this tap of the AxisMap.
+  [[nodiscard]] Halide::Expr has_tap(const Halide::Expr& phase, const Halide::Expr& tap) const;
+
+ private:
+  Axis given_;
 };
 
 // One convolution being defined. The algorithms call these in the order given.
@@ -46,6 +51,15 @@ class Convolution {
   [[nodiscard]] Halide::Expr term(const Halide::Expr& row) const;
   // Where a panel's sliding window is; valid unless phases are folded.
   [[nodiscard]] Column first_column() const;
+
+  // The packed weights in the operand type, with the dimensions of Geometry::weight_extents.
+  [[nodiscard]] Halide::Func typed_weights() const;
+
+  // Of a direct Format: the input, or zero where the column's phase lacks the tap. Its weight there
+  // is zero, which would turn an infinity into NaN.
+  [[nodiscard]] Halide::Expr where_tap_exists(const Halide::Expr& input, const Column& column,
+                                              const Halide::Expr& tap_x,
+                                              const Halide::Expr& tap_y) const;
 
   // Defines `source`.
   void pad_input(Halide::Type type);

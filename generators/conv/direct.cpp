@@ -10,6 +10,19 @@ namespace convc {
 
 using Halide::Expr;
 
+namespace {
+
+Halide::Func find_where_zeros_matter(const Convolution& conv) {
+  const Halide::RDom r(0, conv.format.lanes, 0, conv.format.vectors, "r_columns");
+  const Expr bias = conv.inputs.terms(r.x, r.y, kBiasRow, conv.real_panel());
+  Halide::Func matter("zeros_matter");
+  matter(dim::panel) = 0;
+  matter(dim::panel) = max(matter(dim::panel), select(bias == kNotFiniteColumn, 1, 0));
+  return matter;
+}
+
+}  // namespace
+
 void define_sliding_window(Convolution& conv) {
   using dim::c, dim::piece_x, dim::piece_y, dim::x, dim::y, dim::n, dim::panel;
   const SizedAxis& width = conv.width;
@@ -32,8 +45,12 @@ void define_sliding_window(Convolution& conv) {
 
   conv.pad_input(operand_type(format.arithmetic));
   conv.stages.operand = Halide::Func("operand");
-  conv.stages.operand(c, piece_x, piece_y, x, y, n, panel) =
+  Expr input =
       conv.stages.source(conv.source_channel(), tap_x(piece_x), tap_y(piece_y), position.item);
+  // Tensor cores multiply every tap.
+  if (format.matrix_tile && !format.fold_phases)
+    input = conv.where_tap_exists(input, column, piece_x, piece_y);
+  conv.stages.operand(c, piece_x, piece_y, x, y, n, panel) = input;
 
   const auto taps_of = [&](const SizedAxis& axis, const Expr& phase) {
     std::vector<int> counts(axis.window.phases, axis.window.taps);
@@ -47,6 +64,8 @@ void define_sliding_window(Convolution& conv) {
   };
   conv.multiply(0, 0, taps_of(width, column.phase_x), taps_of(height, column.phase_y));
 
+  if (conv.problem.op == Op::Conv && !is_quantized(conv.problem.dtype))
+    conv.stages.zeros_matter = find_where_zeros_matter(conv);
   conv.write_output(conv.stages.total(dim::lane, dim::vector, x, y, n, panel), position, rows);
 }
 

@@ -17,7 +17,6 @@ using Halide::UInt;
 constexpr int kDroppedBits = 13;
 constexpr int kExponentGap = (127 - 15) << 23;
 constexpr int kHalfInfinity = 0x7c00;
-constexpr int kFloatInfinity = 0x7f800000;
 constexpr int kHalfMinNormal = 0x400;
 constexpr float kSubnormalSteps = 1 << 24;
 
@@ -28,7 +27,7 @@ Expr widen_bits(const Expr& bits) {
   const Expr subnormal = cast<float>(cast<int>(magnitude)) * (1 / kSubnormalSteps);
   const Expr result =
       select(magnitude < kHalfMinNormal, reinterpret<std::uint32_t>(subnormal),
-             magnitude >= kHalfInfinity, shifted | kFloatInfinity, shifted + kExponentGap);
+             magnitude >= kHalfInfinity, shifted | kInfinityBits, shifted + kExponentGap);
   return reinterpret<float>(result | ((wide & 0x8000) << 16));
 }
 
@@ -40,7 +39,7 @@ Expr narrow_bits(const Expr& value) {
   const int min_normal = kExponentGap + (kHalfMinNormal << kDroppedBits);
   const Expr steps = round(reinterpret<float>(min(magnitude, min_normal)) * kSubnormalSteps);
   const Expr result =
-      select(magnitude<min_normal, cast<std::uint32_t>(cast<int>(steps)), magnitude> kFloatInfinity,
+      select(magnitude<min_normal, cast<std::uint32_t>(cast<int>(steps)), magnitude> kInfinityBits,
              cast<std::uint32_t>(0x7e00), normal);
   return cast<std::uint16_t>(result | ((bits >> 16) & 0x8000));
 }
@@ -85,6 +84,10 @@ Halide::Type total_type(const Problem& problem) {
 
 Expr to_float(const Expr& stored, const HalfCodec& half) {
   return stored.type() == Float(32) ? stored : half.widen(stored);
+}
+
+Expr magnitude_bits(const Expr& value) {
+  return reinterpret<int>(value) & 0x7fffffff;
 }
 
 int byte_offset(DType stored, Halide::Type operand) {

@@ -29,6 +29,11 @@ Halide::Type total_type(const Problem& problem);
 // A stored F32 or F16 as F32.
 Halide::Expr to_float(const Halide::Expr& stored, const HalfCodec& half);
 
+// The bits of an F32 without its sign. They are ordered as magnitudes are, with NaN above infinity,
+// whatever the compilers assume of floats.
+Halide::Expr magnitude_bits(const Halide::Expr& value);
+constexpr int kInfinityBits = 0x7f800000;
+
 // What byte arithmetic adds to a stored 8-bit value to give it the signedness that it needs.
 int byte_offset(DType stored, Halide::Type operand);
 

@@ -75,6 +75,12 @@ double product(const std::vector<int>& extents) {
 
 }  // namespace
 
+int AxisGeometry::field() const {
+  int last = 0;
+  for (const WinogradAxis::Piece& piece : winograd.pieces) last = std::max(last, piece.first_tap);
+  return last + (points() - 1) * winograd.tap_step + 1;
+}
+
 bool AxisGeometry::contributes(int piece, int point) const {
   // The last point is infinity, where a piece's transform is its last tap.
   const int tap = point == points() - 1 ? winograd.taps - 1 : 0;

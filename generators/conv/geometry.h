@@ -35,6 +35,11 @@ struct AxisGeometry {
 
   [[nodiscard]] int points() const { return winograd.points(); }
   [[nodiscard]] int pieces() const { return static_cast<int>(winograd.pieces.size()); }
+  // A tile's field is the positions from its first sample to its last, `window.spacing` apart.
+  [[nodiscard]] int field() const;
+  // A point that every tap of a piece goes into. Where one of them is not finite, the packed
+  // weights have NaN here, and the taps themselves at the other points, in order.
+  [[nodiscard]] int telltale() const { return points() > 1 ? 1 : 0; }
   // The kernel index of a piece's tap, or -1.
   [[nodiscard]] int kernel_index(int phase, int piece, int tap) const {
     return window.kernel_index(phase, winograd.pieces[piece].first_tap + tap * winograd.tap_step);
@@ -95,6 +100,10 @@ struct Geometry {
 constexpr int kBiasRow = 0;
 constexpr int kScaleRow = 1;
 constexpr int kShiftRow = 2;
+
+// The bits of the bias of a direct Conv's column that has an infinite or NaN weight. None of its
+// sums is finite, so a finite bias is lost on them, and a schedule learns here that zeros matter.
+constexpr int kNotFiniteColumn = 0x00800bad;
 
 int operand_bytes(Arithmetic arithmetic);
 

@@ -1,7 +1,8 @@
 // weights(column, k, piece, u, v) = sum over i, j of G(u, i) G(v, j) raw(column, k, piece, i, j)
 //
 // G is Winograd's kernel matrix; for a direct Format it is the number 1. Sums are formed in double
-// precision and rounded once. Padded columns, channels and taps hold zero.
+// precision and rounded once. Padded columns, channels and taps hold zero. Weights that are not
+// finite leave a mark; see AxisGeometry::telltale and kNotFiniteColumn.
 #include "generators/conv/packing.h"
 
 #include <climits>
@@ -42,6 +43,8 @@ class Packer {
     packing_.terms = Func("packed_terms");
     packing_.overflowing_channel = Func("overflowing_channel");
     exact_ = transformed_weights(packing_.transforms);
+    if (g_.points() > 1 && !format.packs_taps && !is_quantized(problem.dtype))
+      exact_ = kept_unless_finite(packing_.transforms.front(), exact_);
     if (is_quantized(problem.dtype)) {
       finish_quantized();
     } else {
@@ -52,11 +55,16 @@ class Packer {
   [[nodiscard]] const Packing& packing() const { return packing_; }
 
  private:
+  [[nodiscard]] Expr stored_weight(const Expr& k, const Expr& kernel_x, const Expr& kernel_y,
+                                   const Expr& channel) const {
+    const int outputs = problem_.group_outputs();
+    return raw_.weights(k, kernel_x, kernel_y, channel % outputs, channel / outputs);
+  }
+
   // A weight as a real number, or as an integer less its zero point.
   [[nodiscard]] Expr weight(const Expr& k, const Expr& kernel_x, const Expr& kernel_y,
                             const Expr& channel, const Expr& zero_point) const {
-    const int outputs = problem_.group_outputs();
-    const Expr stored = raw_.weights(k, kernel_x, kernel_y, channel % outputs, channel / outputs);
+    const Expr stored = stored_weight(k, kernel_x, kernel_y, channel);
     if (is_quantized(problem_.dtype)) return cast<int>(stored) - zero_point;
     return keeps_bits() ? stored : to_float(stored, half_);
   }
@@ -130,6 +138,49 @@ class Packer {
     return weights;
   }
 
+  // A transform would turn an infinite tap, and all those beside it, into NaN.
+  Func kept_unless_finite(const Func& taps, const Func& transformed) {
+    const std::vector<Halide::Var> filter = {dot,  part,    lane,    vector,
+                                             step, piece_x, piece_y, panel};
+    const auto tap = [&](const Expr& i, const Expr& j) {
+      return taps(dot, part, lane, vector, step, piece_x, piece_y, i, j, panel);
+    };
+    const RDom r(0, format_.taps_width, 0, format_.taps_height, "r_filter");
+    Func largest("largest_weight");
+    largest(filter) = 0;
+    largest(filter) = max(largest(filter), magnitude_bits(cast<float>(tap(r.x, r.y))));
+    packing_.largest_tap = largest;
+
+    const auto tap_at = [](const AxisGeometry& axis, const Expr& point) {
+      return clamp(point - select(point > axis.telltale(), 1, 0), 0, axis.winograd.taps - 1);
+    };
+    constexpr int kQuietNan = 0x7fc00000;
+    const Expr kept = select(
+        u == g_.width.telltale() && v == g_.height.telltale(), kQuietNan,
+        Halide::reinterpret<int>(cast<float>(tap(tap_at(g_.width, u), tap_at(g_.height, v)))));
+    Func weights("finite_or_kept");
+    weights(dims_) = Halide::reinterpret<float>(
+        select(largest(filter) >= kInfinityBits, kept,
+               Halide::reinterpret<int>(cast<float>(transformed(dims_)))));
+    return weights;
+  }
+
+  // Only where a schedule may leave out products with zeros of the input or of the padding.
+  [[nodiscard]] Expr marked_unless_finite(const Expr& bias) const {
+    if (problem_.op != Op::Conv || format_.algorithm != Algorithm::Direct ||
+        (g_.pieces() == 1 && !format_.skips_zeros)) {
+      return bias;
+    }
+    const RDom r(
+        {{0, problem_.width.kernel}, {0, problem_.height.kernel}, {0, problem_.group_inputs()}},
+        "r_weights");
+    const Expr largest =
+        maximum(r, magnitude_bits(to_float(stored_weight(r.z, r.x, r.y, channel_), half_)),
+                "largest_weight");
+    return select(largest >= kInfinityBits && (bias & kInfinityBits) != kInfinityBits,
+                  kNotFiniteColumn, bias);
+  }
+
   // What a column's weights at one point are divided by, so that the magnitudes of any run's
   // weights sum to just under 1. Then no F16 partial sum can exceed the largest input.
   [[nodiscard]] Expr half_scale(const Expr& point) const {
@@ -156,6 +207,7 @@ class Packer {
   void finish_float() {
     Expr term = 0;
     if (problem_.bias) term = Halide::reinterpret<int>(to_float(raw_.bias(channel_), half_));
+    term = marked_unless_finite(term);
     const bool half = format_.arithmetic == Arithmetic::F16;
     if (half) term = select(dim::row == kBiasRow, term, half_scale(max(dim::row - kScaleRow, 0)));
     packing_.terms(lane, vector, dim::row, panel) = term;

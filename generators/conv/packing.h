@@ -18,6 +18,8 @@ struct Packing {
 
   // The stages before `weights`, with its dims, for a schedule to compute once per tile.
   std::vector<Halide::Func> transforms;
+  // Undefined, or one more such stage, which lacks u and v and has an update.
+  Halide::Func largest_tap;
 };
 
 Packing define_packing(const Problem& problem, const Format& format, const RawWeights& raw);

@@ -7,33 +7,30 @@
 #include "generators/conv/matrix_tile.h"
 
 namespace convc {
-namespace {
 
 using Halide::cast;
 using Halide::Expr;
 using Halide::Func;
 using Halide::RDom;
 
-Func typed_weights(const Convolution& conv) {
+Func Convolution::typed_weights() const {
   const std::vector<Halide::Var> dims = {dim::dot,  dim::part,    dim::lane,    dim::vector,
                                          dim::step, dim::piece_x, dim::piece_y, dim::u,
                                          dim::v,    dim::panel};
   std::vector<Expr> place(dims.begin(), dims.end());
-  place.back() = conv.real_panel();
-  const Arithmetic arithmetic = conv.format.arithmetic;
-  Expr weight = conv.inputs.weights(stored_place(conv.format, place));
+  place.back() = real_panel();
+  const Arithmetic arithmetic = format.arithmetic;
+  Expr weight = inputs.weights(stored_place(format, place));
   if (arithmetic == Arithmetic::F16) weight = reinterpret(Halide::Float(16), weight);
-  if (arithmetic == Arithmetic::F16F32) weight = conv.inputs.half.widen(weight);
+  if (arithmetic == Arithmetic::F16F32) weight = inputs.half.widen(weight);
   if (arithmetic == Arithmetic::BF16x3) {
-    place[3] += conv.format.vectors;
-    weight = widen_bf16(weight) + widen_bf16(conv.inputs.weights(stored_place(conv.format, place)));
+    place[3] += format.vectors;
+    weight = widen_bf16(weight) + widen_bf16(inputs.weights(stored_place(format, place)));
   }
   Func weights("weights");
   weights(dims) = weight;
   return weights;
 }
-
-}  // namespace
 
 void Convolution::multiply(const Expr& point_x, const Expr& point_y, const PieceFilter& needs_x,
                            const PieceFilter& needs_y) {
@@ -43,7 +40,7 @@ void Convolution::multiply(const Expr& point_x, const Expr& point_y, const Piece
   const Halide::Type wide = total_type(problem);
   const bool in_runs = g.has_partial_sums || format.arithmetic == Arithmetic::F16;
   const std::vector<Expr> place = {part, lane, vector, x, y, n, panel};
-  if (!format.packs_taps) stages.weights = typed_weights(*this);
+  if (!format.packs_taps) stages.weights = typed_weights();
 
   RDom r({{0, format.dot}, {0, g.run_steps}, {0, g.run_width}, {0, g.run_height}}, "r");
   Expr step = r[1];
@@ -63,6 +60,13 @@ void Convolution::multiply(const Expr& point_x, const Expr& point_y, const Piece
   if (format.across_groups) k = (k * format.vectors + vector) * format.lanes + lane;
   Expr left = stages.operand(k, piece_x, piece_y, x, y, n, panel);
   if (format.arithmetic == Arithmetic::F16F32) left = inputs.half.widen(left);
+  // A run of several pieces, or a vector of several phases, cannot pass over a tap.
+  const bool whole_runs = in_runs && g.run_width * g.run_height > 1;
+  if (format.algorithm == Algorithm::Direct && (format.fold_phases || whole_runs)) {
+    const Column column =
+        format.fold_phases ? column_at(format, g, lane, vector, panel) : first_column();
+    left = where_tap_exists(left, column, piece_x, piece_y);
+  }
   const Expr right =
       stages.weights(r[0], part, lane, vector, step, piece_x, piece_y, point_x, point_y, panel);
   Func sum("products");

@@ -24,6 +24,7 @@ inline const Halide::Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
 inline const Halide::Var dot{"dot"}, part{"part"}, lane{"lane"}, vector{"vector"}, panel{"panel"};
 inline const Halide::Var step{"step"}, run{"run"}, piece_x{"piece_x"}, piece_y{"piece_y"};
 inline const Halide::Var tile{"tile"}, u{"u"}, v{"v"}, i{"i"}, j{"j"}, row{"row"};
+inline const Halide::Var group{"group"}, phase{"phase"};
 }  // namespace dim
 
 // Along one axis, the input and the output may each be a stretch of a longer one.
@@ -55,6 +56,44 @@ struct Reduction {
   Halide::RVar dot, step, piece_x, piece_y;
 };
 
+// The largest magnitude of some samples, over a group's channels.
+struct Peak {
+  Halide::Func lanes;  // (lane, ...): a few that lie side by side in memory are kept apart
+  Halide::Func whole;  // (...), with an update over those lanes
+  Halide::RVar lane;
+};
+
+// Finds the tiles that Winograd would spoil; see outliers.h.
+struct Inspection {
+  Peak field;             // (group, tile): no less than the peak of all that the tile reads
+  Peak probes;            // (i, j, group, tile): of a few samples, one in each window
+  Halide::Func weakest;   // (group, tile): the least of `probes`
+  Halide::Func suspect;   // (group, tile): 0 if these two show that every verdict is 0
+  Peak samples;           // (i, j, group, tile)
+  Halide::Func windows;   // (x, y, phase, group, tile): the peak of one output's samples
+  Halide::Func largest;   // (group, tile): of `samples`
+  Halide::Func findings;  // (group, tile): the flags of outliers.h that the whole tile shares
+  Halide::Func verdicts;  // (x, y, phase, group, tile): those, and the output's own
+};
+
+// Sums spoiled tiles directly. Here n is the tile, and x and y lie within it.
+struct Mending {
+  Halide::Func samples;  // (c, i, j, piece_x, piece_y, n, panel)
+  // (lane, vector, i, j, step, piece_x, piece_y, panel), where a step is one input channel
+  Halide::Func taps;
+  // What recovers `taps` from transformed weights, unless the Format packs them: along x, then
+  // along y, and the largest of a filter's taps, which lacks i and j.
+  Halide::Func tap_rows, tap_columns, largest_tap;
+  // (lane, vector, x, y, n, panel, run, piece_x, piece_y): sums `run_steps` channels of one piece
+  Halide::Func products;
+  int run_steps = 1;
+  Reduction direct;  // (lane, vector, x, y, n, panel); its `step` counts runs
+  // (lane, vector, x, y, n, panel): Winograd's sums, and an update that mends them
+  Halide::Func sums;
+  // Over (lane, vector, n, panel): whether `direct` is used, and whether the update does anything.
+  Halide::Expr needs_direct, needs_mending;
+};
+
 struct WinogradStages {
   Halide::Func samples;            // (c, i, j, piece_x, piece_y, tile): a tile's part of `source`
   Halide::Func input_columns;      // (c, i, v, piece_x, piece_y, tile): transformed along y
@@ -63,6 +102,9 @@ struct WinogradStages {
   // With Format::packs_taps, (lane, vector, i, v, step, piece_x, piece_y, panel): the weights,
   // transformed along y.
   Halide::Func tap_rows{};
+  // Integer sums are exact, and have neither.
+  std::optional<Inspection> inspection{};
+  std::optional<Mending> mending{};
 };
 
 // The loops that write the output, each element once. For Winograd, x and y lie within a tile
@@ -90,6 +132,9 @@ struct Stages {
   Halide::Func total;
   Halide::RVar parts;
   std::optional<WinogradStages> winograd;
+  // (panel), of a direct Conv of floats: 1 if it has a weight that is not finite, so that no
+  // product with a zero may be left out. Has an update over lanes and vectors. No stage calls it.
+  Halide::Func zeros_matter;
   // (lane, vector, x, y, n, panel) over the OutputLoops: before the epilogue, and after it in the
   // stored type.
   Halide::Func finished, result;

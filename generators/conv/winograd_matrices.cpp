@@ -121,6 +121,23 @@ void measure_gains(WinogradMatrices& matrices) {
   matrices.worst_gain = std::max(std::sqrt(worst), matrices.mean_gain);
 }
 
+double sum_of_magnitudes(const std::vector<double>& row) {
+  return std::accumulate(row.begin(), row.end(), 0.0,
+                         [](double sum, double entry) { return sum + std::abs(entry); });
+}
+
+void measure_growth(WinogradMatrices& matrices) {
+  for (const std::vector<double>& output : matrices.output) {
+    double sum = 0;
+    for (std::size_t point = 0; point < output.size(); ++point) {
+      const double input = sum_of_magnitudes(matrices.input[point]);
+      const double product = input * sum_of_magnitudes(matrices.kernel[point]);
+      sum += product * std::abs(output[point]);
+      matrices.growth = std::max({matrices.growth, input, product, sum});
+    }
+  }
+}
+
 // Lagrange interpolation, transposed.
 WinogradMatrices derive(int m, int r, Arithmetic arithmetic) {
   const int count = m + r - 1;
@@ -165,6 +182,7 @@ WinogradMatrices derive(int m, int r, Arithmetic arithmetic) {
     for (double& entry : matrices.kernel[j]) entry *= gain;
   }
   measure_gains(matrices);
+  measure_growth(matrices);
   return matrices;
 }
 
@@ -186,6 +204,40 @@ WinogradMatrices with_plain_kernel(WinogradMatrices matrices) {
     for (double& entry : matrices.input[point]) entry *= first;
   }
   return matrices;
+}
+
+Recovery recovery_of(const WinogradMatrices& matrices) {
+  const Matrix& kernel = matrices.kernel;
+  const std::size_t points = kernel.size(), taps = kernel[0].size();
+  // The normal equations, beside their right sides. A point's rounding grows with its row.
+  Matrix rows(taps, std::vector<double>(taps + points));
+  for (std::size_t i = 0; i < taps; ++i) {
+    for (std::size_t point = 0; point < points; ++point) {
+      rows[i][taps + point] = kernel[point][i] / squared_length(kernel[point]);
+      for (std::size_t j = 0; j < taps; ++j) rows[i][j] += rows[i][taps + point] * kernel[point][j];
+    }
+  }
+  // They are positive definite, so elimination needs no pivots.
+  for (std::size_t i = 0; i < taps; ++i) {
+    const std::vector<double> pivot = rows[i];
+    for (std::size_t other = 0; other < taps; ++other) {
+      const double factor = (rows[other][i] - (other == i ? 1 : 0)) / pivot[i];
+      for (std::size_t j = 0; j < pivot.size(); ++j) rows[other][j] -= factor * pivot[j];
+    }
+  }
+  Recovery recovery;
+  for (const std::vector<double>& row : rows) {
+    std::vector<double>& result = recovery.taps.emplace_back();
+    double noise = 0;
+    for (std::size_t point = 0; point < points; ++point) {
+      const double share = std::pow(row[taps + point], 2) * squared_length(kernel[point]);
+      noise += share;
+      // Rounding gives the points p and -p one magnitude, so that they share a multiplication.
+      result.push_back(share < 1e-20 ? 0 : static_cast<float>(row[taps + point]));
+    }
+    recovery.gain = std::max(recovery.gain, std::sqrt(noise));
+  }
+  return recovery;
 }
 
 double expected_winograd_error(const Problem& problem, const Format& format) {

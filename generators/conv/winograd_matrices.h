@@ -21,6 +21,8 @@ struct WinogradMatrices {
   // over a tile's outputs, and the worst output when only one of its taps meets the image.
   double mean_gain = 1;
   double worst_gain = 1;
+  // No value on the way to an output exceeds the largest input times the largest tap by more.
+  double growth = 1;
 };
 
 // Beyond this, F32 rounding is magnified past any use.
@@ -36,6 +38,13 @@ const WinogradMatrices& winograd_matrices(int m, int r, Arithmetic arithmetic);
 // The same transform, with each row of `kernel` scaled to begin with 1, which makes it quicker to
 // apply. The rows of `input` make up for that.
 WinogradMatrices with_plain_kernel(WinogradMatrices matrices);
+
+// Turns transformed weights back into taps, by least squares.
+struct Recovery {
+  Matrix taps;      // r by points
+  double gain = 1;  // how much it magnifies their rounding, relative to the largest tap
+};
+Recovery recovery_of(const WinogradMatrices& matrices);
 
 // The relative L2 error that rounding is expected to cause in a Winograd Format.
 double expected_winograd_error(const Problem& problem, const Format& format);

@@ -227,13 +227,14 @@ void add_dense_version(const Problem& problem, const Halide::Func& reader, Lower
 }
 
 void skip_padding(const TileRanges& tile, const std::vector<std::string>& tap_loops,
-                  Lowering& lowering) {
+                  const Expr& zeros_matter, Lowering& lowering) {
   const Stages& stages = lowering.stages;
   const Box read = source_box(stages, stages.operand, tile);
   const Expr meets_image = read[1].max >= 0 && read[1].min < stages.inputs.width &&
                            read[2].max >= 0 && read[2].min < stages.inputs.height;
   Expr& value = stages.operand.function().definition().values()[0];
-  value = Call::make(value.type(), kUnlessPadding, {meets_image, value}, Call::PureExtern);
+  value = Call::make(value.type(), kUnlessPadding, {meets_image || zeros_matter, value},
+                     Call::PureExtern);
   lowering.passes.push_back(ChooseVersion::pass(
       kUnlessPadding, [=](const Expr& condition, const Stmt& body, const std::string& loop) {
         const bool only_adds =

@@ -19,8 +19,9 @@ void add_interior_version(const Problem& problem, const Halide::Func& reader,
 void add_dense_version(const Problem& problem, const Halide::Func& reader, Lowering& lowering);
 
 // Leaves out the taps at which a tile of `operand` reads nothing but zero padding. `tap_loops`
-// are the ends of the names of loops whose bodies only add to sums.
+// are the ends of the names of loops whose bodies only add to sums. Where `zeros_matter`, nothing
+// is left out.
 void skip_padding(const TileRanges& tile, const std::vector<std::string>& tap_loops,
-                  Lowering& lowering);
+                  const Halide::Expr& zeros_matter, Lowering& lowering);
 
 }  // namespace convc

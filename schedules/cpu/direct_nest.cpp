@@ -98,7 +98,14 @@ void LoopNest::sum_pixel_by_pixel(const Halide::LoopLevel& register_tile) {
     const int lines = g_.run_steps * format_.panel_width() * 4 / kCacheLine;
     skipping.prefetched_lines = std::min(divide_up(lines, t_.block_width * t_.block_height), 16);
   }
-  lowering_.passes.push_back(skip_zeros(skipping));
+  skip_zeros(skipping, zeros_matter(), lowering_);
+}
+
+Expr LoopNest::zeros_matter() {
+  if (!s_.zeros_matter.defined()) return Halide::Internal::const_false();
+  s_.zeros_matter.compute_at(s_.output, panel_).store_in(Halide::MemoryType::Stack);
+  s_.zeros_matter.update().atomic().vectorize(s_.zeros_matter.rvars()[0]);
+  return s_.zeros_matter(dim::panel) != 0;
 }
 
 void LoopNest::copy_input() {
@@ -151,7 +158,7 @@ void LoopNest::treat_borders() {
     skip_padding(
         ranges,
         {inner.piece_x.name(), inner.piece_y.name(), outer.piece_x.name(), outer.piece_y.name()},
-        lowering_);
+        zeros_matter(), lowering_);
   }
   if (t_.has_interior) {
     add_interior_version(problem_, s_.operand, ranges, lowering_);

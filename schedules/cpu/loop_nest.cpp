@@ -80,6 +80,8 @@ void LoopNest::vectorize_channels(Halide::Func& stage, int channels, int lanes) 
 
 void LoopNest::prefetch(const std::vector<std::string>& tile_loops, int tiles) {
   Prefetch plan;
+  if (s_.winograd && s_.winograd->mending)
+    plan.rare_stage = s_.winograd->mending->direct.sum.name();
   if (format_.packs_taps) plan.weights = s_.weights.name();
   if (t_.prefetch_weights && format_.packs_taps) {
     plan.run_loop = s_.outer_reduction().step.name();

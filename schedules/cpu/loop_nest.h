@@ -18,10 +18,12 @@ class LoopNest {
   // direct_nest.cpp
   void arrange_direct();
   void sum_pixel_by_pixel(const Halide::LoopLevel& register_tile);
+  [[nodiscard]] Halide::Expr zeros_matter();
   void copy_input();
   void treat_borders();
 
   // winograd_nest.cpp
+  [[nodiscard]] std::vector<Halide::Func> tile_results() const;
   void arrange_winograd();
   void arrange_winograd_across_pixels(const Halide::RVar& in_block);
   void sum_point_by_point();
@@ -29,6 +31,11 @@ class LoopNest {
   void transform_input();
   void transform_output(const Halide::RVar& level);
   void transpose_samples(int channels);
+
+  // outlier_nest.cpp. `pitch` is the room for a block's tiles.
+  void inspect_tiles(int pitch);
+  void screen_across_pixels();
+  void mend_tiles(int pitch);
 
   // register_tile.cpp
   void sum_in_registers(const Halide::LoopLevel& register_tile);

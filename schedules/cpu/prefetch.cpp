@@ -98,6 +98,10 @@ class AddPrefetches : public IRMutator {
                      loop->device_api, body);
   }
 
+  Stmt visit(const ProducerConsumer* stage) override {
+    return stage->is_producer && stage->name == p_.rare_stage ? stage : IRMutator::visit(stage);
+  }
+
   Stmt visit(const For* loop) override {
     const Expr index = Variable::make(Halide::Int(32), loop->name) - loop->min;
     const auto is_named = [&](const std::string& suffix) { return ends_with(loop->name, suffix); };

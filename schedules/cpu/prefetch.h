@@ -9,6 +9,7 @@
 namespace convc {
 
 struct Prefetch {
+  std::string rare_stage;  // reads weights too, but is left as it is
   int weights_per_step = 0;
 
   // `tiles` register tiles in turn read the same span of weights, and each fetches its share of

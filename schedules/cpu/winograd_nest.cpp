@@ -10,6 +10,12 @@ using Halide::MemoryType;
 using Halide::RVar;
 using Halide::TailStrategy;
 
+// The stages from the last transform to the stores.
+std::vector<Halide::Func> LoopNest::tile_results() const {
+  if (!s_.winograd->mending) return {before_stores()};
+  return {s_.winograd->mending->sums, before_stores()};
+}
+
 void LoopNest::arrange_winograd() {
   const RVar in_block("in_block");
   store_.split(o_.n, block_, in_block, t_.block_width, TailStrategy::GuardWithIf);
@@ -39,6 +45,9 @@ void LoopNest::arrange_winograd() {
   }
   prefetch({".tile_x"}, t_.block_width / t_.register_width);
   transform_input();
+  if (!s_.winograd->mending) return;
+  inspect_tiles(t_.block_width);
+  mend_tiles(t_.block_width);
 }
 
 void LoopNest::sum_point_by_point() {
@@ -102,15 +111,18 @@ void LoopNest::arrange_winograd_across_pixels(const RVar& in_block) {
       .vectorize(stored)
       .parallel(block_)
       .parallel(share_);
-  Halide::Func results = before_stores();
-  results.compute_at(s_.output, in_block)
-      .store_in(MemoryType::Stack)
-      .reorder_storage(n, y)
-      .bound_extent(n, lanes)
-      .bound_storage(y, format_.tile_height)
-      .reorder(n, y)
-      .vectorize(n)
-      .unroll(y);
+  for (Halide::Func& results : tile_results()) {
+    results.compute_at(s_.output, in_block)
+        .store_in(MemoryType::Stack)
+        .reorder_storage(n, y)
+        .bound_extent(n, lanes)
+        .bound_storage(y, format_.tile_height);
+    for (Halide::Stage& stage : stages_of(results)) stage.reorder(n, y).vectorize(n).unroll(y);
+  }
+  if (s_.winograd->mending) {
+    inspect_tiles(pitch);
+    mend_tiles(pitch);
+  }
 
   const Halide::Var tile_x("tile_x"), in_x("in_x"), pixel("pixel");
   s_.total.compute_at(s_.output, panel_)
@@ -196,18 +208,19 @@ void LoopNest::transpose_samples(int channels) {
 // transposed, the whole tile is.
 void LoopNest::transform_output(const RVar& level) {
   const bool down = g_.height.points() > 1;
-  Halide::Func results = before_stores();
-  results.compute_at(s_.output, level)
-      .store_in(MemoryType::Stack)
-      .bound_storage(x, down && !t_.writes_planes ? 1 : format_.tile_width)
-      .bound_storage(y, format_.tile_height)
-      .bound_storage(vector, 1)
-      .bound_storage(n, 1)
-      .bound_storage(dim::panel, 1)
-      .reorder(lane, y, x)
-      .vectorize(lane)
-      .unroll(y);
-  if (!down || !t_.writes_planes) results.unroll(x);
+  for (Halide::Func& results : tile_results()) {
+    results.compute_at(s_.output, level)
+        .store_in(MemoryType::Stack)
+        .bound_storage(x, down && !t_.writes_planes ? 1 : format_.tile_width)
+        .bound_storage(y, format_.tile_height)
+        .bound_storage(vector, 1)
+        .bound_storage(n, 1)
+        .bound_storage(dim::panel, 1);
+    for (Halide::Stage& stage : stages_of(results)) {
+      stage.reorder(lane, y, x).vectorize(lane).unroll(y).never_partition_all();
+      if (!down || !t_.writes_planes) stage.unroll(x);
+    }
+  }
   if (down && g_.width.points() > 1) {
     s_.winograd->output_rows.compute_at(s_.output, o_.vector)
         .store_in(MemoryType::Stack)

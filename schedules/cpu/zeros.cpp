@@ -14,6 +14,8 @@ using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 const char* const kMasks = "step_masks";  // of a row of pixels
 const char* const kRemaining = "remaining_steps";
 const char* const kStepWeights = "step_weights";
+// Marks an input: (whether zeros matter, the input).
+const char* const kInputMarker = "convc_skipped_if_zero";
 
 Expr load_word(const char* buffer, const Expr& index) {
   return Load::make(UInt(64), buffer, index, {}, {}, const_true(), {});
@@ -57,11 +59,15 @@ class StepLoads : public IRVisitor {
   }
 
   const Load* input = nullptr;
-  Expr first_weight;
+  Expr first_weight, zeros_matter;
 
  private:
   using IRVisitor::visit;
 
+  void visit(const Call* call) override {
+    if (call->name == kInputMarker) zeros_matter = extract_lane(call->args[0], 0);
+    IRVisitor::visit(call);
+  }
   void visit(const Load* load) override {
     if (load->type.is_scalar() && load->type.is_float()) input = load;
     if (load->name == kWeightsBuffer && !first_weight.defined())
@@ -76,7 +82,8 @@ Expr mask_of(const For* steps) {
   const StepLoads loads(steps);
   const Load* input = loads.input;
   const auto count = static_cast<int>(as_const_int(steps->extent).value());
-  Expr mask = make_zero(UInt(64));
+  Expr mask =
+      select(loads.zeros_matter, Expr(~std::uint64_t{0} >> (64 - count)), make_zero(UInt(64)));
   for (int first = 0, lanes = 32; first < count; first += lanes) {
     while (first + lanes > count) lanes /= 2;
     const Expr inputs = Load::make(input->type.with_lanes(lanes), input->name,
@@ -123,6 +130,9 @@ class FromStepWeights : public IRMutator {
  private:
   using IRMutator::visit;
 
+  Expr visit(const Call* call) override {
+    return call->name == kInputMarker ? mutate(call->args[1]) : IRMutator::visit(call);
+  }
   Expr visit(const Load* load) override {
     if (load->name != kWeightsBuffer) return IRMutator::visit(load);
     const int lanes = load->type.lanes();
@@ -189,8 +199,11 @@ class SkipZeros : public IRMutator {
 
 }  // namespace
 
-Lowering::Pass skip_zeros(const ZeroSkipping& skipping) {
-  return [skipping](const Stmt& body) { return SkipZeros(skipping).mutate(body); };
+void skip_zeros(const ZeroSkipping& skipping, const Expr& zeros_matter, Lowering& lowering) {
+  Expr& input = lowering.stages.operand.function().definition().values()[0];
+  input = Call::make(input.type(), kInputMarker, {zeros_matter, input}, Call::PureExtern);
+  lowering.passes.emplace_back(
+      [skipping](const Stmt& body) { return SkipZeros(skipping).mutate(body); });
 }
 
 }  // namespace convc

@@ -17,6 +17,7 @@ struct ZeroSkipping {
   int prefetched_lines = 0;  // of the next partial sum's weights, by each pixel
 };
 
-Lowering::Pass skip_zeros(const ZeroSkipping& skipping);
+// Nothing is skipped where `zeros_matter`, which may depend on the panel.
+void skip_zeros(const ZeroSkipping& skipping, const Halide::Expr& zeros_matter, Lowering& lowering);
 
 }  // namespace convc

@@ -56,4 +56,10 @@ inline bool stores_vectors(const Problem& problem, const Format& format, const G
 void arrange_transforms(const Problem& problem, const Format& format, int lanes, int pass_tiles,
                         Lowering& lowering);
 
+// The parts of that which deal with outliers. At `level`, a work-item stores `lanes` channels of
+// `columns` columns of one tile.
+void arrange_inspection(const Problem& problem, const Geometry& g, const Halide::LoopLevel& pass,
+                        int pass_tiles, Lowering& lowering);
+void arrange_mending(const Halide::LoopLevel& level, int lanes, int columns, Lowering& lowering);
+
 }  // namespace convc::gpu

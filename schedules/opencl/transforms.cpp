@@ -14,12 +14,13 @@ constexpr int kTransformItems = 128;
 
 class Transforms {
  public:
-  Transforms(const Problem& problem, const Format& format, int lanes, Stages& stages)
+  Transforms(const Problem& problem, const Format& format, int lanes, Lowering& lowering)
       : problem_(problem),
         format_(format),
         g_(problem, format),
         lanes_(lanes),
-        s_(stages),
+        lowering_(lowering),
+        s_(lowering.stages),
         o_(s_.loops),
         store_(s_.output.update()) {}
 
@@ -37,6 +38,7 @@ class Transforms {
       transform_input_in_registers(w);
       transform_output_in_registers(w, in_pass);
     }
+    if (w.inspection) arrange_inspection(problem_, g_, pass, pass_tiles, lowering_);
     s_.total.compute_at(pass)
         .bound(lane, 0, format_.lanes)
         .bound(vector, 0, format_.vectors)
@@ -76,6 +78,7 @@ class Transforms {
         .bound_extent(vector, 1)
         .bound_extent(tile, 1);
     Nest{{i, v}, {}, {}, {}, {}}.apply(w.output_rows, lane);
+    if (w.mending) arrange_mending({s_.output, o_.lane}, lanes, format_.tile_width, lowering_);
   }
 
   // Work-items run along the image's rows for one half of a transform, and along channels for the
@@ -114,12 +117,14 @@ class Transforms {
         .bound_extent(vector, vectors)
         .bound_extent(tile, kTransposedTiles);
     Nest{{v}, {}, {lane, vector, tile}, {}, {}}.apply(w.output_rows, i, false);
+    if (w.mending) arrange_mending({s_.output, in_group.rvar}, format_.lanes, 1, lowering_);
   }
 
   const Problem& problem_;
   const Format& format_;
   const Geometry g_;
   const int lanes_;
+  Lowering& lowering_;
   Stages& s_;
   const OutputLoops& o_;
   Halide::Stage store_;
@@ -129,7 +134,7 @@ class Transforms {
 
 void arrange_transforms(const Problem& problem, const Format& format, int lanes, int pass_tiles,
                         Lowering& lowering) {
-  Transforms(problem, format, lanes, lowering.stages)
+  Transforms(problem, format, lanes, lowering)
       .arrange(lowering.stages.winograd.value(), pass_tiles,
                problem.layout == Layout::NCHW && !lowering.is_fallback);
 }

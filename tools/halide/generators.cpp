@@ -127,6 +127,7 @@ class Layer : public Halide::Generator<Layer> {
         define_packing(problem_, format, {grouped, bias_ != nullptr ? Func(*bias_) : Func()});
     packing.overflowing_channel.compute_root();
     for (Func& stage : packing.transforms) stage.compute_root().never_partition_all();
+    if (packing.largest_tap.defined()) packing.largest_tap.compute_root();
     return packing;
   }
 
