@@ -19,6 +19,7 @@ class Effects : public IRVisitor {
   [[nodiscard]] bool can_be_skipped() const { return markers > 0 && !has_others_; }
 
   int markers = 0;
+  std::set<std::string> freed;  // of the buffers around it
 
  private:
   using IRVisitor::visit;
@@ -37,7 +38,7 @@ class Effects : public IRVisitor {
     has_others_ = has_others_ || (markers == before && own_.count(store->name) == 0);
   }
   void visit(const Free* free) override {
-    has_others_ = has_others_ || own_.count(free->name) == 0;
+    if (own_.count(free->name) == 0) freed.insert(free->name);
   }
 
   const std::string marker_;
@@ -52,10 +53,16 @@ class LowerGate : public IRMutator {
 
   using IRMutator::mutate;
   Stmt mutate(const Stmt& body) override {
-    if (!in_scope_ || is_guarded_ || !body.defined() || !Effects(marker_, body).can_be_skipped())
-      return IRMutator::mutate(body);
+    if (!in_scope_ || is_guarded_ || !body.defined()) return IRMutator::mutate(body);
+    const Effects effects(marker_, body);
+    if (!effects.can_be_skipped()) return IRMutator::mutate(body);
     const ScopedValue<bool> guarded(is_guarded_, true);
-    return IfThenElse::make(is_open_, IRMutator::mutate(body));
+    const ScopedValue<std::set<std::string>> freed(freed_later_, effects.freed);
+    Stmt result = IfThenElse::make(is_open_, IRMutator::mutate(body));
+    for (const std::string& buffer : effects.freed) {
+      if (buffer != gate_) result = Block::make(result, Free::make(buffer));
+    }
+    return result;
   }
 
  private:
@@ -80,7 +87,9 @@ class LowerGate : public IRMutator {
     const ScopedValue<bool> in_scope(in_scope_, true);
     return with_words(gate_, 1, IRMutator::mutate(allocation->body));
   }
-  Stmt visit(const Free* free) override { return free->name == gate_ ? Evaluate::make(0) : free; }
+  Stmt visit(const Free* free) override {
+    return free->name == gate_ || freed_later_.count(free->name) != 0 ? Evaluate::make(0) : free;
+  }
 
   Stmt visit(const ProducerConsumer* node) override {
     if (node->name != gate_ || !node->is_producer) return IRMutator::visit(node);
@@ -128,6 +137,7 @@ class LowerGate : public IRMutator {
   const std::string gate_, marker_;
   const std::string lanes_buffer_ = gate_ + "_lanes";
   const Expr is_open_ = load(gate_, 1) != 0;
+  std::set<std::string> freed_later_;
   int lanes_ = 1;
   bool in_scope_ = false, is_guarded_ = false;
 };

@@ -65,15 +65,17 @@ class Inspector {
  public:
   Inspector(const Convolution& conv, const Tiles& tiles)
       : conv_(conv),
-        tiles_(tiles),
         channels_(conv.problem.group_inputs()),
         ratio_(ratio_bits(conv)),
         overflow_(overflow_bits(tiles)) {
     while (conv.problem.layout == Layout::NHWC && 2 * lanes_ <= std::min(channels_, kMostLanes))
       lanes_ *= 2;
+    origins_(tile) = {tiles.across.sample(tiles.column(tile), 0, 0),
+                      tiles.down.sample(tiles.row(tile), 0, 0), tiles.item(tile)};
   }
 
   void screen(Inspection& s) const {
+    s.origins = origins_;
     s.field = field_peak();
     const std::vector<int> columns = probes_of(conv_.width), rows = probes_of(conv_.height);
     const RDom r(0, divide_up(channels_, lanes_), "r_probe");
@@ -150,16 +152,13 @@ class Inspector {
   [[nodiscard]] Expr magnitude(const Expr& c, const Expr& place_x, const Expr& place_y,
                                bool padded_x, bool padded_y, bool along_x) const {
     const Inputs& inputs = conv_.inputs;
-    const auto position = [](const TiledAxis& tiled, const Expr& index, const Expr& place) {
-      return tiled.axis.origin(tiled.step(index, 0), 0) + place * tiled.axis.window.spacing;
-    };
-    const Expr column = position(tiles_.across, tiles_.column(tile), place_x);
-    const Expr row = position(tiles_.down, tiles_.row(tile), place_y);
+    const Expr column = origins_(tile)[0] + place_x * conv_.width.window.spacing;
+    const Expr row = origins_(tile)[1] + place_y * conv_.height.window.spacing;
     const Expr in_row = is_below(column, inputs.width);
     const Expr stored = inputs.input(
         clamp(group, 0, conv_.problem.groups - 1) * channels_ + c,
         along_x ? known_within(column, inputs.width) : clamp(column, 0, inputs.width - 1),
-        clamp(row, 0, inputs.height - 1), clamp(tiles_.item(tile), 0, inputs.batch - 1));
+        clamp(row, 0, inputs.height - 1), clamp(origins_(tile)[2], 0, inputs.batch - 1));
     Expr bits =
         magnitude_bits(to_float(along_x ? load_where(in_row, stored) : stored, inputs.half));
     if (padded_x || along_x) bits = select(in_row, bits, 0);
@@ -195,7 +194,7 @@ class Inspector {
   }
 
   const Convolution& conv_;
-  const Tiles& tiles_;
+  Func origins_{"origins"};
   const int channels_;
   const int ratio_, overflow_;
   int lanes_ = 1;

@@ -89,18 +89,18 @@ Expr is_real_tap(const SizedAxis& axis, const Expr& phase, const Expr& piece, co
   return axis.has_tap(phase, look_up(firsts, piece) + index * axis.winograd.tap_step);
 }
 
-void define_direct_sums(const Convolution& conv, const Tiles& tiles, const Column& column,
-                        Mending& m) {
+void define_direct_sums(const Convolution& conv, const Tiles& tiles, const Func& origins,
+                        const Column& column, Mending& m) {
   const Geometry& g = conv.geometry;
   const auto sample_x = [&](const Expr& index) {
-    return tiles.across.sample(tiles.column(n), piece_x, index);
+    return origins(n)[0] + tiles.across.offset(piece_x, index);
   };
   const auto sample_y = [&](const Expr& index) {
-    return tiles.down.sample(tiles.row(n), piece_y, index);
+    return origins(n)[1] + tiles.down.offset(piece_y, index);
   };
   m.samples = Func("mending_samples");
   m.samples(c, i, j, piece_x, piece_y, n, panel) =
-      conv.stages.source(conv.source_channel(), sample_x(i), sample_y(j), tiles.item(n));
+      conv.stages.source(conv.source_channel(), sample_x(i), sample_y(j), origins(n)[2]);
 
   for (m.run_steps = std::min(kMostRunSteps, g.depth()); g.depth() % m.run_steps != 0;)
     --m.run_steps;
@@ -137,30 +137,30 @@ Expr mend_spoiled_tiles(Convolution& conv, const Tiles& tiles, const Expr& sum) 
   Mending& m = stages.mending.emplace();
   const Column column = column_at(conv.format, g, lane, vector, panel);
   define_taps(conv, tiles, m);
-  define_direct_sums(conv, tiles, column, m);
+  define_direct_sums(conv, tiles, inspection.origins, column, m);
 
-  const Expr tile = tiles.real(n);
-  const Expr group = g.column_groups == 1 ? 0 : conv.real_panel() / g.group_panels();
-  const auto verdict = [&](const Expr& at_x, const Expr& at_y, const Expr& phase) {
-    return select(inspection.suspect(group, tile) != 0,
-                  inspection.verdicts(at_x, at_y, phase, group, tile), 0);
-  };
-  const Expr findings = verdict(0, 0, 0);
-  // This product shows weights that are huge or not finite, unless the samples have made it NaN.
-  const Expr telltale =
-      conv.stages.total(lane, vector, tile, g.width.telltale(), g.height.telltale(), panel);
+  const Expr findings = select(inspection.suspect(dim::group, n) != 0,
+                               inspection.verdicts(0, 0, 0, dim::group, n), 0);
+  // The telltale product shows weights that are huge or not finite, unless a sample made it NaN.
   const Expr limit = select((findings & kSpoiled) != 0, -1, (findings & kHasNan) != 0,
                             Halide::Int(32).max(), kLargeProductBits);
-  m.needs_direct = magnitude_bits(telltale) > limit;
-  m.needs_mending = magnitude_bits(telltale) > select((findings & kHasBlanks) != 0, -1, limit);
+  m.limits = Func("limits");
+  m.limits(dim::group, n) = {limit, select((findings & kHasBlanks) != 0, -1, limit)};
+  const Expr group = g.column_groups == 1 ? 0 : conv.real_panel() / g.group_panels();
+  const Expr telltale = magnitude_bits(conv.stages.total(
+      lane, vector, tiles.real(n), g.width.telltale(), g.height.telltale(), panel));
+  m.needs_direct = telltale > m.limits(group, n)[0];
+  m.needs_mending = telltale > m.limits(group, n)[1];
 
   const Expr phase =
       clamp(column.phase_y * g.width.window.phases + column.phase_x, 0, g.phases - 1);
   m.sums = Func("tile_sums");
   m.sums(lane, vector, x, y, n, panel) = sum;
+  const Expr is_blank =
+      m.limits(group, n)[1] < 0 && (inspection.verdicts(x, y, phase, group, n) & kIsBlank) != 0;
   m.sums(lane, vector, x, y, n, panel) =
-      select(m.needs_direct, m.direct.sum(lane, vector, x, y, tile, panel),
-             (verdict(x, y, phase) & kIsBlank) != 0, 0.0F, m.sums(lane, vector, x, y, n, panel));
+      select(m.needs_direct, m.direct.sum(lane, vector, x, y, n, panel), is_blank, 0.0F,
+             m.sums(lane, vector, x, y, n, panel));
   return m.sums(lane, vector, x, y, n, panel);
 }
 

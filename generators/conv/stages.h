@@ -65,6 +65,7 @@ struct Peak {
 
 // Finds the tiles that Winograd would spoil; see outliers.h.
 struct Inspection {
+  Halide::Func origins;   // (tile): the column, row and batch item of its first sample
   Peak field;             // (group, tile): no less than the peak of all that the tile reads
   Peak probes;            // (i, j, group, tile): of a few samples, one in each window
   Halide::Func weakest;   // (group, tile): the least of `probes`
@@ -78,6 +79,9 @@ struct Inspection {
 
 // Sums spoiled tiles directly. Here n is the tile, and x and y lie within it.
 struct Mending {
+  // (group, n): the magnitudes of one of the tile's products above which the two conditions below
+  // hold
+  Halide::Func limits;
   Halide::Func samples;  // (c, i, j, piece_x, piece_y, n, panel)
   // (lane, vector, i, j, step, piece_x, piece_y, panel), where a step is one input channel
   Halide::Func taps;

@@ -76,10 +76,14 @@ Expr TiledAxis::step(const Expr& tile, const Expr& within) const {
   return (tile / interleaved_ * w.tile + within) * w.interleave + tile % interleaved_;
 }
 
-Expr TiledAxis::sample(const Expr& tile, const Expr& piece, const Expr& index) const {
+Expr TiledAxis::offset(const Expr& piece, const Expr& index) const {
   std::vector<int> offsets;
   for (const WinogradAxis::Piece& p : axis.winograd.pieces) offsets.push_back(p.offset);
-  return axis.origin(step(tile, 0), 0) + look_up(offsets, piece) + index * axis.winograd.spacing;
+  return look_up(offsets, piece) + index * axis.winograd.spacing;
+}
+
+Expr TiledAxis::sample(const Expr& tile, const Expr& piece, const Expr& index) const {
+  return axis.origin(step(tile, 0), 0) + offset(piece, index);
 }
 
 Convolution::PieceFilter TiledAxis::filter(const Expr& point) const {

@@ -18,7 +18,8 @@ class TiledAxis {
   TiledAxis(const SizedAxis& axis, const Format& format);
 
   [[nodiscard]] Halide::Expr step(const Halide::Expr& tile, const Halide::Expr& within) const;
-  // The input position of one of a piece's samples.
+  // Where one of a piece's samples lies, from the tile's first and in the input.
+  [[nodiscard]] Halide::Expr offset(const Halide::Expr& piece, const Halide::Expr& index) const;
   [[nodiscard]] Halide::Expr sample(const Halide::Expr& tile, const Halide::Expr& piece,
                                     const Halide::Expr& index) const;
   // A piece that lacks its last tap has zero weights at the last point.

@@ -50,6 +50,7 @@ void LoopNest::inspect_tiles(int pitch) {
   if (t_.pixel_lanes > 1) {
     screen_across_pixels();
   } else {
+    s.origins.compute_at(s_.output, group_).bound_storage(tile, pitch).never_partition_all();
     find_peak(s.field, dim::group);
     find_peak(s.probes, i);
   }
@@ -86,6 +87,11 @@ void LoopNest::mend_tiles(int pitch) {
   Mending& m = s_.winograd->mending.value();
   Func& direct = m.direct.sum;
   const std::vector<Halide::Var> columns_of_tiles = {lane, vector, n, panel};
+  m.limits.compute_at(s_.output, group_)
+      .reorder_storage(n, dim::group)
+      .bound_storage(dim::group, 1)
+      .bound_storage(n, pitch)
+      .never_partition_all();
   Func block_gate =
       add_gate(columns_of_tiles, m.needs_mending,
                {first_stage(direct), update_stage(direct), update_stage(m.sums)}, lowering_)
