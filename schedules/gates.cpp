@@ -85,7 +85,8 @@ class LowerGate : public IRMutator {
   Stmt visit(const Allocate* allocation) override {
     if (allocation->name != gate_) return IRMutator::visit(allocation);
     const ScopedValue<bool> in_scope(in_scope_, true);
-    return with_words(gate_, 1, IRMutator::mutate(allocation->body));
+    // Halide may itself skip the gate, along with all that it stands before.
+    return with_words(gate_, 1, Block::make(store(gate_, 0), IRMutator::mutate(allocation->body)));
   }
   Stmt visit(const Free* free) override {
     return free->name == gate_ || freed_later_.count(free->name) != 0 ? Evaluate::make(0) : free;

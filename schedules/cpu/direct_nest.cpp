@@ -17,6 +17,16 @@ Halide::Internal::Interval run_around(const Halide::Var& var, int size) {
   return {var / size * size, var / size * size + (size - 1)};
 }
 
+// Where the compilers can tell that an input is padding, they drop its product even with an
+// infinite weight. So the padding gets a sign that only the packed weights know.
+void hide_padding(const Stages& stages) {
+  Expr& value = stages.source.function().definition().values()[0];
+  const auto* padded = value.as<Halide::Internal::Select>();
+  const Halide::Type bits = value.type().with_code(halide_type_uint);
+  const Expr sign = cast(bits, stages.inputs.terms(0, 0, kBiasRow, 0)) << (bits.bits() - 1);
+  value = select(padded->condition, padded->true_value, reinterpret(value.type(), sign));
+}
+
 }  // namespace
 
 void LoopNest::arrange_direct() {
@@ -152,6 +162,14 @@ void LoopNest::treat_borders() {
                        {y.name(), run_around(y, t_.register_height)}};
   if (t_.undivided_axes > 0) ranges[dim::piece_x.name()] = {0, g_.width.pieces() - 1};
   if (t_.undivided_axes > 1) ranges[dim::piece_y.name()] = {0, g_.height.pieces() - 1};
+  const auto is_one_tile = [](const Axis& axis, const AxisGeometry& geometry, int tile) {
+    return geometry.window.reads_padding && !axis.dynamic && geometry.window.steps <= tile;
+  };
+  if (s_.zeros_matter.defined() && !t_.staged &&
+      (is_one_tile(problem_.width, g_.width, t_.register_width) ||
+       is_one_tile(problem_.height, g_.height, t_.register_height))) {
+    hide_padding(s_);
+  }
   if (t_.skips_padding) {
     const Reduction& inner = s_.products;
     const Reduction& outer = s_.outer_reduction();

@@ -21,6 +21,11 @@ Func& hold(Func& stage, const LoopLevel& level) {
   return stage.compute_at(level).store_in(MemoryType::Register);
 }
 
+// The fewest work-items that take `count` in as few turns as `most` would.
+int even_share(int count, int most) {
+  return divide_up(count, divide_up(count, most));
+}
+
 }  // namespace
 
 void arrange_inspection(const Problem& problem, const Geometry& g, const LoopLevel& pass,
@@ -30,8 +35,9 @@ void arrange_inspection(const Problem& problem, const Geometry& g, const LoopLev
   first_stage(s.suspect).values()[0] = 1;
   const int field = g.width.field() * g.height.field();
   const bool shares = !lowering.is_fallback && field <= kMostSharedSamples;
-  const int sample_items = shares ? std::min(field, kInspectingItems / 2) : 1;
-  const int tiles = std::min(kInspectingItems / sample_items, shares ? 16 : 64);
+  const int columns = even_share(g.width.field(), kInspectingItems / 2);
+  const int rows = even_share(g.height.field(), kInspectingItems / 2 / columns);
+  const int tiles = shares ? std::min(kInspectingItems / (columns * rows), 16) : 64;
 
   s.verdicts.compute_at(pass)
       .bound(x, 0, g.width.winograd.tile)
@@ -54,12 +60,12 @@ void arrange_inspection(const Problem& problem, const Geometry& g, const LoopLev
         .store_in(MemoryType::GPUShared)
         .bound_extent(dim::group, 1)
         .bound_storage(tile, tiles);
-    const Halide::Var place("place"), in_group("in_group");
-    shared.fuse(i, j, place);
-    const Loop sample_item = split_off(shared, place, sample_items);
-    shared.split(tile, tile, in_group, tiles, Halide::TailStrategy::RoundUp);
-    Nest{{}, {place}, {sample_item, in_group}, {tile}, {}}.apply(shared, dim::group, false);
-    hold(samples, {shared, place});
+    // PoCL goes wrong where work-items take a loop before a barrier unequally often.
+    constexpr Halide::TailStrategy kWhole = Halide::TailStrategy::RoundUp;
+    const Loops items = {split_off(shared, i, columns, kWhole), split_off(shared, j, rows, kWhole),
+                         split_off(shared, tile, tiles, kWhole)};
+    Nest{{}, {i, j}, items, {tile}, {}}.apply(shared, dim::group, false);
+    hold(samples, {shared, i});
   } else {
     hold(samples, item);
   }
@@ -96,6 +102,11 @@ void arrange_mending(const LoopLevel& level, int lanes, int columns, Lowering& l
     for_one_item(hold(*each, {m.products, terms[0]}));
     for (Halide::Stage& stage : stages_of(*each)) stage.vectorize(lane);
   }
+  // Were they inlined, Halide would leave out the products with padding.
+  hold(m.samples, {m.products, terms[0]})
+      .bound_extent(dim::c, 1)
+      .bound_extent(n, 1)
+      .bound_extent(panel, 1);
   m.tap_rows.unroll(i);
   m.tap_columns.reorder(lane, j, i).unroll(j);
 }

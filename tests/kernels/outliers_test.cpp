@@ -83,6 +83,32 @@ TEST_CASE("a direct layer neither drops nor invents a product of zero and infini
   });
 }
 
+TEST_CASE("no Format drops or invents a product of zero and infinity", "[full]") {
+  const std::vector<std::string> layers = {
+      R"("input": [1, 9, 11, 3], "out_channels": 16, "kernel": 3, "strides": 2, "pads": 1)",
+      R"("input": [1, 5, 5, 24], "out_channels": 24, "groups": 24, "kernel": 5, "pads": 2)",
+      R"("input": [1, 4, 5, 37], "out_channels": 3, "kernel": 3, "dilations": 2, "pads": 2)",
+      R"("input": [1, 6, 7, 20], "layout": "nchw", "out_channels": 9, "kernel": 3, "pads": 1)",
+      R"("input": [1, 3, 3, 64], "out_channels": 64, "kernel": 3, "pads": 1, "input_zeros": 0.5)",
+      R"("input": [2, 1, 40, 16], "out_channels": 16, "kernel": [1, 9], "pads": [0, 4])",
+      R"("op": "conv_transpose", "input": [1, 4, 5, 16], "out_channels": 16, "kernel": 5, )"
+      R"("strides": 3, "pads": 1)",
+      R"("op": "conv_transpose", "input": [1, 4, 5, 8], "out_channels": 8, "groups": 8, )"
+      R"("kernel": 2, "strides": 3, "dilations": 2)",
+      kUpsampling};
+  for_each_target(Which::Distinct, [&](const Target& target, int index) {
+    Random random(index);
+    for (int i = 0; i < 3 * static_cast<int>(layers.size()); ++i) {
+      const Problem problem =
+          with_dtype(problem_from(layers[i % layers.size()]), i % 4 == 3 ? DType::F16 : DType::F32);
+      const std::vector<Candidate> plans = rank_plans(problem, target.schedules.back());
+      const int choice = random.integer(0, static_cast<int>(plans.size()) - 1);
+      const Plan& plan = plans[i < static_cast<int>(layers.size()) ? 0 : choice].plan;
+      if (is_in_slice(i)) check_outliers({"formats", target, {{{problem, {}}, {plan}}}});
+    }
+  });
+}
+
 TEST_CASE("under Winograd, taps of zero stay zero beside an outlier", "[outliers]") {
   const Library library = library_with(
       find_target("host"),
