@@ -1,21 +1,21 @@
 #include "generators/conv/matrix_tile.h"
 
+#include "generators/conv/elements.h"
+
 namespace convc {
 namespace {
 
 using Halide::Expr;
 using Halide::reinterpret;
 
-constexpr int kInfinity = 0x7f800000;
-
 // Rounds away the lowest bits of an F32, to nearest. A finite value stays finite, and NaN stays
 // NaN.
 Expr rounded_bits(const Expr& value, int dropped) {
   const Expr bits = reinterpret<std::uint32_t>(value);
   const Expr magnitude = bits & 0x7fffffff;
-  const Expr finite = min(magnitude + (1 << (dropped - 1)), kInfinity - 1);
-  const Expr rounded = select(magnitude < kInfinity, finite, magnitude == kInfinity, magnitude,
-                              magnitude | 0x400000);
+  const Expr finite = min(magnitude + (1 << (dropped - 1)), kInfinityBits - 1);
+  const Expr rounded = select(magnitude < kInfinityBits, finite, magnitude == kInfinityBits,
+                              magnitude, magnitude | 0x400000);
   return ((bits ^ magnitude) | rounded) >> dropped << dropped;
 }
 
@@ -40,9 +40,12 @@ Expr rounded_to_tf32(const Expr& value) {
 
 Expr bf16_part(const Expr& value, const Expr& is_remainder) {
   const Expr leading = rounded_bits(value, 16);
-  const Expr rest = select((leading & kInfinity) == kInfinity, Halide::cast<std::uint32_t>(0),
-                           rounded_bits(value - reinterpret<float>(leading), 16));
-  return Halide::cast<std::uint16_t>(select(is_remainder, rest, leading) >> 16);
+  const Expr rest = rounded_bits(value - reinterpret<float>(leading), 16);
+  // An infinity goes into the remainder, since an input's remainder may be zero or of either sign.
+  const Expr signed_one = (leading & Expr(0x80000000U)) | 0x3f800000;
+  const Expr part = select((leading & kInfinityBits) == kInfinityBits,
+                           select(is_remainder, leading, signed_one), is_remainder, rest, leading);
+  return Halide::cast<std::uint16_t>(part >> 16);
 }
 
 Expr widen_bf16(const Expr& bits) {

@@ -29,6 +29,22 @@ void find_peak(Peak& peak, const Halide::Var& innermost) {
   never_partition(peak.whole);
 }
 
+void recover_taps(Mending& m, const Geometry& g, bool packs_taps) {
+  m.taps.compute_at(m.direct.sum, m.direct.step)
+      .reorder_storage(lane, vector, dim::step, i, j)
+      .reorder(lane, i, j, vector, dim::step)
+      .vectorize(lane)
+      .never_partition_all();
+  if (packs_taps) return;
+  const LoopLevel filter(m.taps, vector);
+  m.taps.unroll(i);
+  if (g.width.points() > 1) hold(m.tap_rows, filter).vectorize(lane).unroll(i);
+  if (g.height.points() > 1)
+    hold(m.tap_columns, filter).reorder(lane, j, i).vectorize(lane).unroll(j);
+  hold(m.largest_tap, filter).vectorize(lane);
+  m.largest_tap.update().vectorize(lane).unroll(m.largest_tap.rvars()[0]);
+}
+
 }  // namespace
 
 void LoopNest::inspect_tiles(int pitch) {
@@ -107,7 +123,8 @@ void LoopNest::mend_tiles(int pitch) {
         .vectorize(lane);
   }
 
-  const int fitting = std::max((cpu_.registers - 1) / format_.vectors - 1, 1);
+  const int fitting = std::max({(cpu_.registers - 1) / format_.vectors - 1,
+                                (cpu_.registers - 1) / (format_.vectors + 1), 1});
   const int columns = divide_up(format_.tile_width, divide_up(format_.tile_width, fitting));
   direct.compute_at(s_.output, panel_)
       .bound(lane, 0, format_.lanes)
@@ -135,20 +152,20 @@ void LoopNest::mend_tiles(int pitch) {
       .vectorize(lane)
       .unroll(vector)
       .unroll(x);
+  // The operands of the inner of the two loops stay live.
+  if (columns < format_.vectors) m.products.update().reorder(x, vector);
   never_partition(m.products);
   m.samples.compute_at({direct, panel}).bound_extent(c, m.run_steps).never_partition_all();
   if (problem_.layout == Layout::NHWC)
     vectorize_channels(m.samples, m.run_steps, cpu_.float_lanes());
 
-  m.taps.compute_at(direct, m.direct.step)
-      .reorder_storage(lane, vector, dim::step, i, j)
-      .reorder(lane, i, j, vector, dim::step)
-      .vectorize(lane)
-      .never_partition_all();
-  if (format_.packs_taps) return;
-  hold(m.tap_rows, {m.taps, vector}).vectorize(lane).unroll(i);
-  hold(m.tap_columns, {m.taps, vector}).reorder(lane, j, i).vectorize(lane).unroll(j);
-  hold(m.largest_tap, {m.taps, vector}).vectorize(lane).update().vectorize(lane);
+  recover_taps(m, g_, format_.packs_taps);
+
+  // A block whose tiles are all spoiled needs no product, which bounds a stream's slowest push.
+  if (problem_.groups > 1 || t_.pixel_lanes > 1) return;
+  std::vector<Halide::Internal::Definition> product = {first_stage(s_.total)};
+  if (format_.packs_taps) product = {first_stage(s_.runs->sum), update_stage(s_.runs->sum)};
+  add_gate({x}, m.limits(0, x)[0] >= 0, product, lowering_).compute_at(s_.output, group_);
 }
 
 }  // namespace convc

@@ -66,6 +66,7 @@ TEST_CASE("an outlier spoils no neighbour on tensor cores", "[outliers]") {
   check_outliers(library_with(
       find_target("opencl"),
       {{layer, {{"algorithm", "winograd"}, {"matrix_tile", "1"}}},
+       {layer, {{"algorithm", "direct"}, {"matrix_tile", "1"}}},
        {kUpsampling + R"(, "dtype": "f16")", {{"algorithm", "direct"}, {"matrix_tile", "1"}}}}));
 }
 
