@@ -75,6 +75,7 @@ std::string stage_meaning(const std::string& stage) {
   static const std::map<std::string, std::string> meanings = {
       {"source", "copies, pads and converts the input"},
       {"transformed_input", "Winograd's input transform"},
+      {"suspect", "Winograd's look for outliers"},
       {"products", "the matrix product"},
       {"output_rows", "the first half of Winograd's output transform"},
       {"output", "the epilogue, the stores, and all that is not listed"},
