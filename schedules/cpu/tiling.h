@@ -1,12 +1,12 @@
 // The CPU loop nest, and the sizes that its knobs come to.
 //
 //   in parallel, for each block of rows and each share of the panels:
-//     copy the block's input with its padding, or for Winograd transform it
+//     copy the block's input with its padding, or for Winograd inspect and transform it
 //     for each panel:
 //       for each register tile of the block (Winograd: and each point):
 //         for each piece and step: sums += one input, broadcast * the panel's vectors
 //         apply the epilogue and store (Winograd: store the sums)
-//       Winograd: transform the sums back, apply the epilogue and store
+//       Winograd: transform the sums back, mend spoiled tiles, apply the epilogue and store
 //
 // With Format::skips_zeros a register tile is one pixel, and the loop over partial sums moves
 // outside the loop over tiles; see zeros.h.

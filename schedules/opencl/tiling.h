@@ -5,8 +5,9 @@
 //     for each work-item:                      column_items by row_items by the Format's parts
 //       add to `rows` by `vectors` sums, which stay in registers
 //
-// Direct layers are one such kernel. Winograd has a kernel for each transform around it, and runs
-// the three on `pass_tiles` tiles at a time, so that its intermediates have a fixed size.
+// Direct layers are one such kernel. Winograd has a kernel for each transform around it, and one
+// that inspects tiles. It runs them on `pass_tiles` tiles at a time, so that its intermediates have
+// a fixed size.
 #pragma once
 
 #include <array>

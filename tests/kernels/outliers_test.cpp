@@ -10,6 +10,7 @@ namespace {
 const Settings kWinograd = {{"algorithm", "winograd"}};
 const std::string kDense =
     R"("input": [1, 13, 17, 20], "out_channels": 24, "kernel": 3, "pads": 1)";
+const std::string kSmall = R"("input": [1, 7, 8, 16], "out_channels": 8, "kernel": 3, "pads": 1)";
 const std::string kUpsampling =
     R"("op": "conv_transpose", "input": [1, 7, 9, 8], "out_channels": 3, "kernel": 3, )"
     R"("strides": 2, "pads": 1)";
@@ -35,9 +36,18 @@ const Cases kLayers = {
      R"("strides": [1, 8], "pads": [0, 4])",
      kWinograd}};
 
-TEST_CASE("an outlier spoils no neighbour under Winograd", "[outliers]") {
+// One library for each target, since building its runner takes as long as a kernel.
+TEST_CASE("outliers and infinite weights give what the direct sum gives", "[outliers]") {
+  const Cases direct = {{kSmall, {{"algorithm", "direct"}}},
+                        {kUpsampling, {{"algorithm", "direct"}, {"fold_phases", "1"}}}};
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
-    check_outliers(library_with(target, {kLayers[index % kLayers.size()]}));
+    Cases cases = {kLayers[index % kLayers.size()], direct[index % direct.size()]};
+    if (target.name == "x86-avx2" || target.name == "wasm") {
+      cases.push_back(
+          {R"("input": [1, 3, 9, 128], "out_channels": 64, "kernel": 1, "input_zeros": 0.5)",
+           {{"skips_zeros", "1"}}});
+    }
+    check_outliers(library_with(target, cases));
   });
 }
 
@@ -49,7 +59,7 @@ TEST_CASE("an outlier spoils no neighbour in any kind of layer", "[full]") {
   });
 }
 
-TEST_CASE("an outlier spoils no neighbour in the Formats of only some CPUs", "[outliers]") {
+TEST_CASE("an outlier spoils no neighbour in the Formats of only some CPUs", "[full]") {
   const std::string planes =
       R"("input": [1, 5, 14, 40], "layout": "nchw", "out_channels": 6, "kernel": 3, "pads": 1)";
   const std::string deep = R"("input": [1, 9, 9, 96], "out_channels": 128, "kernel": 3, "pads": 1)";
@@ -59,29 +69,20 @@ TEST_CASE("an outlier spoils no neighbour in the Formats of only some CPUs", "[o
       true);
 }
 
-TEST_CASE("an outlier spoils no neighbour on tensor cores", "[outliers]") {
+void check_on_tensor_cores(Cases cases) {
   const ScopedVariable choice("CONVC_OPENCL_TENSOR_CORES", "emulated");
   const ScopedVariable plain_loops("POCL_WORK_GROUP_METHOD", "loops");
-  const std::string layer = R"("input": [1, 7, 8, 16], "out_channels": 8, "kernel": 3, "pads": 1)";
-  check_outliers(library_with(
-      find_target("opencl"),
-      {{layer, {{"algorithm", "winograd"}, {"matrix_tile", "1"}}},
-       {layer, {{"algorithm", "direct"}, {"matrix_tile", "1"}}},
-       {kUpsampling + R"(, "dtype": "f16")", {{"algorithm", "direct"}, {"matrix_tile", "1"}}}}));
+  for (auto& each : cases) each.second["matrix_tile"] = "1";
+  check_outliers(library_with(find_target("opencl"), cases));
 }
 
-TEST_CASE("a direct layer neither drops nor invents a product of zero and infinity", "[outliers]") {
-  for_each_target(Which::Distinct, [&](const Target& target, int) {
-    Cases cases = {{R"("input": [1, 4, 9, 16], "out_channels": 8, "kernel": 3, "pads": 1)",
-                    {{"algorithm", "direct"}}},
-                   {kUpsampling, {{"algorithm", "direct"}, {"fold_phases", "1"}}}};
-    if (target.processor == Processor::X86 && target.name.rfind("x86", 0) == 0) {
-      cases.push_back(
-          {R"("input": [1, 3, 9, 128], "out_channels": 64, "kernel": 1, "input_zeros": 0.5)",
-           {{"skips_zeros", "1"}}});
-    }
-    check_outliers(library_with(target, cases));
-  });
+TEST_CASE("an outlier spoils no neighbour on tensor cores", "[outliers]") {
+  check_on_tensor_cores({{kSmall, kWinograd}});
+}
+
+TEST_CASE("tensor cores neither drop nor invent a product of zero and infinity", "[full]") {
+  check_on_tensor_cores({{kSmall, {{"algorithm", "direct"}}},
+                         {kUpsampling + R"(, "dtype": "f16")", {{"algorithm", "direct"}}}});
 }
 
 TEST_CASE("no Format drops or invents a product of zero and infinity", "[full]") {

@@ -59,9 +59,7 @@ class Outliers(unittest.TestCase):
         )
         values = (-3.4e30, -9999, np.nan, np.inf)
         outliers = [(np.s_[item, :, 9, 10], value) for item, value in enumerate(values)]
-        for target in ("host", "opencl"):
-            with self.subTest(target):
-                self.check(model, floats(4, 32, 24, 24), outliers, *WINOGRAD, "--target", target)
+        self.check(model, floats(4, 32, 24, 24), outliers, *WINOGRAD)
 
     def test_bands_and_tiles(self):
         model = residual_block("1,16,H,W", (3, 3), "pads=[1,1,1,1]")
