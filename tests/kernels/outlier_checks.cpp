@@ -70,7 +70,7 @@ std::vector<Scene> scenes_for(DType dtype) {
           {"sparse data", [=](Painter& p) { p.spots(2, huge, false); }, 0.9},
           {"nothing else", [=](Painter& p) { p.spots(1, huge, true); }, 1},
           {"all at once", [=](Painter& p) {
-             for (const double value : {2000.0, huge, huge / 1e3, HUGE_VAL, -HUGE_VAL})
+             for (const double value : {2000.0, huge, huge / 50, HUGE_VAL, -HUGE_VAL})
                p.spots(2, value, false);
            }}};
 }
@@ -146,6 +146,9 @@ std::string broken_promises(const Problem& problem, const Format& format, const 
   }
   const ErrorSize bound = error_bound(problem, format);
   const double most = problem.dtype == DType::F16 ? 65000 : 3.4e38;
+  // Transformed weights of 11 bits cannot tell a small tap from zero.
+  const bool coarse_taps =
+      format.algorithm == Algorithm::Winograd && format.arithmetic == Arithmetic::F16;
 
   ErrorSum clean;
   std::map<std::string, std::string> first_faults;
@@ -158,7 +161,8 @@ std::string broken_promises(const Problem& problem, const Format& format, const 
                                                 position_text(output, pixel.index(channel))));
     };
     if (std::isnan(exact)) return expect(std::isnan(actual), "NaN stays");
-    if (std::isinf(exact)) return expect(actual == exact, "an infinity stays");
+    if (std::isinf(exact))
+      return expect(coarse_taps ? !std::isfinite(actual) : actual == exact, "an infinity stays");
     const double terms = reference.magnitude(pixel, channel);
     if (std::abs(exact) > most || (std::isfinite(terms) && terms > 3.4e38)) return;
     expect(std::isfinite(actual), "a finite sum stays finite");
