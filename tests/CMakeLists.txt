@@ -56,7 +56,8 @@ add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/t
 add_test(NAME model_benchmark COMMAND "${CONVC_PYTHON}" -m unittest tests/test_model_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values faults functions half kernel_import onnx_cases opencl
-                      other_targets quantized random_graphs refusals rewrites sizes streams tiles)
+                      other_targets outliers quantized random_graphs refusals rewrites sizes streams
+                      tiles)
   add_test(NAME models.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/models")
   set_tests_properties(models.${name} PROPERTIES LABELS models
