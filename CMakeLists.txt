@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(convc VERSION 1.1.0 LANGUAGES NONE)
+project(convc VERSION 2.0.0 LANGUAGES NONE)
 
 option(CONVC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CONVC_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -14,9 +14,10 @@ endif()
 enable_language(C CXX)
 include(cmake/project_options.cmake)
 include(cmake/embed_files.cmake)
-include(cmake/halide_header.cmake)
+
 
 include(cmake/find_halide.cmake)
+include(cmake/find_llvm.cmake)
 # ONNX's package uses protobuf's targets without looking for them.
 set(CONVC_DEPENDENCIES CLI11 fmt nlohmann_json Protobuf ONNX)
 foreach(dependency IN LISTS CONVC_DEPENDENCIES)
@@ -26,14 +27,14 @@ endforeach()
 # Each folder uses only those before it.
 foreach(folder IN ITEMS
     runtime
-    core/support core/layer core/graph core/reference
+    core/llvm core/support core/layer core/graph core/reference
     generators/conv generators/ops
     schedules
     compiler/onnx compiler/plan compiler/codegen
     tools/harness tools/analysis tools/tuner tools/halide tools/cli)
   add_subdirectory(${folder})
 endforeach()
-include(cmake/first_release_names.cmake)
+
 add_executable(convc::convc ALIAS convc)
 
 if(CONVC_INSTALL)

@@ -21,10 +21,12 @@ if(SKBUILD)
   set(bin_to_halide ../../halide/lib64)
 endif()
 set_target_properties(convc convc-generators PROPERTIES INSTALL_RPATH
-  "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_halide}")
+  "$ORIGIN/${bin_to_lib};$ORIGIN/${bin_to_lib}/llvm;$ORIGIN/${bin_to_halide}")
 target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
 target_link_options(convc-generators PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS convc convc-generators EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
+set_target_properties(convc_llvm PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+install(TARGETS convc convc-generators convc_llvm EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried
+        LIBRARY DESTINATION "${private_libdir}/llvm")
 install(RUNTIME_DEPENDENCY_SET carried
   DESTINATION "${private_libdir}"
   PRE_EXCLUDE_REGEXES "^ld-linux" "^libHalide" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+|z)\\.so")
@@ -42,7 +44,9 @@ endif()
 
 install(FILES LICENSE README.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC)
-foreach(library IN ITEMS fmt onnx protobuf)
+file(REAL_PATH "/usr/share/doc/llvm-${LLVM_VERSION_MAJOR}-dev/copyright" copyright)
+install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses" RENAME llvm.txt OPTIONAL)
+foreach(library IN ITEMS fmt onnx protobuf zstd)
   file(REAL_PATH "/usr/share/doc/lib${library}-dev/copyright" copyright)
   install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses"
           RENAME ${library}.txt OPTIONAL)

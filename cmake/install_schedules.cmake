@@ -1,20 +1,30 @@
-# The package's component `schedules`: the tool's own libraries and headers, and Halide's headers.
+# The package's component `schedules`: the tool's own libraries, the headers that a schedule's author
+# needs, and Halide's headers.
 
 get_property(components GLOBAL PROPERTY CONVC_COMPONENTS)
-foreach(component IN LISTS components)
-  get_target_property(folder ${component} SOURCE_DIR)
-  file(RELATIVE_PATH relative_folder "${PROJECT_SOURCE_DIR}" "${folder}")
-  if(relative_folder MATCHES "^(tests|benchmarks)")
+list(REMOVE_ITEM components convc_llvm)
+install(TARGETS ${components} EXPORT convc-schedules-targets
+  ARCHIVE DESTINATION "${private_libdir}"
+  INCLUDES DESTINATION "${private_includedir}" "${CMAKE_INSTALL_INCLUDEDIR}")
+
+# Those that the manual names, and all that they include.
+set(waiting compiler/plan/targets.h core/layer/plan.h runtime/src/cpu_features.h schedules/cpu/cpu.h
+            schedules/cpu/cpu_schedule.h schedules/formats.h schedules/lowering.h schedules/schedule.h
+            tools/cli/cli.h)
+set(installed "")
+while(waiting)
+  list(POP_FRONT waiting header)
+  if(header IN_LIST installed)
     continue()
   endif()
-  install(TARGETS ${component} EXPORT convc-schedules-targets
-    ARCHIVE DESTINATION "${private_libdir}"
-    INCLUDES DESTINATION "${private_includedir}" "${CMAKE_INSTALL_INCLUDEDIR}")
-  install(DIRECTORY "${folder}/" DESTINATION "${private_includedir}/${relative_folder}"
-          FILES_MATCHING PATTERN "*.h")
-endforeach()
-install(TARGETS ${CONVC_FORWARDING_TARGETS} EXPORT convc-schedules-targets)
-install(DIRECTORY "${CONVC_FORWARDING_HEADERS}/" DESTINATION "${private_includedir}")
+  list(APPEND installed ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION "${private_includedir}/${folder}")
+  
+  file(STRINGS ${header} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "^#include \"([^\"]*)\".*" "\\1")
+  list(APPEND waiting ${includes})
+endwhile()
 install(EXPORT convc-schedules-targets NAMESPACE convc:: DESTINATION "${package_dir}")
 
 get_target_property(halide_library Halide::Halide LOCATION)

@@ -9,9 +9,11 @@ function(_convc_add_sanitized_component plain)
   get_target_property(folder ${plain} SOURCE_DIR)
   get_target_property(sources ${plain} SOURCES)
   # Generated sources, which hold only text, have absolute paths.
-  list(FILTER sources EXCLUDE REGEX "^/")
+  list(FILTER sources INCLUDE REGEX "^[a-z]")
   list(TRANSFORM sources PREPEND "${folder}/")
   add_library(${plain}_sanitized OBJECT ${sources})
+  get_target_property(is_unity ${plain} UNITY_BUILD)
+  set_target_properties(${plain}_sanitized PROPERTIES UNITY_BUILD ${is_unity})
   foreach(property IN ITEMS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
     set_property(TARGET ${plain}_sanitized
                  PROPERTY ${property} "$<TARGET_PROPERTY:${plain},${property}>")

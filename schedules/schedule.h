@@ -36,13 +36,20 @@ struct Offer {
 // Estimated seconds on one thread, for the Problem and Format that it was made for.
 using CostModel = std::function<double(const Knobs&)>;
 
+// What becomes of the lowered statement. It only chooses the Backend, which answers all else.
+enum class Code : std::uint8_t { Machine, Wasm, Cpp, Opencl };
+
 // What the generated code runs on.
 struct Platform {
   std::string halide_target;
   std::uint32_t cpu_features = 0;  // of runtime/src/cpu_features.h
   bool converts_half = false;      // has instructions for F16 conversion that Halide can use
   bool merges_pixels = false;      // a pointwise layer gets all its pixels as one row
-  bool uses_opencl = false;        // its GPU loops become an OpenCL program
+  Code code = Code::Machine;
+  // Steps can take turns on a few rows that stay in a cache, as groups and streams do.
+  bool runs_bands = true;
+  bool transforms_planes = false;  // in a model, Winograd is worth having on an input in planes
+  bool checks_after_run = false;   // so indices that come at run time must last until then
   // Only some devices run it, so a library has its plan only where that seems the fastest.
   bool needs_tensor_cores = false;
 };

@@ -85,8 +85,8 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
                          {"is_default", is_default}});
     }
   }
-  const ModelOutcome outcome = BuiltModel(plan, {}).run(
-      random_inputs(plan.graph, plan.graph.typical, 1), {Placement::Heap, 1, false, 0.5});
+  const Outcome outcome = BuiltModel(plan, {}).run(random_inputs(plan.graph, plan.graph.typical, 1),
+                                                   {Placement::Heap, 1, false, 0.5});
   for (Json& entry : entries) entry["seconds"] = outcome.step_seconds[entry["step"]];
   return entries;
 }

@@ -1,32 +1,28 @@
 #include "compiler/codegen/backend.h"
 
-#include "compiler/codegen/cpp/cpp_backend.h"
-#include "compiler/codegen/opencl/opencl_backend.h"
+#include <fmt/format.h>
+
+#include "compiler/codegen/backends.h"
+#include "compiler/plan/targets.h"
+#include "core/support/error.h"
 #include "schedules/schedule.h"
 
 namespace convc {
-namespace {
 
-// The engine that runs it makes the machine code.
-class WasmBackend : public CpuBackend {
-  [[nodiscard]] bool has_machine_code() const override { return false; }
-};
-
-const CpuBackend kCpu;
-const WasmBackend kWasm;
-const OpenclBackend kOpencl;
-const CppBackend kCpp;
-
-}  // namespace
+void Backend::check_device(const Target& target, const std::string& choice) const {
+  throw InputError(fmt::format("--device {}: the target {} has no devices; add --target opencl",
+                               choice, target.name));
+}
 
 const Backend& backend_of(const Target& target) {
-  if (target.uses_opencl) return kOpencl;
-  if (target.processor == Processor::Wasm) return kWasm;
-  return target.processor == Processor::Any ? kCpp : kCpu;
+  return backend_of(platform_of(target));
 }
 
 const Backend& backend_of(const Platform& platform) {
-  return platform.uses_opencl ? kOpencl : kCpu;
+  // In the order of Code.
+  const Backend* const backends[] = {&machine_backend(), &wasm_backend(), &cpp_backend(),
+                                     &opencl_backend()};
+  return *backends[static_cast<int>(platform.code)];
 }
 
 }  // namespace convc

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/src/layer.h"
+#include "runtime/src/runtime.h"
 
 namespace convc {
 

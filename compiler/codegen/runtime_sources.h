@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace convc {
 
@@ -14,22 +15,20 @@ const std::map<std::string, std::string_view>& runtime_files();
 std::string runtime_symbol(std::string_view text);
 
 // The named files of runtime/ as one text that includes only system headers.
-std::string amalgamate(std::initializer_list<const char*> paths);
+std::string amalgamate(const std::vector<const char*>& paths);
 
 // C source that has the runtime's own declarations in place of the C library's headers.
 std::string without_system_headers(const std::string& source);
 
-// What a kernel's wrapper needs declared, the definitions for every library, and those that an
-// OpenCL library adds.
-std::string runtime_declarations(bool with_opencl = false);
-std::string cpu_runtime_definitions();
-std::string opencl_runtime_definitions();
+// All the runtime's headers, and then a driver's.
+std::string runtime_declarations(const std::vector<const char*>& driver_headers);
 
-// The same for a whole model, which also needs cpu_runtime_definitions().
-std::string model_runtime_declarations(bool with_opencl = false);
-std::string opencl_model_definitions();
-std::string model_runtime_definitions();
-std::string model_part_definitions();  // streams and tiles
-std::string session_definitions();
+// Files that are one object of an archive, which a program links only if it needs them.
+struct RuntimeObject {
+  const char* name;
+  std::vector<const char*> files;
+};
+extern const RuntimeObject kStepsObject, kLayersObject, kModelsObject, kSessionsObject,
+    kPartsObject;
 
 }  // namespace convc

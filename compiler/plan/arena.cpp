@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "compiler/plan/model_stages.h"
+#include "compiler/plan/targets.h"
+#include "schedules/schedule.h"
 
 namespace convc {
 namespace {
@@ -44,7 +46,7 @@ std::vector<Tenant> tenants_of(const ModelPlan& plan) {
       touch(step.write.place.buffer);
       for (const Access& read : step.reads) touch(read.place.buffer);
       // A device's indices are checked after the run.
-      if (plan.target.uses_opencl && plan.graph.values[step.node.output].indexed)
+      if (platform_of(plan.target).checks_after_run && plan.graph.values[step.node.output].indexed)
         checked.push_back(step.write.place.buffer);
       if (!step.raw_weights) continue;
       touch(step.raw_weights->place.buffer);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/plan/model_stages.h"
+#include "compiler/plan/targets.h"
 #include "runtime/src/model.h"
 #include "schedules/schedule.h"
 
@@ -293,7 +294,8 @@ class Grouper {
 }  // namespace
 
 double form_groups(const ModelPlanOptions& options, double byte_worth, ModelPlan& plan) {
-  return Grouper(options, byte_worth, plan).run(options.use_bands && !plan.target.uses_opencl);
+  return Grouper(options, byte_worth, plan)
+      .run(options.use_bands && platform_of(plan.target).runs_bands);
 }
 
 }  // namespace convc

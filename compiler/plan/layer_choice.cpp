@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/plan/model_stages.h"
+#include "compiler/plan/targets.h"
 #include "core/graph/zero_points.h"
 #include "core/graph/zeros.h"
 #include "core/layer/spec.h"
@@ -162,7 +163,8 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
       problem.max_error = options.max_error;
       if (options.skips_zeros) problem.input_zeros = zeros[step.layer()->input];
       const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
-      if (step.raw_weights || (takes_planes(problem) && !plan.target.uses_opencl))
+      if (step.raw_weights ||
+          (takes_planes(problem) && !platform_of(plan.target).transforms_planes))
         problem.algorithm = Algorithm::Direct;
       std::string& schedule = schedules[key_of(step)];
       if (schedule.empty()) schedule = schedule_for(problem, plan.target, variant, options.fixed);

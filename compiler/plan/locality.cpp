@@ -151,18 +151,23 @@ class Analysis {
 
   void examine(const ir::Node& node) {
     const std::vector<ValueId> inputs = ir::inputs_of(node);
-    const auto* reduce = node.as<ir::Reduce>();
-    const auto* layer = node.as<ir::Convolution>();
-    const auto any_moves = [&](const ir::Shape& dims) {
-      return std::any_of(dims.begin(), dims.end(), [&](const ir::Dim& dim) { return moves(dim); });
+    const auto whole_if = [&](bool needs_all) {
+      if (needs_all) refuse(node, "needs the whole of that axis");
     };
-    if ((!is_tracked(node.output) &&
-         std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return is_tracked(v); })) ||
-        (reduce != nullptr && any_moves(reduce->extents)) ||
-        (layer != nullptr && is_tracked(layer->weights))) {
-      refuse(node, "needs the whole of that axis");
-    }
-    if (layer != nullptr && is_tracked(layer->input)) examine_window(node, *layer);
+    whole_if(!is_tracked(node.output) &&
+             std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return is_tracked(v); }));
+    // Reshapes and concatenations have become Maps.
+    std::visit(ir::Overloaded{[](const ir::Map&) {},
+                              [&](const ir::Reduce& reduce) {
+                                for (const ir::Dim& extent : reduce.extents)
+                                  whole_if(moves(extent));
+                              },
+                              [&](const ir::Convolution& layer) {
+                                whole_if(is_tracked(layer.weights));
+                                if (is_tracked(layer.input)) examine_window(node, layer);
+                              },
+                              [](const ir::Reshape&) {}, [](const ir::Concat&) {}},
+               node.primitive);
 
     // Parts that read no tensor, and among them those that depend on the row or the length.
     std::set<Formula> pure, placed;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/plan/model_stages.h"
+#include "compiler/plan/targets.h"
 #include "core/graph/rewrites.h"
 #include "core/support/error.h"
 #include "generators/conv/geometry.h"
@@ -25,9 +26,10 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
   ir::simplify(plan.graph);
   plan.variants = variants_for(plan);
   if (plan.variants.empty())
-    throw InputError(fmt::format("--whole: no schedule of {} has operations", target.name));
+    throw InputError(
+        fmt::format("no schedule of {} has operations, which a model needs", target.name));
   if (options.stream_chunk) {
-    if (target.uses_opencl) throw InputError("--stream is for CPU targets");
+    if (!platform_of(target).runs_bands) throw InputError("--stream is for CPU targets");
     if (options.max_workspace > 0)
       throw InputError("--stream needs no --max-workspace, since its workspace follows the chunk");
     // A push's time must not depend on the data.
@@ -74,11 +76,6 @@ void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph) {
     };
     layer->problem = layer->problem.at_size(size(ir::kItems), size(ir::kRows), size(ir::kColumns));
   }
-}
-
-bool takes_sizes(const ir::Graph& graph, const ir::Symbols& symbols) {
-  return std::all_of(graph.requirements.begin(), graph.requirements.end(),
-                     [&](const ir::Requirement& r) { return r.fault(symbols).empty(); });
 }
 
 RowRule row_rule(const ModelStep& step, const Plan& plan) {

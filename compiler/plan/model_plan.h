@@ -1,5 +1,5 @@
-// How a whole model is computed: its steps in order, the groups that they run in, each
-// convolution's plans, and the place of every tensor in memory.
+// How a model, which may be one layer, is computed: its steps in order, the groups that they run
+// in, each convolution's plans, and the place of every tensor in memory.
 #pragma once
 
 #include <functional>
@@ -104,6 +104,7 @@ struct ModelPlan {
   std::optional<StreamPlan> stream{};
   std::optional<TilePlan> tiles{};
   std::vector<OpenAxis> open_axes{};
+  bool takes_strides = false;  // the caller's tensors and weights need not be dense
 };
 
 struct ModelPlanOptions {
@@ -125,6 +126,10 @@ struct ModelPlanOptions {
 // Throws InputError, naming the node, for a layer that has no plan within the options.
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options = {});
+
+// The model of one step behind a layer's API, with a variant for each plan. Its further symbols are
+// the sizes and strides of runtime/src/layer/layer.h.
+ModelPlan plan_layer(const Problem& problem, const std::vector<Plan>& plans);
 
 // The rows that a convolution reads, and the multiple of rows that its bands must begin at, so that
 // its results do not depend on where they begin.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/plan/model_plan.h"
+#include "core/graph/accepted_sizes.h"
 
 namespace convc {
 
@@ -11,7 +12,6 @@ std::vector<OpenAxis> open_axes(ir::Graph graph);
 void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan);
 MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan);
 void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph);
-bool takes_sizes(const ir::Graph& graph, const ir::Symbols& symbols);
 
 // Gives each node that needs code a step, and finds the rows that it reads.
 void list_steps(const MemoryLayout& layout, ModelPlan& plan);

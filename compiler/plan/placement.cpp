@@ -129,19 +129,26 @@ class Placer {
 
   void expect(const Node& node) {
     const ValueId value = node.output;
-    const auto* map = node.as<ir::Map>();
-    if (ir::is_view(graph_, node)) {
-      expected_[value] = view_of(expected(map->formula->subject), map->formula, shape(value));
-    } else if (const auto* reshaping = node.as<ir::Reshape>()) {
-      if (const auto view = reshape(expected(reshaping->input), reshaping->input, value))
-        expected_[value] = *view;
-    } else if (const auto* layer = node.as<ir::Convolution>()) {
-      expected_[value] =
-          dense(0, shape(value),
-                completed({layer->output_axes.begin(), layer->output_axes.end()}, rank(value)));
-    } else {
-      expected_[value] = dense(0, shape(value), completed(inherited_order(node), rank(value)));
-    }
+    const auto in_order = [&](const AxisOrder& axes) {
+      expected_[value] = dense(0, shape(value), completed(axes, rank(value)));
+    };
+    std::visit(ir::Overloaded{[&](const ir::Map& map) {
+                                if (!ir::is_view(graph_, node))
+                                  return in_order(inherited_order(node));
+                                expected_[value] = view_of(expected(map.formula->subject),
+                                                           map.formula, shape(value));
+                              },
+                              [&](const ir::Reduce&) { in_order(inherited_order(node)); },
+                              [&](const ir::Convolution& layer) {
+                                in_order({layer.output_axes.begin(), layer.output_axes.end()});
+                              },
+                              [&](const ir::Reshape& reshaping) {
+                                if (const auto view =
+                                        reshape(expected(reshaping.input), reshaping.input, value))
+                                  expected_[value] = *view;
+                              },
+                              [&](const ir::Concat&) { in_order(inherited_order(node)); }},
+               node.primitive);
   }
 
   ValueId add_copy(ValueId source, Formula formula, const Shape& sizes, Position before) {

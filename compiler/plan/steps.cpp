@@ -179,9 +179,15 @@ void list_steps(const MemoryLayout& layout, ModelPlan& plan) {
   const StepLister lister(layout, plan.graph);
   plan.buffers = layout.buffers;
   for (const ir::Node& node : plan.graph.nodes) {
+    const auto add_operation = [&] { plan.steps.push_back(lister.operation_step(node)); };
     if (layout.views.count(node.output) > 0) continue;
-    plan.steps.push_back(node.as<ir::Convolution>() != nullptr ? lister.layer_step(node)
-                                                               : lister.operation_step(node));
+    // Placement has made every reshape and concatenation a view.
+    std::visit(
+        ir::Overloaded{
+            [&](const ir::Map&) { add_operation(); }, [&](const ir::Reduce&) { add_operation(); },
+            [&](const ir::Convolution&) { plan.steps.push_back(lister.layer_step(node)); },
+            [](const ir::Reshape&) {}, [](const ir::Concat&) {}},
+        node.primitive);
   }
 }
 

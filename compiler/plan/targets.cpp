@@ -42,11 +42,10 @@ std::vector<Target>& targets() {
       {"opencl",
        "OpenCL 1.2 from an x86 host, with NVIDIA's tensor cores where the device has them",
        Processor::X86,
-       {"opencl-matrix", "opencl"},
-       true},
-      {"arm-opencl", "OpenCL 1.2 from an Armv8 host", Processor::Arm, {"arm-opencl"}, true},
+       {"opencl-matrix", "opencl"}},
+      {"arm-opencl", "OpenCL 1.2 from an Armv8 host", Processor::Arm, {"arm-opencl"}},
       {"cpp", "portable C++ source", Processor::Any, {"cpp"}},
-      {"wasm", "WebAssembly with 128-bit SIMD", Processor::Wasm, {"wasm"}, false, System::Wasm},
+      {"wasm", "WebAssembly with 128-bit SIMD", Processor::Wasm, {"wasm"}, System::Wasm},
   };
   return list;
 }
@@ -106,7 +105,7 @@ Target find_target(const std::string& name, const std::string& system_name) {
         fmt::format("--system {}: the target {} is for {}", system_name, target.name,
                     is_wasm ? "another processor" : "browsers and WASI, on any system"));
   }
-  if (target.uses_opencl && !rules_of(system).has_opencl) {
+  if (platform_of(target).code == Code::Opencl && !rules_of(system).has_opencl) {
     throw InputError(fmt::format(
         "--system {}: convc has no OpenCL there; choose a target for a CPU", system_name));
   }
@@ -126,18 +125,24 @@ std::string target_label(const Target& target) {
   return is_plain ? target.name : target.name + " on " + system;
 }
 
+Platform platform_of(const Target& target) {
+  return find_schedule(target.schedules.back()).platform();
+}
+
 bool runs_natively(const Target& target) {
   if (target.processor != Processor::Any && target.processor != kHostProcessor) return false;
-  return convc_rt_has_all(convc_rt_detect_cpu(),
-                          find_schedule(target.schedules.back()).platform().cpu_features) != 0;
+  return convc_rt_has_all(convc_rt_detect_cpu(), platform_of(target).cpu_features) != 0;
+}
+
+std::string triple_of(const Target& target) {
+  const SystemRules& system = rules_of(target.system);
+  return target.processor == Processor::X86 ? system.x86_triple : system.other_triple;
 }
 
 std::string default_cc(const Target& target) {
   const SystemRules& system = rules_of(target.system);
   if (target.system != System::Linux && target.processor != Processor::Any) {
-    return fmt::format("clang --target={} -fno-stack-protector", target.processor == Processor::X86
-                                                                     ? system.x86_triple
-                                                                     : system.other_triple);
+    return fmt::format("clang --target={} -fno-stack-protector", triple_of(target));
   }
   if (target.system == System::Wasm) return system.program_cc;
   if (target.system != System::Linux) {

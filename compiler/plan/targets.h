@@ -8,6 +8,8 @@
 
 namespace convc {
 
+struct Platform;
+
 const std::vector<Target>& all_targets();
 
 // For programs that bring a schedule of their own. Call it before any target is looked up.
@@ -26,8 +28,14 @@ std::string shipping_target(const std::string& system);
 // The target's name, and its system's where that says more.
 std::string target_label(const Target& target);
 
+// That of its last schedule, which runs wherever the target does.
+Platform platform_of(const Target& target);
+
 // Whether this machine's processor runs the target's code without an emulator.
 bool runs_natively(const Target& target);
+
+// LLVM's name for the processor and the system.
+std::string triple_of(const Target& target);
 
 // The C compiler for the target unless the user names one: cc, aarch64-linux-gnu-gcc, or for other
 // systems clang.

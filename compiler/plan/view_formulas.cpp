@@ -59,11 +59,18 @@ Formula joining(const ir::Graph& graph, const ir::Concat& concat, const ir::Shap
 
 ir::Node without_views(const ir::Graph& graph, ir::Node node) {
   const ir::Shape& shape = graph.values[node.output].shape;
-  if (const auto* reshape = node.as<ir::Reshape>()) {
-    node.primitive = ir::Map{reshaping(graph, reshape->input, shape)};
-  } else if (const auto* concat = node.as<ir::Concat>()) {
-    node.primitive = ir::Map{joining(graph, *concat, shape)};
-  }
+  using ir::Primitive;
+  node.primitive =
+      std::visit(ir::Overloaded{[](const ir::Map& map) -> Primitive { return map; },
+                                [](const ir::Reduce& reduce) -> Primitive { return reduce; },
+                                [](const ir::Convolution& layer) -> Primitive { return layer; },
+                                [&](const ir::Reshape& reshape) -> Primitive {
+                                  return ir::Map{reshaping(graph, reshape.input, shape)};
+                                },
+                                [&](const ir::Concat& concat) -> Primitive {
+                                  return ir::Map{joining(graph, concat, shape)};
+                                }},
+                 node.primitive);
   return node;
 }
 
@@ -77,15 +84,9 @@ void inline_tables(ir::Graph& graph) {
     });
   };
   for (ir::Node& node : graph.nodes) {
-    if (auto* reduce = std::get_if<ir::Reduce>(&node.primitive)) {
-      look_up(reduce->term);
-      look_up(reduce->finish);
-    }
-    if (auto* layer = std::get_if<ir::Convolution>(&node.primitive)) look_up(layer->finish);
-    auto* map = std::get_if<ir::Map>(&node.primitive);
-    if (map == nullptr) continue;
-    look_up(map->formula);
-    if (ir::inputs_of(node).empty() && !graph.values[node.output].indexed)
+    for (ir::Formula* formula : ir::contents_of(node).formulas) look_up(*formula);
+    const auto* map = node.as<ir::Map>();
+    if (map != nullptr && ir::inputs_of(node).empty() && !graph.values[node.output].indexed)
       tables[node.output] = map->formula;
   }
   for (const ir::Port& output : graph.outputs) tables.erase(output.value);

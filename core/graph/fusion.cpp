@@ -120,22 +120,15 @@ class Fusion {
         is_view(formula) || formula->arguments.empty() || only_widens_bytes(formula);
     if (!is_free && (node.as<Convolution>() != nullptr || !computes_once(node, loads, value)))
       return std::nullopt;
-    const auto inline_into = [&](Formula& reader) {
-      reader = transform(reader, [&](Formula part) {
+    Node fused = node;
+    for (Formula* reader : contents_of(fused).formulas) {
+      *reader = transform(*reader, [&](Formula part) {
         return part.is_load() && part->subject == value ? at(formula, part->arguments) : part;
       });
-    };
-    Node fused = node;
-    if (auto* map = std::get_if<Map>(&fused.primitive)) {
-      inline_into(map->formula);
-    } else if (auto* reduce = std::get_if<Reduce>(&fused.primitive)) {
-      inline_into(reduce->term);
-      inline_into(reduce->finish);
-    } else {
-      Formula& finish = std::get<Convolution>(fused.primitive).finish;
-      inline_into(finish);
-      if (!suits_epilogue(finish)) return std::nullopt;
     }
+    if (const auto* layer = fused.as<Convolution>();
+        layer != nullptr && !suits_epilogue(layer->finish))
+      return std::nullopt;
     return is_small_enough(formulas_of(fused)) ? std::optional(fused.primitive) : std::nullopt;
   }
 

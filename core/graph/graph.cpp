@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/graph/accepted_sizes.h"
 #include "core/graph/arithmetic.h"
 #include "core/support/error.h"
 
@@ -81,16 +82,51 @@ Symbols Graph::symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) 
   }
   for (const Requirement& requirement : requirements) {
     if (const std::string fault = requirement.fault(symbols); !fault.empty())
-      throw InputError(fault);
+      throw InputError(fault + size_advice(*this));
   }
   return symbols;
 }
 
+Contents contents_of(Node& node) {
+  return std::visit(
+      Overloaded{[](Map& map) {
+                   return Contents{{}, {&map.formula}};
+                 },
+                 [](Reduce& reduce) {
+                   return Contents{{}, {&reduce.term, &reduce.finish}};
+                 },
+                 [](Convolution& layer) {
+                   return Contents{{&layer.input, &layer.weights, &layer.bias}, {&layer.finish}};
+                 },
+                 [](Reshape& reshape) {
+                   return Contents{{&reshape.input}, {}};
+                 },
+                 [](Concat& concat) {
+                   Contents contents;
+                   for (ValueId& input : concat.inputs) contents.values.push_back(&input);
+                   return contents;
+                 }},
+      node.primitive);
+}
+
 Formulas formulas_of(const Node& node) {
-  if (const auto* map = node.as<Map>()) return {map->formula};
-  if (const auto* reduce = node.as<Reduce>()) return {reduce->term, reduce->finish};
-  if (const auto* layer = node.as<Convolution>()) return {layer->finish};
-  return {};
+  Formulas formulas;
+  for (const Formula* each : contents_of(const_cast<Node&>(node)).formulas)
+    formulas.push_back(*each);
+  return formulas;
+}
+
+double operations_of(const Graph& graph, const Node& node) {
+  const auto results = static_cast<double>(graph.typical_count(node.output));
+  return std::visit(
+      Overloaded{[&](const Map&) { return results; },
+                 [&](const Reduce& reduce) {
+                   return results *
+                          static_cast<double>(element_count(reduce.extents).at(graph.typical));
+                 },
+                 [](const Convolution& layer) { return layer.problem.operations(); },
+                 [](const Reshape&) { return 0.0; }, [](const Concat&) { return 0.0; }},
+      node.primitive);
 }
 
 std::vector<ValueId> inputs_of(const Node& node) {
@@ -100,13 +136,7 @@ std::vector<ValueId> inputs_of(const Node& node) {
       inputs.push_back(value);
     }
   };
-  if (const auto* layer = node.as<Convolution>()) {
-    for (const ValueId value : {layer->input, layer->weights, layer->bias}) add(value);
-  } else if (const auto* reshape = node.as<Reshape>()) {
-    add(reshape->input);
-  } else if (const auto* concat = node.as<Concat>()) {
-    for (const ValueId value : concat->inputs) add(value);
-  }
+  for (const ValueId* value : contents_of(const_cast<Node&>(node)).values) add(*value);
   for (const Formula& part : parts_of(formulas_of(node))) {
     if (part.is_load()) add(part->subject);
   }
@@ -114,39 +144,29 @@ std::vector<ValueId> inputs_of(const Node& node) {
 }
 
 void replace_input(Node& node, ValueId from, ValueId to) {
-  const auto replace = [&](ValueId& value) { value = value == from ? to : value; };
-  const auto replace_loads = [&](Formula& formula) {
-    formula = transform(formula, [&](Formula part) {
+  const Contents contents = contents_of(node);
+  for (ValueId* value : contents.values) *value = *value == from ? to : *value;
+  for (Formula* formula : contents.formulas) {
+    *formula = transform(*formula, [&](Formula part) {
       if (!part.is_load() || part->subject != from) return part;
       return Formula({part->operation, part->type, part->arguments, to});
     });
-  };
-  if (auto* map = std::get_if<Map>(&node.primitive)) {
-    replace_loads(map->formula);
-  } else if (auto* reduce = std::get_if<Reduce>(&node.primitive)) {
-    replace_loads(reduce->term);
-    replace_loads(reduce->finish);
-  } else if (auto* layer = std::get_if<Convolution>(&node.primitive)) {
-    for (ValueId* value : {&layer->input, &layer->weights, &layer->bias}) replace(*value);
-    replace_loads(layer->finish);
-  } else if (auto* reshape = std::get_if<Reshape>(&node.primitive)) {
-    replace(reshape->input);
-  } else {
-    for (ValueId& value : std::get<Concat>(node.primitive).inputs) replace(value);
   }
 }
 
 bool is_exactly_rounded(const Node& node) {
-  if (const auto* layer = node.as<Convolution>();
-      layer != nullptr && !is_quantized(layer->problem.dtype))
-    return false;
-  if (const auto* reduce = node.as<Reduce>();
-      reduce != nullptr && reduce->reducer <= Reducer::Product && is_floating(reduce->term->type) &&
-      element_count(reduce->extents) != 2)
-    return false;
+  const bool sums_floats = std::visit(
+      Overloaded{[](const Map&) { return false; },
+                 [](const Reduce& reduce) {
+                   return reduce.reducer <= Reducer::Product && is_floating(reduce.term->type) &&
+                          element_count(reduce.extents) != 2;
+                 },
+                 [](const Convolution& layer) { return !is_quantized(layer.problem.dtype); },
+                 [](const Reshape&) { return false; }, [](const Concat&) { return false; }},
+      node.primitive);
   const Formulas formulas = formulas_of(node);
-  return std::all_of(formulas.begin(), formulas.end(),
-                     [](Formula each) { return is_exactly_rounded(each); });
+  return !sums_floats && std::all_of(formulas.begin(), formulas.end(),
+                                     [](Formula each) { return is_exactly_rounded(each); });
 }
 
 bool is_view(Formula formula) {
@@ -184,6 +204,14 @@ Dim image_size(const Value& value, const ImageAxes& axes, ImageAxis axis) {
   return axes[axis] == kNoAxis ? 1 : value.shape[axes[axis]];
 }
 
+Formula numbered_finish(const Convolution& layer) {
+  if (layer.requantizes) return {};
+  int loads = 0;
+  return transform(layer.finish, [&](Formula part) {
+    return part.is_load() ? load(++loads, part->type, {}) : part;
+  });
+}
+
 std::string node_text(const Graph& graph, const Node& node) {
   const auto name = [&](ValueId value) { return graph.values[value].name; };
   const auto text = [&](Formula formula) {
@@ -192,25 +220,26 @@ std::string node_text(const Graph& graph, const Node& node) {
   const auto then = [&](Formula finish) {
     return finish.is(Operation::Total) ? "" : ", then " + text(finish);
   };
-  std::string body;
-  if (const auto* map = node.as<Map>()) {
-    body = text(map->formula);
-  } else if (const auto* reduce = node.as<Reduce>()) {
-    constexpr const char* kReducers[] = {"sum",       "product",  "min",       "max",
-                                         "first min", "last min", "first max", "last max"};
-    body = fmt::format("{} over {} of {}{}", kReducers[static_cast<int>(reduce->reducer)],
-                       shape_text(reduce->extents, graph.symbol_names), text(reduce->term),
-                       then(reduce->finish));
-  } else if (const auto* layer = node.as<Convolution>()) {
-    const Problem& p = layer->problem;
-    body = fmt::format("{} {}x{} of {}{}", p.op == Op::Conv ? "conv" : "conv_transpose",
-                       p.height.kernel, p.width.kernel, name(layer->input), then(layer->finish));
-  } else {
-    std::vector<std::string> names;
-    for (const ValueId input : inputs_of(node)) names.push_back(name(input));
-    body =
-        fmt::format("{} of {}", node.as<Reshape>() ? "reshape" : "concat", fmt::join(names, ", "));
-  }
+  std::vector<std::string> inputs;
+  for (const ValueId input : inputs_of(node)) inputs.push_back(name(input));
+  constexpr const char* kReducers[] = {"sum",       "product",  "min",       "max",
+                                       "first min", "last min", "first max", "last max"};
+  const std::string body = std::visit(
+      Overloaded{
+          [&](const Map& map) { return text(map.formula); },
+          [&](const Reduce& reduce) {
+            return fmt::format("{} over {} of {}{}", kReducers[static_cast<int>(reduce.reducer)],
+                               shape_text(reduce.extents, graph.symbol_names), text(reduce.term),
+                               then(reduce.finish));
+          },
+          [&](const Convolution& layer) {
+            const Problem& p = layer.problem;
+            return fmt::format("{} {}x{} of {}{}", p.op == Op::Conv ? "conv" : "conv_transpose",
+                               p.height.kernel, p.width.kernel, inputs[0], then(layer.finish));
+          },
+          [&](const Reshape&) { return "reshape of " + inputs[0]; },
+          [&](const Concat&) { return fmt::format("concat of {}", fmt::join(inputs, ", ")); }},
+      node.primitive);
   return fmt::format("{}{} = {}", name(node.output),
                      shape_text(graph.values[node.output].shape, graph.symbol_names), body);
 }

@@ -82,6 +82,8 @@ struct Convolution {
   ImageAxes output_axes{};
   Formula finish;
   bool may_be_half = false;
+  // 8-bit: total is the byte that the Problem's own rounding rule and activation make of the sum.
+  bool requantizes = false;
 };
 
 // The same elements in the same row-major order.
@@ -96,11 +98,21 @@ struct Concat {
 
 using Primitive = std::variant<Map, Reduce, Convolution, Reshape, Concat>;
 
+// Code that must handle every primitive visits it with one of these, which names each kind. A new
+// primitive then fails to compile until it has been thought of there.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
 struct Node {
   Primitive primitive;
   ValueId output = kNoValue;
   std::vector<std::string> origins;  // the model's nodes that it computes, the main one first
 
+  // For a rewrite that looks for one kind, and leaves all others alone.
   template <typename T>
   [[nodiscard]] const T* as() const {
     return std::get_if<T>(&primitive);
@@ -147,7 +159,15 @@ struct Graph {
   [[nodiscard]] Symbols symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) const;
 };
 
+// The tensors that a node reads other than through formulas, and its formulas, to be changed.
+struct Contents {
+  std::vector<ValueId*> values;
+  std::vector<Formula*> formulas;
+};
+Contents contents_of(Node& node);
 Formulas formulas_of(const Node& node);
+// Multiplications and additions at the typical sizes, where a formula counts as one.
+double operations_of(const Graph& graph, const Node& node);
 // Each once, in the order of first use.
 std::vector<ValueId> inputs_of(const Node& node);
 // Has the node read `to` wherever it read `from`, which has the same shape.
@@ -167,6 +187,10 @@ std::optional<std::vector<int>> as_permutation(const Graph& graph, Formula formu
 
 // The layer's sizes along one of its axes, which are 1 where the tensor has no such axis.
 Dim image_size(const Value& value, const ImageAxes& axes, ImageAxis axis);
+
+// The finish with its loads numbered from 1, in order and without their indices. It is not defined
+// for a layer that requantizes.
+Formula numbered_finish(const Convolution& layer);
 
 // One line for each node.
 std::string node_text(const Graph& graph, const Node& node);

@@ -86,19 +86,25 @@ class Magnitudes {
   }
 
   Samples of_node(const Node& node) {
-    if (const auto* map = node.as<Map>()) return of_formula(map->formula, {});
-    if (const auto* reduce = node.as<Reduce>()) {
-      const Samples terms = of_formula(reduce->term, {});
-      return of_formula(reduce->finish, is_beyond_half(terms) || reduce->reducer > Reducer::Product
-                                            ? terms
-                                            : data());
-    }
-    if (const auto* layer = node.as<Convolution>())
-      return of_formula(layer->finish, of_sum(*layer));
-    Samples all;
-    for (const ValueId input : inputs_of(node))
-      all.insert(of_value(input).begin(), of_value(input).end());
-    return thinned(all);
+    const auto of_inputs = [&] {
+      Samples all;
+      for (const ValueId input : inputs_of(node))
+        all.insert(of_value(input).begin(), of_value(input).end());
+      return thinned(all);
+    };
+    const auto of_reduction = [&](const Reduce& reduce) {
+      const Samples terms = of_formula(reduce.term, {});
+      return of_formula(reduce.finish, is_beyond_half(terms) || reduce.reducer > Reducer::Product
+                                           ? terms
+                                           : data());
+    };
+    return std::visit(
+        Overloaded{
+            [&](const Map& map) { return of_formula(map.formula, {}); }, of_reduction,
+            [&](const Convolution& layer) { return of_formula(layer.finish, of_sum(layer)); },
+            [&](const Reshape&) { return of_inputs(); },
+            [&](const Concat&) { return of_inputs(); }},
+        node.primitive);
   }
 
   // Trained layers keep their data's size, so only operands that are out of range count.

@@ -30,22 +30,27 @@ float zeros_of(Formula formula, float of_total, const std::vector<float>& known)
 
 std::vector<float> expected_zeros(const Graph& graph) {
   std::vector<float> zeros(graph.values.size());
+  const auto of_layer = [&](const Convolution& layer) -> float {
+    const float share = zeros_of(layer.finish, 0, zeros);
+    return layer.problem.out_channels >= kManyChannels ? share * kInWideLayers : share;
+  };
+  const auto of_reduction = [&](const Reduce& reduce) {
+    const bool is_pool = reduce.reducer == Reducer::Max &&
+                         element_count(reduce.extents).at(graph.typical) <= kLargestPool;
+    return zeros_of(reduce.finish, is_pool ? kKeptByPool * zeros_of(reduce.term, 0, zeros) : 0,
+                    zeros);
+  };
+  const auto of_parts = [&](const Concat& concat) {
+    float share = 1;
+    for (const ValueId input : concat.inputs) share = std::min(share, zeros[input]);
+    return share;
+  };
   for (const Node& node : graph.nodes) {
-    float& share = zeros[node.output];
-    if (const auto* map = node.as<Map>()) {
-      share = zeros_of(map->formula, 0, zeros);
-    } else if (const auto* layer = node.as<Convolution>()) {
-      share = zeros_of(layer->finish, 0, zeros);
-      if (layer->problem.out_channels >= kManyChannels) share *= kInWideLayers;
-    } else if (const auto* reduce = node.as<Reduce>()) {
-      const bool is_pool = reduce->reducer == Reducer::Max &&
-                           element_count(reduce->extents).at(graph.typical) <= kLargestPool;
-      share = zeros_of(reduce->finish, is_pool ? kKeptByPool * zeros_of(reduce->term, 0, zeros) : 0,
-                       zeros);
-    } else {
-      share = 1;
-      for (const ValueId input : inputs_of(node)) share = std::min(share, zeros[input]);
-    }
+    zeros[node.output] = std::visit(
+        Overloaded{[&](const Map& map) { return zeros_of(map.formula, 0, zeros); }, of_layer,
+                   of_reduction, [&](const Reshape& reshape) { return zeros[reshape.input]; },
+                   of_parts},
+        node.primitive);
   }
   return zeros;
 }

@@ -3,5 +3,3 @@ convc_component(layer
           write_problem.cpp
   PUBLIC convc_support
   PRIVATE nlohmann_json::nlohmann_json)
-# Tensors have millions of elements, so these loops are optimised in every configuration.
-set_source_files_properties(array.cpp PROPERTIES COMPILE_OPTIONS -O2)

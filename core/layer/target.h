@@ -17,7 +17,7 @@ struct Target {
   Processor processor = Processor::X86;
   // Best first. The archive holds a plan from each that applies, and picks one at run time.
   std::vector<std::string> schedules;
-  bool uses_opencl = false;  // chooses its Backend, which answers everything else
+
   System system = System::Linux;
 };
 

@@ -215,6 +215,8 @@ class NodeInterpreter {
         Estimate total{has_bytes ? Scalar::of_whole(static_cast<std::int64_t>(
                                        reference.integer_sum(taps, channel)))
                                  : Scalar{static_cast<float>(reference.value(taps, channel))}};
+        if (layer.requantizes)
+          total.value = Scalar::of_whole(std::llround(reference.value(taps, channel)));
         if (sum_error_ > 0 && !has_bytes) {
           const double bias = problem.bias ? operands.constants.bias->get(channel) : 0;
           total.slack = sum_error_ * (reference.magnitude(taps, channel) + std::abs(bias));

@@ -5,12 +5,16 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <set>
 
 namespace convc {
 namespace {
 
 constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+
+// Signals are put off here, and not blocked, since a program that is started would inherit that.
+std::atomic<int> deferrals, deferred_signal;
 
 struct Tracked {
   std::set<std::string> folders;
@@ -47,6 +51,10 @@ void remove_with_rm(const char* folder) {
 }
 
 void clean_up_and_stop(int number) {
+  if (deferrals > 0) {
+    deferred_signal = number;
+    return;
+  }
   tracked().lock();
   for (const pid_t child : tracked().children) end_child(child);
   for (const std::string& folder : tracked().folders) remove_with_rm(folder.c_str());
@@ -60,6 +68,7 @@ void install_handlers() {
   struct sigaction action {};
   action.sa_handler = clean_up_and_stop;
   action.sa_mask = signal_set();
+  action.sa_flags = SA_RESTART;
   for (const int number : kSignals) {
     struct sigaction previous {};
     sigaction(number, nullptr, &previous);
@@ -71,7 +80,6 @@ template <typename Change>
 void update(Change change) {
   const DeferredInterruption deferred;
   tracked().lock();
-  install_handlers();
   change(tracked());
   tracked().busy.clear();
 }
@@ -79,12 +87,11 @@ void update(Change change) {
 }  // namespace
 
 DeferredInterruption::DeferredInterruption() {
-  const sigset_t set = signal_set();
-  pthread_sigmask(SIG_BLOCK, &set, &previous_);
+  if (deferrals++ == 0) install_handlers();
 }
 
 DeferredInterruption::~DeferredInterruption() {
-  pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+  if (--deferrals == 0 && deferred_signal != 0) raise(deferred_signal.exchange(0));
 }
 
 void track_folder(const std::string& path) {
@@ -107,6 +114,8 @@ void forget_everything() {
   tracked().busy.clear();
   tracked().folders.clear();
   tracked().children.clear();
+  deferrals = 0;
+  const DeferredInterruption any_that_came_meanwhile;
 }
 
 void end_child(pid_t child) {

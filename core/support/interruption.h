@@ -4,7 +4,6 @@
 
 #include <sys/types.h>
 
-#include <csignal>
 #include <string>
 
 namespace convc {
@@ -16,9 +15,6 @@ class DeferredInterruption {
   ~DeferredInterruption();
   DeferredInterruption(const DeferredInterruption&) = delete;
   DeferredInterruption& operator=(const DeferredInterruption&) = delete;
-
- private:
-  sigset_t previous_{};
 };
 
 void track_folder(const std::string& path);

@@ -1,15 +1,11 @@
 #include "core/support/process.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sched.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cctype>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
@@ -62,33 +58,24 @@ class Child {
   bool running_ = true;
 };
 
-// The program leads its own session, so that ending it also ends whatever it started.
-pid_t spawn(const Command& command, const fs::path& streams) {
-  std::vector<char*> arguments;
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
+// The Debian package of each program that convc may need.
+const std::map<std::string, const char*> kPackages = {
+    {"aarch64-linux-gnu-gcc", "g++-aarch64-linux-gnu"},
+    {"cc", "g++"},
+    {"clang", "clang"},
+    {"node", "nodejs"},
+    {"qemu-aarch64", "qemu-user"},
+    {"wine", "wine"},
+    {"x86_64-w64-mingw32-gcc", "g++-mingw-w64-x86-64"}};
 
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, 0, (streams / "in").c_str(), O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, 1, (streams / "out").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&files, 2, (streams / "err").c_str(), O_WRONLY | O_CREAT, 0600);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-
-  pid_t id = 0;
-  const int error =
-      posix_spawnp(&id, command.at(0).c_str(), &files, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    throw RunError(fmt::format("cannot start {}: {}", command[0], std::strerror(error)));
-  }
-  return id;
+std::string file_of_program(const std::string& name) {
+  if (const std::optional<std::string> file = find_program(name)) return *file;
+  const auto package = kPackages.find(name);
+  throw RunError(fmt::format(
+      "cannot start {}: there is no such program{}", name,
+      package == kPackages.end()
+          ? ""
+          : fmt::format(" (Debian and Ubuntu have it in the package {})", package->second)));
 }
 
 [[noreturn]] void run_job(const std::function<void()>& job, const fs::path& message_file) {
@@ -98,9 +85,6 @@ pid_t spawn(const Command& command, const fs::path& streams) {
   setenv("TMPDIR", message_file.parent_path().c_str(), 1);
   // Handlers that the parent set for crashes must not run twice.
   for (const int number : {SIGABRT, SIGSEGV, SIGILL, SIGFPE}) signal(number, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
   int status = 1;
   try {
     try {
@@ -128,27 +112,11 @@ pid_t fork_job(const std::function<void()>& job, const fs::path& message_file) {
 }  // namespace
 
 Command split_command(const std::string& text) {
-  Command words;
-  bool in_word = false;
-  char quote = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char character = text[i];
-    if (quote == 0 && std::isspace(static_cast<unsigned char>(character)) != 0) {
-      in_word = false;
-      continue;
-    }
-    if (!in_word) words.emplace_back();
-    in_word = true;
-    if (character == '\\' && i + 1 < text.size() &&
-        (quote == 0 || (quote == '"' && std::strchr("\"\\", text[i + 1]) != nullptr))) {
-      words.back() += text[++i];
-    } else if (quote == 0 ? character == '"' || character == '\'' : character == quote) {
-      quote = quote == 0 ? character : '\0';
-    } else {
-      words.back() += character;
-    }
-  }
-  if (quote != 0) throw InputError(fmt::format("the command `{}` has an unclosed quote", text));
+  // An unclosed quote swallows the word that follows it.
+  Command words = split_words(text + "  end");
+  if (words.back() != "end")
+    throw InputError(fmt::format("the command `{}` has an unclosed quote", text));
+  words.pop_back();
   if (words.empty()) throw InputError("the command is empty");
   return words;
 }
@@ -156,11 +124,6 @@ Command split_command(const std::string& text) {
 std::string describe_status(int status) {
   if (status <= 128 || status >= 128 + NSIG) return fmt::format("exit status {}", status);
   return fmt::format("signal {} ({})", status - 128, strsignal(status - 128));
-}
-
-int processor_count() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
 ProcessResult run_process(const Command& command, const std::string& input,
@@ -172,7 +135,10 @@ ProcessResult run_process(const Command& command, const std::string& input,
       std::chrono::steady_clock::now() + std::chrono::duration<double>(time_limit_seconds);
   std::optional<int> status;
   {
-    Child child([&] { return spawn(command, streams.path()); });
+    Child child([&] {
+      return start_program(file_of_program(command.at(0)), command,
+                           {streams.path() / "in", streams.path() / "out", streams.path() / "err"});
+    });
     for (status = child.status(!limited); !status; status = child.status(!limited)) {
       if (limited && std::chrono::steady_clock::now() > deadline) break;
       poll(nullptr, 0, 2);
@@ -182,9 +148,9 @@ ProcessResult run_process(const Command& command, const std::string& input,
           read_file(streams.path() / "err")};
 }
 
-void run_checked(const Command& command) {
+std::string run_checked(const Command& command) {
   const ProcessResult result = run_process(command);
-  if (result.status == 0) return;
+  if (result.status == 0) return result.output;
   throw RunError(fmt::format("{} failed with {}\n{}{}", command[0], describe_status(result.status),
                              result.output, result.errors));
 }

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/llvm/system.h"
+
 namespace convc {
 
 using Command = std::vector<std::string>;
@@ -22,16 +24,13 @@ struct ProcessResult {
 // "exit status 3" or "signal 11 (Segmentation fault)".
 std::string describe_status(int status);
 
-// How many processors this process may use.
-int processor_count();
-
 // The program gets no terminal. A time limit of 0 means none. Throws RunError if the program cannot
 // be started.
 ProcessResult run_process(const Command& command, const std::string& input = {},
                           double time_limit_seconds = 0);
 
-// Throws RunError with the program's error output unless it succeeds.
-void run_checked(const Command& command);
+// Gives the program's output. Throws RunError with its error output unless it succeeds.
+std::string run_checked(const Command& command);
 
 // Runs job(0) to job(count - 1) in forked children, by default one per processor at a time, and
 // calls `finished` here after each. Jobs hand back results in files. A job's InputError is thrown

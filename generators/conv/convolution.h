@@ -87,9 +87,8 @@ void define_winograd(Convolution& conv);
 
 // Only an 8-bit layer adds its bias within the epilogue.
 Halide::Expr with_float_bias(const Convolution& conv, const Halide::Expr& sum);
-// Residual, activation or requantization, and conversion to the stored type.
-Halide::Expr epilogue(const Convolution& conv, const Halide::Expr& sum,
-                      const Halide::Expr& residual, const ReadBeside& read = {});
+// The finish or the requantization, which give the stored type.
+Halide::Expr epilogue(const Convolution& conv, const Halide::Expr& sum, const ReadBeside& read);
 
 // `load`, but read only in the vector lanes where `condition` holds; the others are undefined.
 Halide::Expr load_where(const Halide::Expr& condition, const Halide::Expr& load);

@@ -1,5 +1,5 @@
-// Floats:  y = activation(sum + bias + residual)
-// 8-bit:   y = clamp(output zero point + rescale(sum + bias))
+// Floats:  y = finish(sum + bias)
+// 8-bit:   y = finish(sum + bias), or else clamp(output zero point + rescale(sum + bias))
 #include <algorithm>
 #include <cmath>
 
@@ -16,47 +16,6 @@ using Halide::Internal::Call;
 // An operation that the compilers must take as it stands, whatever they assume of other floats.
 Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
   return Call::make(a.type(), operation, {a, b}, Call::PureIntrinsic);
-}
-
-// Fast-math gives infinity no meaning, so arguments stay where exp is finite.
-Expr finite_exp(const Expr& x) {
-  return exp(clamp(x, -80.0F, 80.0F));
-}
-
-// Halide's tanh is a scalar library call.
-Expr vector_tanh(const Expr& x) {
-  const Expr square = x * x;
-  Expr series = 62.0F / 2835;
-  for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
-    series = series * square + coefficient;
-  }
-  // The series is for what lies below 0.3, where the other form would cancel, and for NaN, which it
-  // keeps. Only a comparison of bits is sure to see NaN.
-  constexpr int kPointThree = 0x3e99999a, kInfinity = 0x7f800000;
-  const Expr bits = Halide::reinterpret<int>(x) & 0x7fffffff;
-  return select(bits < kPointThree || bits > kInfinity, x * series,
-                1.0F - 2.0F / (finite_exp(2.0F * x) + 1.0F));
-}
-
-Expr activate(const Activation& activation, Expr x) {
-  switch (activation.kind) {
-    case Activation::Kind::None:
-      break;
-    case Activation::Kind::Clamp:
-      // These give their second side unless the first is beyond it, and so keep NaN.
-      if (std::isfinite(activation.low)) x = ieee(Call::strict_max, activation.low, x);
-      if (std::isfinite(activation.high)) x = ieee(Call::strict_min, activation.high, x);
-      break;
-    case Activation::Kind::LeakyRelu:
-      return select(x < 0.0F, x * activation.slope, x);
-    case Activation::Kind::Silu:
-      return x / (1.0F + finite_exp(-x));
-    case Activation::Kind::Hardswish:
-      return x * clamp(x * (1.0F / 6) + 0.5F, 0.0F, 1.0F);
-    case Activation::Kind::Tanh:
-      return vector_tanh(x);
-  }
-  return x;
 }
 
 // Rounds a small value, ties to even, by adding a float whose last place is 1. Halide's own round
@@ -88,20 +47,13 @@ Expr with_float_bias(const Convolution& conv, const Expr& sum) {
   const Expr bias = Halide::reinterpret<float>(conv.term(kBiasRow));
   // In a model, a pixel's place in its tile depends on the bands. LLVM would fuse the bias with the
   // product in some places only.
-  return conv.inputs.finish ? ieee(Call::strict_add, sum, bias) : sum + bias;
+  return ieee(Call::strict_add, sum, bias);
 }
 
-Expr epilogue(const Convolution& conv, const Expr& sum, const Expr& residual,
-              const ReadBeside& read) {
+Expr epilogue(const Convolution& conv, const Expr& sum, const ReadBeside& read) {
   const Problem& problem = conv.problem;
   const Inputs& inputs = conv.inputs;
-  if (!is_quantized(problem.dtype)) {
-    Expr value = sum;
-    if (problem.residual) value += to_float(residual, inputs.half);
-    value = activate(problem.activation, value);
-    if (inputs.finish) return inputs.finish(value, read);
-    return problem.dtype == DType::F16 ? inputs.half.narrow(value) : value;
-  }
+  if (!is_quantized(problem.dtype)) return inputs.finish(sum, read);
 
   // With byte arithmetic the two may wrap, and only their sum is known to fit. Elsewhere unsigned
   // arithmetic would be wrong, since Halide merges it with a conversion from F32.

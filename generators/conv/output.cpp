@@ -45,12 +45,12 @@ void Convolution::write_output(const Expr& sum, const Position& position,
                       tensor(channel, column_x, clamp(out_y.value, 0, height.out_size - 1),
                              clamp(position.item, 0, inputs.batch - 1)));
   };
-  const Expr residual = problem.residual ? read(inputs.residual) : Expr();
+
   stages.finished = Halide::Func("finished");
   stages.finished(lane, vector, x, y, n, panel) = with_float_bias(*this, sum);
   stages.result = Halide::Func("result");
   stages.result(lane, vector, x, y, n, panel) =
-      epilogue(*this, stages.finished(lane, vector, x, y, n, panel), residual, read);
+      epilogue(*this, stages.finished(lane, vector, x, y, n, panel), read);
 
   Halide::RDom o(
       {{0, format.lanes}, {0, format.vectors}, rows[0], rows[1], rows[2], {0, geometry.panels}},

@@ -35,18 +35,20 @@ struct Band {
 // Reads a tensor of the output's shape, as (c, x, y, n), at the element that is being finished.
 using ReadBeside = std::function<Halide::Expr(const Halide::Func&)>;
 
+// Turns a layer's sum and bias, in F32 or int32, into what is stored.
+using Finish = std::function<Halide::Expr(const Halide::Expr& value, const ReadBeside& read)>;
+
 struct Inputs {
-  Halide::Func input;     // (c, x, y, n), in the stored type
-  Halide::Func residual;  // likewise; read only where the Problem has one
-  Halide::Func weights;   // packed, with the dimensions of Geometry::weight_extents
-  Halide::Func terms;     // int32 words, with the dimensions of Geometry::term_extents
+  Halide::Func input;  // (c, x, y, n), in the stored type
+
+  Halide::Func weights;  // packed, with the dimensions of Geometry::weight_extents
+  Halide::Func terms;    // int32 words, with the dimensions of Geometry::term_extents
   // Of the input; constants unless they are given at run time.
   Halide::Expr width, height, batch;
   HalfCodec half;
   // Lets Halide check the output's bounds, at the price of masked stores that go lane by lane.
   bool checkable = true;
-  // For a layer of a whole model: turns its sum and bias, in F32 or int32, into what is stored.
-  std::function<Halide::Expr(const Halide::Expr& value, const ReadBeside& read)> finish{};
+  Finish finish{};  // empty where an 8-bit layer rounds by its Problem's own rule
   std::optional<Band> column_band{}, row_band{};
 };
 

@@ -1,3 +1,3 @@
-set(sources formula.cpp functions.cpp integers.cpp operation.cpp)
-convc_component(ops SOURCES ${sources} PUBLIC convc_conv convc_graph)
-convc_use_halide_header(convc_ops ${sources})
+convc_component(ops
+  HALIDE_SOURCES formula.cpp functions.cpp integers.cpp operation.cpp
+  PUBLIC convc_conv convc_graph)

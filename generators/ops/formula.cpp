@@ -263,4 +263,16 @@ Expr to_halide(ir::Formula formula, const Leaves& leaves, const Numerics& numeri
   return Halide::Internal::common_subexpression_elimination(translated.at(formula));
 }
 
+Finish to_finish(ir::Formula formula, const std::vector<SideTensor>& tensors, DType stored,
+                 const Numerics& numerics) {
+  if (!formula.defined()) return {};
+  return [=](const Expr& total, const ReadBeside& read) {
+    const auto load = [&](ir::Formula part, const std::vector<Expr>& /*position*/) {
+      const SideTensor& tensor = tensors.at(part->subject - 1);
+      return loaded_value(tensor.type, read(tensor.elements), numerics.half);
+    };
+    return stored_value(stored, to_halide(formula, {{}, {}, total, load}, numerics), numerics.half);
+  };
+}
+
 }  // namespace convc

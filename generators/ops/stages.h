@@ -15,7 +15,7 @@
 
 #include <functional>
 
-#include "generators/conv/elements.h"
+#include "generators/conv/stages.h"
 #include "generators/ops/operation.h"
 
 namespace convc {
@@ -52,6 +52,15 @@ struct Numerics {
   [[nodiscard]] Halide::Expr testable(const Halide::Expr& real) const;
 };
 Halide::Expr to_halide(ir::Formula formula, const Leaves& leaves, const Numerics& numerics);
+
+// For a Convolution's finish whose loads name `tensors`, from 1 on, with the output's dimensions.
+// Empty for a formula that is not defined.
+struct SideTensor {
+  DType type;
+  Halide::Func elements;
+};
+Finish to_finish(ir::Formula formula, const std::vector<SideTensor>& tensors, DType stored,
+                 const Numerics& numerics);
 
 struct OpStages {
   std::vector<Halide::Var> axes;  // of the output, in the model's order

@@ -1,7 +1,7 @@
-/* Describes memory to Halide's pipelines. */
+/* Checks memory, and describes it to Halide's pipelines. */
 #include <string.h>
 
-#include "layer.h"
+#include "runtime.h"
 
 /* Halide's type code, bits and lanes, as the bytes of a little-endian word. */
 CONVC_RT_SHARED uint32_t convc_rt_halide_type(convc_dtype dtype) {
@@ -28,36 +28,6 @@ CONVC_RT_SHARED void convc_rt_add_dimension(convc_rt_buffer* buffer, int64_t ext
   dimension->flags = 0;
 }
 
-CONVC_RT_SHARED int64_t convc_rt_items_per_call(const convc_tensor* const images[CONVC_RT_IMAGES]) {
-  int64_t items = images[CONVC_RT_INPUT]->shape.sizes[0];
-  for (int i = 0; i < CONVC_RT_IMAGES && items > 1; ++i) {
-    const int64_t stride = images[i]->strides[0];
-    if (stride == 0) continue;
-    const int64_t room = (INT32_MAX - convc_rt_span(images[i], 0)) / stride;
-    const int64_t fitting = 1 + (room < 0 ? -room : room);
-    if (fitting < items) items = fitting;
-  }
-  return items;
-}
-
-CONVC_RT_SHARED void convc_rt_batch_buffers(convc_rt_buffer buffers[CONVC_RT_IMAGES],
-                                            const convc_rt_layer* layer,
-                                            const convc_tensor* const images[CONVC_RT_IMAGES],
-                                            int64_t first, int64_t items) {
-  for (int i = 0; i < CONVC_RT_IMAGES; ++i) {
-    const convc_tensor* image = images[i];
-    convc_shape shape = image->shape;
-    shape.sizes[0] = shape.sizes[0] - first < items ? shape.sizes[0] - first : items;
-    const int64_t skipped = first * image->strides[0] * (int64_t)convc_dtype_size(image->dtype);
-    convc_rt_begin_buffer(&buffers[i], (uint8_t*)image->data + skipped,
-                          convc_rt_halide_type(image->dtype));
-    for (int d = 0; d < 4; ++d) {
-      const int64_t size = shape.sizes[layer->order[d]];
-      convc_rt_add_dimension(&buffers[i], size, size == 1 ? 1 : image->strides[layer->order[d]]);
-    }
-  }
-}
-
 CONVC_RT_SHARED void convc_rt_section_buffer(convc_rt_buffer* buffer, const void* packed,
                                              const convc_rt_section* section) {
   convc_rt_begin_buffer(buffer, (const uint8_t*)packed + section->offset, section->halide_type);
@@ -66,4 +36,44 @@ CONVC_RT_SHARED void convc_rt_section_buffer(convc_rt_buffer* buffer, const void
     convc_rt_add_dimension(buffer, section->extents[i], stride);
     stride *= section->extents[i];
   }
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_tensor(const char* name, const char* role,
+                                                   const convc_tensor* tensor, convc_dtype dtype,
+                                                   const convc_shape* shape) {
+  if (!tensor || !tensor->data) {
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s%s is null", role,
+                         tensor ? " data" : "");
+  }
+  if (tensor->dtype != dtype) {
+    return convc_rt_fail(name, CONVC_ERROR_TYPE, "%s has type %s, but the kernel takes %s", role,
+                         convc_rt_dtype_name(tensor->dtype), convc_rt_dtype_name(dtype));
+  }
+  if (memcmp(&tensor->shape, shape, sizeof *shape) != 0) {
+    return convc_rt_fail(name, CONVC_ERROR_SHAPE,
+                         "%s has shape " CONVC_RT_SHAPE_FORMAT
+                         ", but the kernel takes " CONVC_RT_SHAPE_FORMAT,
+                         role, CONVC_RT_SHAPE(tensor->shape.sizes), CONVC_RT_SHAPE(shape->sizes));
+  }
+  if ((uintptr_t)tensor->data % convc_dtype_size(dtype) != 0) {
+    return convc_rt_fail(name, CONVC_ERROR_ALIGNMENT,
+                         "%s data is not aligned to its %d-byte elements", role,
+                         (int)convc_dtype_size(dtype));
+  }
+  return CONVC_OK;
+}
+
+/* Four chains that each multiply in a word and rotate, so any one changed word changes the sum. */
+CONVC_RT_SHARED uint64_t convc_rt_checksum(const void* bytes, size_t size) {
+  const uint64_t prime = UINT64_C(0x9e3779b97f4a7c15);
+  uint64_t chains[4] = {1, 2, 3, 4};
+  for (size_t done = 0; done + sizeof chains <= size; done += sizeof chains) {
+    uint64_t words[4];
+    memcpy(words, (const uint8_t*)bytes + done, sizeof words);
+    for (int i = 0; i < 4; ++i) {
+      const uint64_t mixed = (chains[i] ^ words[i]) * prime;
+      chains[i] = mixed << 31 | mixed >> 33;
+    }
+  }
+  return ((chains[0] * prime + chains[1]) * prime + chains[2]) * prime + chains[3];
 }

@@ -8,9 +8,7 @@ enum {
   CONVC_RT_AVX2 = 1 << 0,   /* with the rest of Haswell: FMA, F16C, BMI, MOVBE, LZCNT */
   CONVC_RT_AVX512 = 1 << 1, /* F, CD, VL, BW and DQ */
   CONVC_RT_VNNI = 1 << 2,
-  CONVC_RT_ICE_LAKE = 1 << 3, /* VBMI, VBMI2, IFMA, BITALG, VPOPCNTDQ and GFNI */
-  CONVC_RT_SSE4A = 1 << 4,
-  CONVC_RT_ARMV82 = 1 << 5 /* half-precision arithmetic, dot product and RDM */
+  CONVC_RT_ARMV82 = 1 << 3 /* half-precision arithmetic, dot product and RDM */
 };
 
 static inline int convc_rt_has_all(uint64_t bits, uint64_t wanted) {
@@ -35,7 +33,7 @@ static inline uint32_t convc_rt_detect_cpu(void) {
     return 0;
   }
   uint32_t features = CONVC_RT_AVX2;
-  if (convc_rt_has_all(extended, bit_SSE4a)) features |= CONVC_RT_SSE4A;
+
   if (!convc_rt_has_all(saved, 0xe6) ||
       !convc_rt_has_all(b,
                         bit_AVX512F | bit_AVX512CD | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ)) {
@@ -43,11 +41,6 @@ static inline uint32_t convc_rt_detect_cpu(void) {
   }
   features |= CONVC_RT_AVX512;
   if (convc_rt_has_all(c, bit_AVX512VNNI)) features |= CONVC_RT_VNNI;
-  if (convc_rt_has_all(b, bit_AVX512IFMA) &&
-      convc_rt_has_all(c, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512BITALG |
-                              bit_AVX512VPOPCNTDQ | bit_GFNI)) {
-    features |= CONVC_RT_ICE_LAKE;
-  }
   return features;
 }
 

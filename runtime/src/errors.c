@@ -3,29 +3,16 @@
 #include <stdio.h>
 
 #include "last_error.h"
-#include "layer.h"
+#include "runtime.h"
 
-static void write_message(const char* name, const char* format, va_list arguments) {
+CONVC_RT_SHARED convc_status convc_rt_fail(const char* name, convc_status status,
+                                           const char* format, ...) {
   /* Not by the array's name, since compilers differ in how they keep a thread's variables. */
   char* message = (char*)convc_last_error();
   const int prefix = snprintf(message, CONVC_RT_MESSAGE_SIZE, "%.256s: ", name);
+  va_list arguments;
+  va_start(arguments, format);
   vsnprintf(message + prefix, (size_t)(CONVC_RT_MESSAGE_SIZE - prefix), format, arguments);
-}
-
-CONVC_RT_SHARED convc_status convc_rt_fail_in(const char* name, convc_status status,
-                                              const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  write_message(name, format, arguments);
-  va_end(arguments);
-  return status;
-}
-
-CONVC_RT_SHARED convc_status convc_rt_fail(const convc_rt_layer* layer, convc_status status,
-                                           const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  write_message(layer ? layer->kernel->name : "convc", format, arguments);
   va_end(arguments);
   return status;
 }
@@ -37,6 +24,6 @@ CONVC_RT_SHARED const char* convc_rt_dtype_name(convc_dtype dtype) {
 
 /* Only builds with assertions call this. */
 CONVC_RT_SHARED int convc_rt_failed_check(const char* check) {
-  return (int)convc_rt_fail(NULL, CONVC_ERROR_ARGUMENT, "the schedule failed Halide's check %s",
+  return (int)convc_rt_fail("convc", CONVC_ERROR_ARGUMENT, "the schedule failed Halide's check %s",
                             check);
 }

@@ -1,6 +1,6 @@
 /* These definitions keep their names and sizes in every release, since all libraries share them.
  * In an archive they are an object of their own, so that a linker takes it from only one. */
-#include "layer.h"
+#include "runtime.h"
 
 #ifdef _WIN32
 __attribute__((noinline)) CONVC_RT_COMMON const char* convc_last_error(void) {

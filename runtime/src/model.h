@@ -1,4 +1,4 @@
-/* How a whole model describes itself to the runtime. Apps never see this.
+/* How a model, which may be one layer, describes itself to the runtime. Apps never see this.
  *
  * Every size, stride and offset is a slot. Slot -1 is the first of `constants`, -2 the second and
  * so on. Slots from 0 up are worked out for each run, by `formulas`, from the inputs' sizes. */
@@ -6,7 +6,7 @@
 #define CONVC_RT_MODEL_H
 
 #include "convc/model.h"
-#include "layer.h"
+#include "runtime.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -21,9 +21,11 @@ enum {
 
 typedef int32_t convc_rt_slot;
 
-/* CONVC_RT_SIZE_OF is axis b of input a. The others work on the slots a and b. Those of reals.h
- * are numbered from CONVC_RT_REAL on. */
+/* CONVC_RT_GIVEN is filled in by a layer's API, which computes no others. CONVC_RT_SIZE_OF is axis
+ * b of input a. The others work on the slots a and b. Those of reals.h are numbered from
+ * CONVC_RT_REAL on. */
 enum {
+  CONVC_RT_GIVEN,
   CONVC_RT_SIZE_OF,
   CONVC_RT_SUM,
   CONVC_RT_PRODUCT,
@@ -94,6 +96,9 @@ typedef struct convc_rt_step {
   /* Where its result is S64 indices: the node that uses them, or else NULL, and its axis's size. */
   const char* indexer;
   convc_rt_slot indexed_size;
+  /* On a device: its program, and where some device could be too small for that, another. */
+  const struct convc_rt_program *program, *fallback;
+  convc_rt_entry run_fallback;
 } convc_rt_step;
 
 typedef struct convc_rt_group {
@@ -108,6 +113,7 @@ typedef struct convc_rt_group {
 typedef struct convc_rt_variant {
   const char* schedule;
   uint32_t cpu_features;
+  int needs_tensor_cores;
   const convc_rt_access* accesses;
   const convc_rt_step* steps;
   const convc_rt_group* groups;
@@ -125,6 +131,12 @@ typedef struct convc_rt_weights_header {
   uint64_t size;
 } convc_rt_weights_header;
 
+/* What serves a device's calls on host memory. */
+typedef struct convc_rt_host_calls {
+  struct convc_opencl_model* loaded;
+  size_t holds; /* on that, by prepared memory that has not been released */
+} convc_rt_host_calls;
+
 typedef struct convc_rt_model {
   const convc_model* described;
   uint64_t identity;
@@ -137,12 +149,14 @@ typedef struct convc_rt_model {
   int formula_count;
   const convc_rt_requirement* requirements;
   int requirement_count;
+  const char* size_advice;           /* ends the message of one that fails */
   const convc_rt_slot* output_sizes; /* of each output in turn */
   const convc_rt_slot* parameters;
   convc_rt_slot arena_size;
   int group_count;
   const convc_rt_variant* variants;
   int variant_count;
+  convc_rt_host_calls* host_calls;
 } convc_rt_model;
 
 /* One run in progress. */
@@ -174,19 +188,36 @@ static inline int64_t convc_rt_divide_down(int64_t value, int64_t divisor) {
   return value / divisor - (value % divisor != 0 && (value < 0) != (divisor < 0));
 }
 
-/* The API of one model. `computed` has room for the slots. */
-int convc_rt_variant_index(const convc_rt_model* model);
-size_t convc_rt_prepared_size(const convc_rt_model* model);
-convc_status convc_rt_prepare_model(const convc_rt_model* model, const void* weights,
-                                    size_t weights_size, void* memory, size_t size);
+static inline int convc_rt_threads(const convc_context* context) {
+  return context->parallel_for && context->threads > 1 ? context->threads : 1;
+}
+
+static inline uint8_t* convc_rt_aligned(void* memory) {
+  return (uint8_t*)memory + -(uintptr_t)memory % CONVC_RT_ALIGNMENT;
+}
+
+/* A step's shared scratch, then a cache line and one task's scratch for each thread. */
+static inline size_t convc_rt_step_bytes(const convc_rt_step* step, int threads) {
+  return step->shared_scratch + (size_t)threads * (CONVC_RT_ALIGNMENT + step->task_scratch);
+}
+
+/* The API of one model. `computed` has room for the slots. Each function with `cpu` in its name has
+ * a twin with `device`. */
+/* All the memory that a run takes, which tiles must keep within their limit. */
+size_t convc_rt_cpu_memory(const convc_rt_model* model, int64_t* computed, const convc_dims* inputs,
+                           int threads);
+int convc_rt_cpu_variant(const convc_rt_model* model);
+size_t convc_rt_cpu_prepared_size(const convc_rt_model* model);
+convc_status convc_rt_cpu_prepare(const convc_rt_model* model, const void* weights,
+                                  size_t weights_size, void* memory, size_t size);
 convc_status convc_rt_output_shapes(const convc_rt_model* model, int64_t* computed,
                                     const convc_dims* inputs, convc_dims* outputs);
-size_t convc_rt_model_workspace_size(const convc_rt_model* model, int64_t* computed,
-                                     const convc_dims* inputs, int threads);
-convc_status convc_rt_run_model(const convc_rt_model* model, int64_t* computed,
-                                const convc_context* context, const void* prepared,
-                                const convc_array* inputs, convc_array* outputs,
-                                const convc_observer* observer);
+size_t convc_rt_cpu_workspace_size(const convc_rt_model* model, int64_t* computed,
+                                   const convc_dims* inputs, int threads);
+convc_status convc_rt_cpu_run(const convc_rt_model* model, int64_t* computed,
+                              const convc_context* context, const void* prepared,
+                              const convc_array* inputs, convc_array* outputs,
+                              const convc_observer* observer);
 
 /* Shared between the runtime's files, and with the compiler. */
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
@@ -195,8 +226,9 @@ convc_status convc_rt_check_weights(const convc_rt_model* model, const void* wei
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);
 void convc_rt_prefer_large_pages(void* memory, size_t size);
-void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights, const void* bias,
-                           void* packed);
+/* Gives a channel whose 8-bit sums could overflow, or -1. */
+int32_t convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
+                              const void* bias, int64_t bias_stride, void* packed);
 /* `inputs` is NULL for the typical sizes, and its entries are `pitch` bytes apart. */
 convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
                                     const convc_dims* inputs, size_t pitch);
@@ -219,8 +251,9 @@ void convc_rt_rows_needed(const convc_rt_pass* pass, const convc_rt_access* acce
 /* In these two, `band` is NULL for the whole step. */
 void convc_rt_locate(const convc_rt_pass* pass, const convc_rt_access* access,
                      const convc_rt_band* band, convc_part* part);
-void convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* worker,
-                       const convc_rt_band* band);
+/* Fails only in a build with assertions. */
+int convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* worker,
+                      const convc_rt_band* band);
 /* Of a step that has an `indexer`, and that has written this part. */
 convc_status convc_rt_check_indices(const convc_rt_pass* pass, const convc_rt_step* step,
                                     const convc_part* written);

@@ -1,5 +1,5 @@
 /* Gives a pipeline its scratch memory, and spreads its tasks over the caller's threads. */
-#include "layer.h"
+#include "runtime.h"
 
 typedef struct task_queue {
   const convc_rt_worker* parent;

@@ -55,7 +55,9 @@ void add_direct_formats(const Problem& problem, Format format, std::vector<Forma
 OpenclSchedule::OpenclSchedule(std::string name, std::string host_target, Gpu gpu)
     : name_(std::move(name)), gpu_(gpu) {
   platform_.halide_target = std::move(host_target);
-  platform_.uses_opencl = true;
+  platform_.code = Code::Opencl;
+  platform_.runs_bands = false;
+  platform_.transforms_planes = platform_.checks_after_run = true;
 }
 
 bool OpenclSchedule::supports(const Format& format) const {

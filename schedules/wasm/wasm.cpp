@@ -14,6 +14,7 @@ Cpu wasm_cpu() {
   Cpu cpu;
   cpu.name = "wasm";
   cpu.platform.halide_target = "wasm-32-wasmrt-wasm_simd128";
+  cpu.platform.code = Code::Wasm;
   cpu.registers = kRegisters;
   cpu.has_prefetch = false;
   cpu.can_skip_zeros = true;

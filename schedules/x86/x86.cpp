@@ -34,12 +34,11 @@ Cpu x86_avx512() {
   return cpu;
 }
 
-// Halide reaches VNNI only through a whole processor's feature set. The compiler therefore reads
-// the generated code and adds whatever else it turns out to need.
+// The instructions are rows of compiler/codegen/cpu/instructions.cpp.
 Cpu x86_avx512_vnni() {
   Cpu cpu = x86_avx512();
   cpu.name = "x86-avx512-vnni";
-  cpu.platform.halide_target += "-avx512_cannonlake-avx512_zen4";
+
   cpu.platform.cpu_features |= CONVC_RT_VNNI;
   cpu.accumulates_int16 = true;
   cpu.byte_dot = Arithmetic::U8S8;

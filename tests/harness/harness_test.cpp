@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/plan/targets.h"
 #include "tests/test.h"
 #include "tools/harness/difference.h"
 #include "tools/harness/verification.h"
@@ -32,14 +33,13 @@ Runner faulty_runner(const Command& command = {}, double time_limit = 0) {
                folder.path() / "kernels.o"});
   std::vector<std::string> names = {"is_right", "hangs"};
   for (const auto& fault : kFaults) names.push_back(fault.first);
-  Target target;
-  target.processor = Processor::Any;
+
   RunnerOptions options;
   options.cc = "cc";
   options.command = command;
-  options.threaded = false;
+
   options.time_limit_seconds = time_limit;
-  return {folder.path() / "kernels.o", names, target, options};
+  return {folder.path() / "kernels.o", {"kernel", names}, find_target("cpp"), options};
 }
 
 Problem filter_named(const std::string& name) {
@@ -66,7 +66,7 @@ TEST_CASE("verification passes a right kernel and names each kind of fault") {
     check_mentions(faults_of(runner, name), {report});
   }
 
-  const TrialResult timed =
+  const Verdict timed =
       run_trial(runner, {Plan{}}, timing_trial(filter_named("is_right"), 1, 0.001));
   CHECK(timed.outcome.timed_runs >= 5);
   CHECK(timed.outcome.least_seconds > 0);

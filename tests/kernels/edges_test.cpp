@@ -22,7 +22,7 @@ TEST_CASE("NaN passes through every activation") {
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
       const Array output =
-          built.runner().run(problem, operands_of(problem, {1, NAN, -1}, {1})).output;
+          built.runner().run(problem, operands_of(problem, {1, NAN, -1}, {1})).outputs[0];
       int wrong = 0;
       for (int i = 0; i < output.count(); ++i)
         wrong += std::isnan(output.get(i)) == (i / 19 == 1) ? 0 : 1;
@@ -42,7 +42,7 @@ TEST_CASE("an infinity before Winograd and a ReLU leaves no finite, wrong output
   for_each_target(Which::Distinct, [&](const Target& target, int) {
     const Library library = library_of(target, {layer});
     const Array output =
-        build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
+        build(library).runner().run(library.kernels[0].kernel.problem, operands).outputs[0];
     int wrong = 0;
     for (int i = 0; i < output.count(); ++i)
       wrong +=

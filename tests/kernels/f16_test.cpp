@@ -52,7 +52,7 @@ TEST_CASE("kernels convert every F16 value, and round the midpoints between them
   for_each_target(Which::Distinct, [&](const Target& target, int) {
     const Library library = library_of(target, {layer});
     const Array output =
-        build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
+        build(library).runner().run(library.kernels[0].kernel.problem, operands).outputs[0];
     const Difference found = difference(output, expected);
     INFO("largest distance at " << position_text(output, found.largest_at));
     CHECK(found.differing == 0);
@@ -73,7 +73,7 @@ void check_seeds(const Runner& runner, const PlannedKernel& planned, const DataK
   const std::vector<Outcome> outcomes = runner.run_each(problem, jobs);
   for (int seed = 0; seed < seeds; ++seed) {
     Comparison comparison;
-    comparison.add(problem, draws[seed], outcomes[seed].output, true);
+    comparison.add(problem, draws[seed], outcomes[seed].outputs[0], true);
     INFO(to_json_text(problem) << ", " << kind.name << ", seed " << seed);
     CHECK(comparison.fault(error_bound(problem, planned.plans[0].format)) == "");
   }
@@ -133,7 +133,7 @@ TEST_CASE("accurate direct F16 agrees between x86, Arm and OpenCL", "[f16]") {
   const Operands operands = random_operands(layer, {}, random);
   const auto output_on = [&](const char* target) {
     const Library library = library_of(find_target(target), {layer});
-    return build(library).runner().run(library.kernels[0].kernel.problem, operands).output;
+    return build(library).runner().run(library.kernels[0].kernel.problem, operands).outputs[0];
   };
   const Array x86 = output_on("x86");
   const Array other = output_on(GENERATE("arm", "opencl"));

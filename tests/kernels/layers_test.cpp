@@ -3,7 +3,6 @@
 #include <numeric>
 #include <set>
 
-#include "compiler/codegen/backend.h"
 #include "generators/conv/geometry.h"
 #include "schedules/cpu/cpu_schedule.h"
 #include "tests/kernels/support.h"
@@ -99,7 +98,7 @@ TEST_CASE("ones_transposed gives its exact table in F32 and F16") {
     const BuiltLibrary built = build(library);
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
-      CHECK(values_of(built.runner().run(problem, operands_of(problem, input, {1})).output) ==
+      CHECK(values_of(built.runner().run(problem, operands_of(problem, input, {1})).outputs[0]) ==
             table);
     }
   });
@@ -120,7 +119,7 @@ TEST_CASE("F32 keeps its bounds over 20,000 terms, and direct is exact on intege
         check_trial(built.runner(), planned, trial);
       }
     }
-    CHECK((built.runner().run(library.kernels[0].kernel.problem, integers).output.bytes ==
+    CHECK((built.runner().run(library.kernels[0].kernel.problem, integers).outputs[0].bytes ==
            exact.bytes));
   });
 }
@@ -177,8 +176,7 @@ TEST_CASE("NCHW verifies with vectors across pixels and across channels", "[size
         const auto chosen = std::find_if(plans.begin(), plans.end(), [&](const Candidate& one) {
           return spans_pixels(problem, one.plan.format) == across_pixels;
         });
-        if (backend_of(target).has_device() && chosen == plans.end())
-          continue;  // it offers only some
+        if (runs_on_device(target) && chosen == plans.end()) continue;  // it offers only some
         REQUIRE(chosen != plans.end());
         library.kernels.push_back({{problem, {}}, {chosen->plan}});
       }
@@ -269,7 +267,7 @@ TEST_CASE("arm-opencl's host code drives a device from under the emulator", "[op
       library_of(find_target("arm-opencl"),
                  {problem_from(layer + R"("algorithm": "winograd", "residual": true)"),
                   with_dtype(problem_from(layer + R"("strides": 2)"), DType::U8)});
-  ExecutionOptions execution;
+  Execution execution;
   execution.runner = "'" CONVC_OPENCL_RELAY
                      "' qemu-aarch64 -L /usr/aarch64-linux-gnu -E 'LD_LIBRARY_PATH=" +
                      folder.path().string() + "'";
@@ -291,12 +289,11 @@ TEST_CASE("a combined target runs the best plan that the processor has") {
     const Trial trial{planned.kernel.problem, data_kinds(problem.dtype)[0]};
     check_library(library);
 
-    ExecutionOptions older;
+    Execution older;
     older.runner = arm ? "qemu-aarch64 -cpu cortex-a72" : "qemu-x86_64 -cpu Haswell";
-    const TrialResult result =
-        run_trial(BuiltLibrary(library, older).runner(), planned.plans, trial);
+    const Verdict result = run_trial(BuiltLibrary(library, older).runner(), planned.plans, trial);
     CHECK(result.fault == "");
-    CHECK(result.outcome.plan_index + 1 == static_cast<int>(planned.plans.size()));
+    CHECK(result.outcome.variant + 1 == static_cast<int>(planned.plans.size()));
 
     const Library newer = library_of(find_target(arm ? "arm-neon-f16" : "x86-avx512"), {problem});
     check_mentions(run_trial(BuiltLibrary(newer, older).runner(), planned.plans, trial).fault,

@@ -89,12 +89,13 @@ void check_scenes(const Runner& runner, const PlannedKernel& planned) {
   const auto check = [&](const std::string& name, const Operands& operands, const Array& ordinary) {
     Conditions conditions;
     const Outcome outcome = runner.run(problem, operands, conditions);
-    INFO(describe(planned, outcome.plan_index) << "\n" << name);
-    CHECK(broken_promises(problem, planned.plans[outcome.plan_index].format, operands, ordinary,
-                          outcome.output) == "");
+    INFO(describe(planned, outcome.variant) << "\n" << name);
+    CHECK(broken_promises(problem, planned.plans[outcome.variant].format, operands, ordinary,
+                          outcome.outputs[0]) == "");
     conditions.threads = 3;
     if (name == "all at once")
-      CHECK((runner.run(problem, operands, conditions).output.bytes == outcome.output.bytes));
+      CHECK(
+          (runner.run(problem, operands, conditions).outputs[0].bytes == outcome.outputs[0].bytes));
   };
   const Operands plain = random_operands(problem, data_kinds(problem.dtype)[0], random);
   for (const Scene& scene : scenes_for(problem.dtype)) {
@@ -190,7 +191,7 @@ std::string broken_promises(const Problem& problem, const Format& format, const 
 }
 
 void check_outliers(const Library& library, bool assertions) {
-  ExecutionOptions execution;
+  Execution execution;
   execution.threads = 3;
   BuildOptions options;
   options.assertions = assertions;

@@ -119,7 +119,7 @@ TEST_CASE("under Winograd, taps of zero stay zero beside an outlier", "[outliers
   Operands operands = operands_of(problem, {1, 2, 3, 4, 5}, {0.1, 0, 0, 0, 0.7, 0, 0, 0, 0});
   operands.input.set(5 * 12 + 5, -3.4e30);
   const Array exact = Reference(problem, operands).output();
-  const Array output = build(library).runner().run(problem, operands).output;
+  const Array output = build(library).runner().run(problem, operands).outputs[0];
   int wrong = 0;
   for (int i = 0; i < output.count(); ++i)
     wrong += std::abs(output.get(i) / exact.get(i) - 1) < 1e-4 ? 0 : 1;

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <set>
 
-#include "compiler/codegen/backend.h"
 #include "schedules/schedule.h"
 #include "tests/kernels/support.h"
 
@@ -172,7 +171,7 @@ void check_random_layers(Draw draw, int sizes_each) {
     std::size_t layers = 0, kernels = 0;
     for (const bool assertions : {false, true}) {
       // A device's kernels have no assertions.
-      if (assertions && backend_of(target).has_device()) continue;
+      if (assertions && runs_on_device(target)) continue;
       kernels += draw.count / 2;
       const Library library = random_library(random, target, draw.count / 2);
       check_library(library, assertions, [&](const Problem& problem) {

@@ -43,7 +43,7 @@ TEST_CASE("pair sums do not saturate under any schedule", "[quantized]") {
     const BuiltLibrary built = build(library);
     for (const PlannedKernel& planned : library.kernels) {
       const Operands operands = operands_of(layer, {255}, {113});
-      CHECK(built.runner().run(planned.kernel.problem, operands).output.get(0) == 225);
+      CHECK(built.runner().run(planned.kernel.problem, operands).outputs[0].get(0) == 225);
     }
   });
 }
@@ -79,7 +79,7 @@ TEST_CASE("ties are exact for multipliers from 2^-24 to 24", "[quantized]") {
     for (const PlannedKernel& planned : library.kernels) {
       const Problem& problem = planned.kernel.problem;
       Comparison comparison;
-      comparison.add(problem, operands, built.runner().run(problem, operands).output, true);
+      comparison.add(problem, operands, built.runner().run(problem, operands).outputs[0], true);
       INFO(problem.name);
       CHECK(comparison.fault({0, 0}) == "");
     }
@@ -103,7 +103,7 @@ TEST_CASE("tflite differs from fixed_point in a multiplier and in a limit", "[qu
     const BuiltLibrary built = build(library);
     std::vector<double> outputs;
     for (const PlannedKernel& planned : library.kernels) {
-      outputs.push_back(built.runner().run(planned.kernel.problem, operands).output.get(0));
+      outputs.push_back(built.runner().run(planned.kernel.problem, operands).outputs[0].get(0));
       CHECK(Reference(planned.kernel.problem, operands).output().get(0) == outputs.back());
     }
     CHECK(outputs == std::vector<double>{201, 200, 2, 3});

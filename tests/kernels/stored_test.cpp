@@ -1,5 +1,5 @@
 // What users stored with the first release must keep working.
-#include "compiler/codegen/pipelines.h"
+#include "compiler/codegen/kernels/kernel_pipeline.h"
 #include "core/support/files.h"
 #include "tests/kernels/support.h"
 

@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "compiler/codegen/backend.h"
 #include "schedules/cpu/cpu_schedule.h"
 
 namespace convc {
 namespace {
 
-ExecutionOptions on_any_threads() {
-  ExecutionOptions execution;
+Execution on_any_threads() {
+  Execution execution;
   execution.threads = 7;
   execution.time_limit_seconds = 3600;
   return execution;
@@ -46,13 +45,17 @@ Target avx512_stand_in() {
 
 }  // namespace
 
+bool runs_on_device(const Target& target) {
+  return platform_of(target).code == Code::Opencl;
+}
+
 void for_each_target(Which which, const std::function<void(const Target&, int)>& test) {
   int index = 0;
   for (const Target& target : all_targets()) {
     if (is_combined(target) != (which == Which::Combined)) continue;
-    if (which == Which::Native && (is_foreign(target) || backend_of(target).has_device())) continue;
+    if (which == Which::Native && (is_foreign(target) || runs_on_device(target))) continue;
     // Its device code is that of `opencl`, and its host code has a test of its own.
-    if (is_foreign(target) && backend_of(target).has_device()) continue;
+    if (is_foreign(target) && runs_on_device(target)) continue;
     DYNAMIC_SECTION(target.name) {
       if (is_foreign(target) || runs_natively(target)) {
         test(target, index);
@@ -95,8 +98,8 @@ std::string describe(const PlannedKernel& planned, int plan_index) {
 }
 
 bool check_trial(const Runner& runner, const PlannedKernel& planned, const Trial& trial) {
-  const TrialResult result = run_trial(runner, planned.plans, trial);
-  INFO(describe(planned, result.outcome.plan_index));
+  const Verdict result = run_trial(runner, planned.plans, trial);
+  INFO(describe(planned, result.outcome.variant));
   INFO(result.description << ", seed " << trial.seed);
   CHECK(result.fault == "");
   return result.fault.empty();

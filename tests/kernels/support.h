@@ -9,7 +9,7 @@
 #include "compiler/plan/planner.h"
 #include "compiler/plan/targets.h"
 #include "tests/test.h"
-#include "tools/cli/execution_options.h"
+#include "tools/harness/built_library.h"
 #include "tools/harness/verification.h"
 
 namespace convc {
@@ -21,6 +21,8 @@ enum class Which : std::uint8_t { Distinct, Combined, Native };
 // targets, so that they can share out cases. A target that cannot run here fails, except that
 // AVX-512 has a stand-in.
 void for_each_target(Which which, const std::function<void(const Target&, int index)>& test);
+
+bool runs_on_device(const Target& target);
 
 // CONVC_TEST_SLICE="K N" keeps every Nth case of the slow tests, from the Kth on.
 bool is_in_slice(int number);

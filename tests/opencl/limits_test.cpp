@@ -16,7 +16,7 @@ TEST_CASE("kernels of large work-groups run where those are limited to 64", "[op
 
 TEST_CASE("a buffer over the device's limit is refused with that limit", "[opencl]") {
   const Library library = library_with(opencl(), {{kLayer, {{"algorithm", "direct"}}}});
-  ExecutionOptions execution;
+  Execution execution;
   execution.runner = "oclgrind --global-mem-size 65536";
   const PlannedKernel& planned = library.kernels[0];
   const Trial trial{planned.kernel.problem, data_kinds(DType::F32)[0]};

@@ -97,9 +97,9 @@ TEST_CASE("one archive takes tensor cores only where the device has them", "[mat
   const Trial trial{planned.kernel.problem, data_kinds(DType::F16)[0]};
   for (const auto& [choice, plan] : {std::pair{"", 1}, std::pair{"emulated", 0}}) {
     const ScopedVariable chosen(kChoice, choice);
-    const TrialResult result = run_trial(built.runner(), planned.plans, trial);
+    const Verdict result = run_trial(built.runner(), planned.plans, trial);
     CHECK(result.fault == "");
-    CHECK(result.outcome.plan_index == plan);
+    CHECK(result.outcome.variant == plan);
   }
   const ScopedVariable impossible(kChoice, "wgmma");
   check_mentions(run_trial(built.runner(), planned.plans, trial).fault,

@@ -41,14 +41,14 @@ inline void check_under_oclgrind(const Library& library, const std::string& opti
                                  std::size_t trials) {
   const TemporaryFolder folder;
   const std::filesystem::path log = folder.path() / "log";
-  ExecutionOptions execution;
+  Execution execution;
   execution.runner =
       "oclgrind --data-races --uniform-writes " + options + " --log '" + log.string() + "'";
   const BuiltLibrary built(library, execution);
   for (const PlannedKernel& planned : library.kernels) {
     const std::vector<Trial> all = verification_trials(planned.kernel);
     for (std::size_t i = 0; i < std::min(trials, all.size()); ++i) {
-      const TrialResult result = run_trial(built.runner(), planned.plans, all[i]);
+      const Verdict result = run_trial(built.runner(), planned.plans, all[i]);
       INFO(to_json_text(planned.kernel.problem) << ", " << result.description);
       CHECK(result.fault == "");
       check_mentions(result.outcome.device, {"Oclgrind"});

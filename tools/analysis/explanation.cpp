@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include "compiler/codegen/backend.h"
-#include "compiler/codegen/packed_layout.h"
+#include "compiler/codegen/weights/packed_layout.h"
 #include "core/support/error.h"
 #include "tools/analysis/roofline.h"
 
@@ -43,12 +42,11 @@ Explanation::Explanation(const Problem& problem, const Target& target, const Pla
   formats_offered = ranked.size();
   no_winograd = schedule.offer(built).no_winograd;
 
-  const bool machine_code = backend_of(target).has_machine_code();
-  lowered = lower_plan(problem, plan, machine_code);
+  lowered = lower_plan(problem, plan, target);
   packed_bytes = PackedLayout(problem, {plan}).header.size;
   operations = problem.operations();
   traffic_bytes = least_traffic(problem, static_cast<double>(packed_bytes));
-  if (!machine_code) {
+  if (lowered.assembly.empty()) {
     not_modelled = "another compiler makes this target's machine code";
     return;
   }

@@ -4,9 +4,9 @@
 
 #include <regex>
 
-#include "compiler/codegen/pipelines.h"
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/kernels/kernel_pipeline.h"
 #include "core/support/error.h"
-#include "core/support/files.h"
 
 namespace convc {
 namespace {
@@ -94,8 +94,10 @@ LoweredPlan outline_of(const OpenclProgram& program) {
 
 }  // namespace
 
-LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assembly) try {
-  const RunPipeline run = lower_run(problem, plan, problem.name, false);
+LoweredPlan lower_plan(const Problem& problem, const Plan& plan, const Target& target) try {
+  const ModelPlan alone = plan_layer(problem, {plan});
+  const LoweredKernel run =
+      lower_kernel(step_kernel(alone, alone.steps[0], 0, false).spec, problem.name);
   LoweredPlan lowered;
   lowered.shared_workspace = run.scratch.shared;
   lowered.workspace_per_thread = run.scratch.task;
@@ -103,11 +105,8 @@ LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assem
   Outline outline(lowered);
   run.module.get_conceptual_stmt().accept(&outline);
   outline.flush_stores();
-  if (with_assembly) {
-    const MemoryFile assembly;
-    run.module.compile({{Halide::OutputFileType::assembly, assembly.path()}});
-    lowered.assembly = without_serials(assembly.contents());
-  }
+  lowered.assembly = without_serials(
+      backend_of(target).assembly(target, find_schedule(plan.schedule).platform(), run.module));
   return lowered;
 } catch (const Halide::Error& error) {
   throw RunError(error.what());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/layer/plan.h"
+#include "core/layer/target.h"
 #include "tools/analysis/hot_loop.h"
 
 namespace convc {
@@ -20,6 +21,6 @@ struct LoweredPlan {
 };
 
 // LLVM aborts on failure, so call this in a child process.
-LoweredPlan lower_plan(const Problem& problem, const Plan& plan, bool with_assembly);
+LoweredPlan lower_plan(const Problem& problem, const Plan& plan, const Target& target);
 
 }  // namespace convc

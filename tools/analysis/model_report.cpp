@@ -87,7 +87,7 @@ std::vector<std::string> summary_of(const ModelReport& report) {
                   megabytes(plan.arena_bytes.at(plan.graph.typical)), megabytes(plan.live_bytes),
                   megabytes(packed_of(report)))};
   for (const std::string& line : locality_lines(plan)) lines.push_back(line);
-  const ModelOutcome* measured = report.measured;
+  const Outcome* measured = report.measured;
   if (measured == nullptr) {
     lines.push_back(fmt::format("The cost model estimates {:.4g} ms on one thread.",
                                 total_seconds(report) * 1e3));
@@ -100,7 +100,7 @@ std::vector<std::string> summary_of(const ModelReport& report) {
                   measured->median_seconds * 1e3, report.threads, report.threads == 1 ? "" : "s",
                   measured->timed_runs, measured->least_seconds * 1e3,
                   measured->prepare_seconds * 1e3, megabytes(measured->workspace_size)));
-  if (plan.target.uses_opencl) {
+  if (!measured->device.empty()) {
     lines.push_back(fmt::format("A run launches {} kernels, and the device holds {:.2f} MB.",
                                 measured->launches, megabytes(measured->device_bytes)));
   }
@@ -189,7 +189,7 @@ std::string ModelReport::json() const {
                 {"prepared_bytes", measured->prepared_size},
                 {"workspace_bytes", measured->workspace_size}});
   }
-  if (measured != nullptr && plan.target.uses_opencl)
+  if (measured != nullptr && !measured->device.empty())
     all.update({{"launches", measured->launches},
                 {"device_bytes", measured->device_bytes},
                 {"tensor_cores", measured->choice.tensor_cores},
@@ -226,6 +226,11 @@ std::string ModelReport::html() const {
                        "</table></div>\n<p class=note>Steps that are joined in the column \"band\" "
                        "take turns on that many rows. "
                        "Point at a step for its formula and its plan.\n");
+}
+
+void ModelReport::print(bool as_json, const std::string& page) const {
+  fmt::print("{}", as_json ? json() : text());
+  if (!page.empty()) replace_file(page, html());
 }
 
 }  // namespace convc

@@ -4,14 +4,14 @@
 
 #include <string>
 
-#include "tools/harness/built_model.h"
+#include "tools/harness/built_library.h"
 
 namespace convc {
 
 struct ModelReport {
   const ModelPlan& plan;
   // Without it, times are the cost model's estimates for the first variant.
-  const ModelOutcome* measured = nullptr;
+  const Outcome* measured = nullptr;
   int threads = 1;
   bool is_emulated = false;
   bool shows_details = false;  // each step's formula, and each convolution's settings
@@ -19,6 +19,8 @@ struct ModelReport {
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string json() const;
   [[nodiscard]] std::string html() const;
+  // Also writes the page, unless its path is empty.
+  void print(bool as_json, const std::string& page) const;
 };
 
 // Such as "3x3/2 depthwise direct" or "reduce".

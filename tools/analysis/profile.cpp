@@ -9,6 +9,7 @@
 #include "compiler/codegen/backend.h"
 #include "core/support/error.h"
 #include "tools/analysis/marked_schedule.h"
+#include "tools/harness/built_library.h"
 #include "tools/harness/verification.h"
 
 namespace convc {
@@ -22,15 +23,11 @@ constexpr double kLeastSeconds = 1;
 
 Runner build_marked(Library library, RunnerOptions options, const std::filesystem::path& folder,
                     std::string& messages) {
-  if (backend_of(library.target).has_device()) {
-    throw InputError("--profile samples a CPU; for " + library.target.name +
-                     " use the device vendor's profiler, where each stage is a named kernel");
-  }
+  backend_of(library.target).check_sampling(library.target);
   if (library.target.system != System::Linux && library.target.system != System::Android)
     throw InputError("--profile samples programs on Linux and Android only");
-  std::vector<std::string> names;
+
   for (PlannedKernel& planned : library.kernels) {
-    names.push_back(planned.kernel.problem.name);
     planned.kernel.constants.reset();
     for (Plan& plan : planned.plans) plan.schedule = marked_schedule(plan.schedule);
   }
@@ -40,7 +37,7 @@ Runner build_marked(Library library, RunnerOptions options, const std::filesyste
   replace_file(folder / "sampler.c", profile_sources().at("sampler.c"));
   options.further_sources.push_back(folder / "sampler.c");
   options.on_messages = [&messages](const std::string& text) { messages = text; };
-  return {folder / ("lib" + library.name + ".a"), names, library.target, options};
+  return {folder / ("lib" + library.name + ".a"), subjects_of(library), library.target, options};
 }
 
 }  // namespace
@@ -49,7 +46,7 @@ Profiler::Profiler(Library library, RunnerOptions options)
     : runner_(build_marked(std::move(library), std::move(options), folder_.path(), messages_)) {}
 
 Profile Profiler::run(const PlannedKernel& kernel, int threads, double seconds) {
-  const TrialResult result =
+  const Verdict result =
       run_trial(runner_, kernel.plans,
                 timing_trial(kernel.kernel.problem, threads, std::max(seconds, kLeastSeconds)));
   if (!result.fault.empty()) throw RunError("the profiled kernel failed: " + result.fault);

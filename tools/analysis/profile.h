@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/library.h"
+#include "compiler/codegen/faces/layers.h"
 #include "tools/harness/runner.h"
 
 namespace convc {

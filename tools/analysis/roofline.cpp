@@ -1,5 +1,6 @@
 #include "tools/analysis/roofline.h"
-#include "compiler/codegen/backend.h"
+#include "compiler/plan/targets.h"
+#include "schedules/schedule.h"
 
 #include <functional>
 #include <numeric>
@@ -28,7 +29,7 @@ double least_traffic(const Problem& problem, double packed_bytes) {
 Problem arithmetic_probe(const Problem& like, const Target& target) {
   // A CPU wants it in its cache, and a GPU wants enough of it to fill every core.
   Problem probe =
-      backend_of(target).has_device() ? pointwise(128, 128, 512) : pointwise(10, 24, 256);
+      platform_of(target).runs_bands ? pointwise(10, 24, 256) : pointwise(128, 128, 512);
   probe.dtype = like.dtype;
   probe.weights_dtype = like.weights_dtype;
   probe.precision = like.precision;

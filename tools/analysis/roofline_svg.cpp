@@ -35,7 +35,7 @@ class Scale {
 
 double intensity(const KernelResult& kernel) {
   return kernel.problem.operations() /
-         least_traffic(kernel.problem, static_cast<double>(kernel.outcome.packed_size));
+         least_traffic(kernel.problem, static_cast<double>(kernel.outcome.prepared_size));
 }
 
 std::string label(double x, double y, const char* anchor, const std::string& text) {

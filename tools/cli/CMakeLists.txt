@@ -1,24 +1,10 @@
-convc_component(cli
-  SOURCES
-    bench.cpp
-    bench_table.cpp
-    cli.cpp
-    compile.cpp
-    diff.cpp
-    execution_options.cpp
-    explain.cpp
-    import.cpp
-    model_options.cpp
-    run.cpp
-    spec_options.cpp
-    targets.cpp
-    tune.cpp
-    verify.cpp
-    whole_commands.cpp
-    whole_options.cpp
+convc_component(cli OPTIMISE 0
+  SOURCES cli.cpp commands.cpp compile.cpp diff.cpp info.cpp request.cpp targets.cpp tune.cpp
+          layers/bench.cpp layers/bench_table.cpp layers/explain.cpp layers/layers.cpp layers/run.cpp
+          layers/verify.cpp model/model.cpp model/runs.cpp
   PUBLIC convc_analysis convc_codegen convc_harness convc_onnx convc_tuner
-  PRIVATE CLI11::CLI11)
-set_source_files_properties(cli.cpp PROPERTIES COMPILE_DEFINITIONS "CONVC_VERSION=\"${PROJECT_VERSION}\"")
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(convc_cli PRIVATE "CONVC_VERSION=\"${PROJECT_VERSION}\"")
 
 add_executable(convc main.cpp)
 target_link_libraries(convc PRIVATE convc_cli)

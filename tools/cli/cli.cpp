@@ -10,26 +10,13 @@
 
 #include "core/layer/names.h"
 #include "core/support/error.h"
-#include "tools/cli/subcommand.h"
+#include "tools/cli/commands.h"
 
 namespace convc {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
-
-// In the order of --help.
-constexpr std::unique_ptr<Subcommand> (*kSubcommands[])() = {
-    compile_command,  //
-    run_command,      //
-    verify_command,   //
-    bench_command,    //
-    explain_command,  //
-    tune_command,     //
-    import_command,   //
-    diff_command,     //
-    targets_command,  //
-};
 
 CLI::Option* add_option(CLI::App& app, const Flag& flag, bool& value) {
   return app.add_flag(flag.names, value, flag.help);
@@ -55,16 +42,27 @@ CLI::Option* add_option(CLI::App& app, const Flag& flag, Number& value) {
   return value < flag.lowest ? option : option->capture_default_str();
 }
 
-void add_subcommand(CLI::App& parent, Subcommand& subcommand) {
-  const Usage usage = subcommand.usage();
-  CLI::App& app = *parent.add_subcommand(usage.name, usage.summary);
-  if (!usage.example.empty()) app.footer("Example:\n  " + usage.example);
-  for (const Flag& flag : usage.flags) {
-    std::visit([&](auto* value) { return add_option(app, flag, *value); }, flag.value)
-        ->type_name(flag.value_name)
-        ->required(flag.is_required || flag.names[0] != '-');
+void add_subcommand(CLI::App& parent, const Subcommand& subcommand, const Request& request) {
+  CLI::App& app = *parent.add_subcommand(subcommand.name, subcommand.summary);
+  if (!subcommand.example.empty()) app.footer("Example:\n  " + subcommand.example);
+  std::vector<std::pair<const Flag*, const CLI::Option*>> options;
+  for (const FlagGroup& group : subcommand.groups) {
+    for (const Flag& flag : group.flags) {
+      options.emplace_back(
+          &flag, std::visit([&](auto* value) { return add_option(app, flag, *value); }, flag.value)
+                     ->type_name(flag.value_name)
+                     ->group(group.title)
+                     ->required(flag.is_required || flag.names[0] != '-'));
+    }
   }
-  app.callback([&subcommand] { subcommand.execute(); });
+  app.callback([&, options] {
+    for (const auto& [flag, option] : options) {
+      if (option->count() > 0 && flag->only_for != nullptr &&
+          flag->only_for != &subject_of(request))
+        throw InputError(fmt::format("{} {}", flag->names, flag->only_for->refusal));
+    }
+    subcommand.execute();
+  });
 }
 
 int report(const std::string& message, int status) {
@@ -76,14 +74,16 @@ int report(const std::string& message, int status) {
 }  // namespace
 
 int run_cli(int argc, const char* const* argv) {
-  CLI::App app("Compiles convolutions into small, fast C libraries.", "convc");
+  CLI::App app("Compiles a trained ONNX model into one small, fast C function.", "convc");
   app.set_version_flag("--version", "convc " CONVC_VERSION);
   app.footer(
-      "`convc COMMAND --help` lists a command's options.\n"
+      "`convc COMMAND --help` lists a command's options. The commands also take single\n"
+      "convolution layers: from a JSON spec, or from a model with --layers.\n"
       "Exit status: 0 success, 1 a failed check or run, 2 bad input.");
   app.require_subcommand(0, 1);
-  std::vector<std::unique_ptr<Subcommand>> subcommands;
-  for (const auto make : kSubcommands) add_subcommand(app, *subcommands.emplace_back(make()));
+  Request request;
+  const std::vector<Subcommand> subcommands = all_commands(request);
+  for (const Subcommand& subcommand : subcommands) add_subcommand(app, subcommand, request);
 
   try {
     app.parse(argc, argv);
@@ -92,8 +92,8 @@ int run_cli(int argc, const char* const* argv) {
       return report("cannot write to standard output", kFailed);
     }
     return 0;
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
   } catch (const CLI::ParseError& error) {
     return report(fmt::format("{}; see --help", error.what()), kBadInput);
   } catch (const InputError& error) {

@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "core/support/error.h"
-#include "tools/cli/subcommand.h"
+#include "tools/cli/commands.h"
 #include "tools/harness/difference.h"
 
 namespace convc {
@@ -27,42 +27,21 @@ void print_report(const Array& a, const Array& b, const Difference& found) {
   for (const std::int64_t index : found.first_non_finite) fmt::print("  {}\n", element(index));
 }
 
-class Diff : public Subcommand {
- public:
-  Usage usage() override {
-    return {"diff",
-            "Report how two NumPy files differ, in ULP and relative error",
-            "convc diff phone.npy desktop.npy --max-ulp 1",
-            {{"A", &first_, "FILE", "The array to judge"},
-             {"B", &second_, "FILE", "The array that errors are relative to"},
-             {"--max-ulp", &max_ulp_, "N", "Fail beyond this, or where NaN or infinity differ"}}};
-  }
-
-  void execute() override {
-    const Array a = read_npy(first_);
-    const Array b = read_npy(second_);
-    Difference found;
-    try {
-      found = difference(a, b);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{} and {}: {}", first_, second_, error.what()));
-    }
-    print_report(a, b, found);
-    if (max_ulp_ >= 0 && (found.largest_ulp > max_ulp_ || found.non_finite > 0)) {
-      throw RunError(fmt::format("the arrays differ by more than --max-ulp {}", max_ulp_));
-    }
-  }
-
- private:
-  std::string first_;
-  std::string second_;
-  int max_ulp_ = -1;
-};
-
 }  // namespace
 
-std::unique_ptr<Subcommand> diff_command() {
-  return std::make_unique<Diff>();
+void diff(const Request& request) {
+  const Array a = read_npy(request.path);
+  const Array b = read_npy(request.other_path);
+  Difference found;
+  try {
+    found = difference(a, b);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} and {}: {}", request.path, request.other_path, error.what()));
+  }
+  print_report(a, b, found);
+  if (request.max_ulp >= 0 && (found.largest_ulp > request.max_ulp || found.non_finite > 0)) {
+    throw RunError(fmt::format("the arrays differ by more than --max-ulp {}", request.max_ulp));
+  }
 }
 
 }  // namespace convc

@@ -5,10 +5,8 @@
 
 #include "compiler/codegen/backend.h"
 #include "core/support/error.h"
-#include "schedules/formats.h"
-#include "tools/cli/execution_options.h"
-#include "tools/cli/spec_options.h"
-#include "tools/cli/table.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/layers/table.h"
 #include "tools/harness/verification.h"
 #include "tools/tuner/bundle.h"
 
@@ -42,150 +40,100 @@ std::string change_text(const TuningRecord& record) {
   return changed.empty() ? "none" : to_text(changed);
 }
 
-// A model's distinct convolutions, each at the size that one call of it sees.
-Library layers_of(const ModelPlan& plan) {
-  Library library{plan.name, plan.target, {}};
-  std::map<std::string, std::size_t> known;
-  for (const ModelStep& step : plan.steps) {
-    if (step.layer() == nullptr) continue;
-    Problem problem = step.problem;
-    problem.name = fmt::format("step{}", &step - plan.steps.data());
-    // In a band, a Winograd layer may have a larger tile than a kernel of run-time size could.
-    if (!format_fault(problem, step.plans[0].format).empty()) continue;
-    const auto [entry, is_new] = known.emplace(
-        layer_key(problem) + to_text(to_settings(step.plans[0].format)), library.kernels.size());
-    if (is_new) {
-      library.kernels.push_back({{problem, {}}, step.plans});
-    } else {
-      ++library.kernels[entry->second].kernel.problem.repeat;
-    }
-  }
-  return library;
+// Only the runner knows, since it may be on another machine.
+std::string opencl_device_name(const Request& request, const Target& target) {
+  Problem least;
+  least.name = "least";
+  const std::vector<Plan> plans = choose_plans(least, target);
+  const BuiltLibrary built(Library{"device", target, {{{least, {}}, plans}}}, request.execution);
+  const Verdict result = run_trial(built.runner(), plans, timing_trial(least, 1, 0));
+  if (result.steps.empty()) throw RunError(result.fault);
+  return result.outcome.device;
 }
 
-class Tune : public Subcommand {
- public:
-  Usage usage() override {
-    const Flags own = {
-        Flag{"-o,--output", &file_, "FILE", "The tuning file to write or continue"}.required(),
-        Flag{"--seconds", &options_.budget_seconds, "SECONDS", "Wall time for each kernel"}.within(
-            1e-3, 1e6),
-        {"--start", &start_, "NAME=VALUE", "A setting of the plan to start from; may be repeated"},
-        {"--restart", &options_.restart, "", "Forget what the file knows about these kernels"},
-        {"--log", &log_, "FILE", "Append a line of JSON for each timed candidate"},
-        {"--bundle", &bundle_, "DIR", "Build candidates into a folder, to be timed elsewhere"},
-        Flag{"--candidates", &bundled_, "N", "New candidates a kernel in a bundle"}.within(1, 1000),
-        {"--import", &import_, "DIR", "Read the times of a bundle that has been run"},
+TuningRecord tune_one(const Request& request, const PlannedKernel& planned, TuneOptions options) {
+  const Problem& problem = planned.kernel.problem;
+  try {
+    if (!request.timed_bundle.empty()) return import_bundle(problem, request.timed_bundle, options);
+    options.on_candidate = [&](const TuningRecord& record) {
+      show_progress(record, options.budget_seconds);
     };
-    return {"tune", "Search for faster plans, and write them to a tuning file",
-            "convc tune upscaler.json --seconds 60 -o upscaler.tuning.json",
-            joined({spec_.flags(), own, execution_.flags()})};
+    return tune(problem, planned.plans, options);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", request.place_of(problem), error.what()));
+  } catch (const RunError& error) {
+    throw RunError(fmt::format("{}: {}", request.place_of(problem), error.what()));
   }
+}
 
-  void execute() override {
-    if (file_.empty()) throw InputError("-o: expected a file");
-    if (!bundle_.empty() && !import_.empty()) {
-      throw InputError("--bundle and --import are two steps; give one at a time");
-    }
-    SpecOptions from = spec_;
-    from.settings = start_;
-    from.settings.insert(from.settings.end(), spec_.settings.begin(), spec_.settings.end());
-    const Library start = spec_.whole.enabled ? layers_of(plan_whole(from, load_whole(spec_)))
-                                              : from.plan(spec_.load(), execution_.threads);
-    options_.batch = {start.target, execution_.runner_options(start.target)};
-    options_.device = device_name(start.target);
-    options_.threads = execution_.threads;
-    options_.pinned = spec_.fixed_settings();
-    options_.keeps_format = spec_.whole.enabled;
-    options_.file = file_;
-    options_.log = log_;
-    if (bundle_.empty()) return tune_each(start);
-    write_bundle(start, bundled_, options_, bundle_,
-                 [](const Problem& problem) { fmt::print(stderr, "bundled {}\n", problem.name); });
-    fmt::print(
-        "Run {0}/measure on the device, copy times.txt back into {0}, and tune again with "
-        "--import {0}\n",
-        bundle_);
-  }
-
- private:
-  [[nodiscard]] std::string device_name(const Target& target) const {
-    const std::string& given = spec_.tuning_device;
-    if (!bundle_.empty() || !import_.empty()) return given.empty() ? "bundle" : given;
-    if (is_foreign(target) && target.processor != Processor::Wasm && execution_.runner.empty()) {
-      throw InputError(fmt::format(
-          "an emulator's times say nothing of {}; name a device with --runner, or use --bundle",
-          target.name));
-    }
-    if (!given.empty()) return given;
-    if (backend_of(target).has_device()) return opencl_device_name(target);
-    return execution_.runner.empty() ? this_device() : execution_.runner;
-  }
-
-  // Only the runner knows, since it may be on another machine.
-  [[nodiscard]] std::string opencl_device_name(const Target& target) const {
-    Problem least;
-    least.name = "least";
-    const std::vector<Plan> plans = choose_plans(least, target);
-    const BuiltLibrary built({"device", target, {{{least, {}}, plans}}}, execution_);
-    const TrialResult result = run_trial(built.runner(), plans, timing_trial(least, 1, 0));
-    if (!result.ran) throw RunError(result.fault);
-    return result.outcome.device;
-  }
-
-  TuningRecord tune_one(const PlannedKernel& planned) {
+void tune_each(const Request& request, const Library& start, const TuneOptions& options) {
+  const std::size_t width = name_column_width(start);
+  const auto print_row = [&](const std::string& name, double before, double after,
+                             const std::string& tried, const std::string& change) {
+    if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
+    fmt::print("{:<{}}  {:>10.4f}  {:>10.4f}  {:>7.2f}  {:>5}  {}\n", name, width, before * 1e3,
+               after * 1e3, before / after, tried, change);
+    std::fflush(stdout);
+  };
+  fmt::print("{:<{}}    start ms    tuned ms  speedup  tried  changed\n", "kernel", width);
+  double before = 0;
+  double after = 0;
+  for (const PlannedKernel& planned : start.kernels) {
     const Problem& problem = planned.kernel.problem;
-    try {
-      if (!import_.empty()) return import_bundle(problem, import_, options_);
-      options_.on_candidate = [&](const TuningRecord& record) {
-        show_progress(record, options_.budget_seconds);
-      };
-      return tune(problem, planned.plans, options_);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", spec_.place_of(problem), error.what()));
-    } catch (const RunError& error) {
-      throw RunError(fmt::format("{}: {}", spec_.place_of(problem), error.what()));
-    }
+    const TuningRecord record = tune_one(request, planned, options);
+    print_row(problem.name, record.start.seconds, record.chosen.seconds,
+              std::to_string(record.candidates.size()), change_text(record));
+    before += problem.repeat * record.start.seconds;
+    after += problem.repeat * record.chosen.seconds;
   }
+  print_row("total", before, after, "", "");
+}
 
-  void tune_each(const Library& start) {
-    const std::size_t width = name_column_width(start);
-    const auto print_row = [&](const std::string& name, double before, double after,
-                               const std::string& tried, const std::string& change) {
-      if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
-      fmt::print("{:<{}}  {:>10.4f}  {:>10.4f}  {:>7.2f}  {:>5}  {}\n", name, width, before * 1e3,
-                 after * 1e3, before / after, tried, change);
-      std::fflush(stdout);
-    };
-    fmt::print("{:<{}}    start ms    tuned ms  speedup  tried  changed\n", "kernel", width);
-    double before = 0;
-    double after = 0;
-    for (const PlannedKernel& planned : start.kernels) {
-      const Problem& problem = planned.kernel.problem;
-      const TuningRecord record = tune_one(planned);
-      print_row(problem.name, record.start.seconds, record.chosen.seconds,
-                std::to_string(record.candidates.size()), change_text(record));
-      before += problem.repeat * record.start.seconds;
-      after += problem.repeat * record.chosen.seconds;
-    }
-    print_row("total", before, after, "", "");
+std::string device_name(const Request& request, const Target& target) {
+  const std::string& given = request.tuning_device;
+  if (!request.bundle.empty() || !request.timed_bundle.empty())
+    return given.empty() ? "bundle" : given;
+  if (is_foreign(target) && target.processor != Processor::Wasm &&
+      request.execution.runner.empty()) {
+    throw InputError(fmt::format(
+        "an emulator's times say nothing of {}; name a device with --runner, or use --bundle",
+        target.name));
   }
-
-  SpecOptions spec_;
-  ExecutionOptions execution_;
-  TuneOptions options_;
-  std::vector<std::string> start_;
-  std::string file_;
-  std::string log_;
-  std::string bundle_;
-  std::string import_;
-  int bundled_ = 24;
-};
+  if (!given.empty()) return given;
+  if (!backend_of(target).driver().links_statically) return opencl_device_name(request, target);
+  return request.execution.runner.empty() ? this_device() : request.execution.runner;
+}
 
 }  // namespace
 
-std::unique_ptr<Subcommand> tune_command() {
-  return std::make_unique<Tune>();
+void tune(const Request& request) {
+  if (request.output.empty()) throw InputError("-o: expected a file");
+  if (!request.bundle.empty() && !request.timed_bundle.empty())
+    throw InputError("--bundle and --import are two steps; give one at a time");
+  Request from = request;
+  from.settings.insert(from.settings.begin(), request.start.begin(), request.start.end());
+  const Subject& subject = subject_of(request);
+  const Library start = subject.layers_to_tune(from);
+
+  TuneOptions options;
+  if (request.seconds > 0) options.budget_seconds = request.seconds;
+  options.restart = request.restart;
+  options.batch = {start.target, request.execution.runner_options(start.target)};
+  options.device = device_name(request, start.target);
+  options.threads = request.execution.threads;
+  options.pinned = request.fixed_settings();
+  options.keeps_format = !subject.tunes_formats;
+  options.file = request.output;
+  options.log = request.log;
+  if (request.bundle.empty()) return tune_each(request, start, options);
+  constexpr int kBundled = 24;
+  write_bundle(start, request.candidates > 0 ? request.candidates : kBundled, options,
+               request.bundle,
+               [](const Problem& problem) { fmt::print(stderr, "bundled {}\n", problem.name); });
+  fmt::print(
+      "Run {0}/measure on the device, copy times.txt back into {0}, and tune again with --import "
+      "{0}\n",
+      request.bundle);
 }
 
 }  // namespace convc

@@ -1,5 +1,5 @@
 add_executable(convc-generators generators.cpp)
-target_link_libraries(convc-generators PRIVATE convc_codegen convc_schedules)
-convc_use_halide_header(convc-generators generators.cpp)
+target_link_libraries(convc-generators PRIVATE convc_plan convc_schedules)
+convc_use_halide_header(convc-generators)
 add_executable(convc::halide_generators ALIAS convc-generators)
 set_target_properties(convc-generators PROPERTIES EXPORT_NAME halide_generators)

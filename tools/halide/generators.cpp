@@ -2,9 +2,10 @@
 #include <Halide.h>
 
 #include "compiler/plan/planner.h"
-#include "core/layer/spec.h"
+#include "core/graph/layer_graph.h"
 #include "core/support/error.h"
 #include "generators/conv/packing.h"
+#include "runtime/src/cpu_features.h"
 #include "schedules/lowering.h"
 #include "schedules/schedule.h"
 
@@ -19,7 +20,10 @@ const Schedule& schedule_for(const Problem& problem, const Halide::Target& targe
        {"x86-avx512-vnni", "x86-avx512", "x86-avx2", "arm-neon-f16", "arm-neon"}) {
     const Schedule& schedule = find_schedule(name);
     const Halide::Target needed(schedule.platform().halide_target);
-    bool fits = needed.arch == target.arch && schedule.applies(problem);
+    // Halide reaches VNNI by itself only through a whole processor's feature set.
+    const bool needs_vnni = (schedule.platform().cpu_features & CONVC_RT_VNNI) != 0;
+    bool fits = needed.arch == target.arch && schedule.applies(problem) &&
+                (!needs_vnni || target.has_feature(Halide::Target::AVX512_Zen4));
     for (int i = 0; i < Halide::Target::FeatureEnd; ++i) {
       const auto feature = static_cast<Halide::Target::Feature>(i);
       fits = fits && (!needed.has_feature(feature) || target.has_feature(feature));
@@ -89,15 +93,19 @@ class Layer : public Halide::Generator<Layer> {
       if (!dynamic) input_->dim(axis).set_extent(fixed);
       return dynamic ? input_->dim(axis).extent() : Expr(fixed);
     };
-    const Inputs inputs{
+    Inputs inputs{
         *input_,
-        residual_ != nullptr ? Func(*residual_) : Func(),
         dense_copy(kWeightsBuffer, packing.weights, geometry.weight_extents),
         dense_copy("packed_terms", terms, geometry.term_extents),
         size(1, problem_.width.dynamic, problem_.width.size),
         size(2, problem_.height.dynamic, problem_.height.size),
         size(3, problem_.dynamic_batch, problem_.batch),
         cpu.platform().converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic()};
+    const Expr hidden_zero = Halide::cast<int>(input_->dim(3).stride() == INT32_MIN);
+    inputs.finish =
+        to_finish(numbered_finish(*ir::graph_of_layer(problem_).nodes[0].as<ir::Convolution>()),
+                  {{problem_.dtype, residual_ != nullptr ? Func(*residual_) : Func()}},
+                  problem_.dtype, {inputs.half, true, hidden_zero});
     Lowering lowering{define_convolution(problem_, plan.format, inputs), threads, {}};
     cpu.apply(problem_, plan, lowering);
     *output_ = lowering.stages.output;

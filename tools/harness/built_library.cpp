@@ -9,16 +9,14 @@
 namespace convc {
 namespace {
 
-Runner build_runner(const Library& library, const std::filesystem::path& folder,
-                    const Execution& execution, BuildOptions build) {
-  const RunnerOptions options = execution.runner_options(library.target);
+template <typename Contents>
+Runner build_runner(const Contents& contents, const Subjects& subjects,
+                    const std::filesystem::path& folder, const Execution& execution,
+                    BuildOptions build) {
+  const RunnerOptions options = execution.runner_options(contents.target);
   build.cc = options.cc;
-  write_library(library, folder, build);
-
-  std::vector<std::string> names;
-  names.reserve(library.kernels.size());
-  for (const PlannedKernel& planned : library.kernels) names.push_back(planned.kernel.problem.name);
-  return {folder / ("lib" + library.name + ".a"), names, library.target, options};
+  write_library(contents, folder, build);
+  return {folder / ("lib" + contents.name + ".a"), subjects, contents.target, options};
 }
 
 }  // namespace
@@ -36,18 +34,26 @@ RunnerOptions Execution::runner_options(const Target& target) const {
   RunnerOptions options;
   options.cc = cc.empty() ? default_cc(target) : cc;
   if (!runner.empty()) options.command = split_command(runner);
-  if (!device.empty() && !backend_of(target).has_device()) {
-    throw InputError(fmt::format("--device {}: the target {} has no devices; add --target opencl",
-                                 device, target.name));
-  }
+  if (!device.empty()) backend_of(target).check_device(target, device);
   options.device = device;
-  options.threaded = threads > 1;
+
   options.time_limit_seconds = time_limit_seconds;
   return options;
 }
 
-BuiltLibrary::BuiltLibrary(const Library& library, const Execution& execution,
-                           const BuildOptions& build)
-    : runner_(build_runner(library, folder_.path(), execution, build)) {}
+Subjects subjects_of(const Library& library) {
+  Subjects subjects{"kernel", {}};
+  for (const PlannedKernel& planned : library.kernels)
+    subjects.names.push_back(planned.kernel.problem.name);
+  return subjects;
+}
+
+BuiltLibrary::BuiltLibrary(const Library& library, const Execution& execution, BuildOptions build)
+    : runner_(build_runner(library, subjects_of(library), folder_.path(), execution,
+                           std::move(build))) {}
+
+BuiltLibrary::BuiltLibrary(const ModelPlan& plan, const Execution& execution, BuildOptions build)
+    : runner_(build_runner(plan, {"model", {plan.name}}, folder_.path(), execution,
+                           std::move(build))) {}
 
 }  // namespace convc

@@ -3,7 +3,8 @@
 
 #include <string>
 
-#include "compiler/codegen/library.h"
+#include "compiler/codegen/faces/layers.h"
+#include "compiler/codegen/faces/model.h"
 #include "core/support/files.h"
 #include "tools/harness/runner.h"
 
@@ -20,10 +21,14 @@ struct Execution {
   [[nodiscard]] RunnerOptions runner_options(const Target& target) const;
 };
 
+// The names of its kernels.
+Subjects subjects_of(const Library& library);
+
 // The archive that `compile` would write, in a temporary folder, ready to run.
 class BuiltLibrary {
  public:
-  BuiltLibrary(const Library& library, const Execution& execution, const BuildOptions& build = {});
+  BuiltLibrary(const Library& library, const Execution& execution, BuildOptions build = {});
+  BuiltLibrary(const ModelPlan& plan, const Execution& execution, BuildOptions build = {});
 
   [[nodiscard]] const Runner& runner() const { return runner_; }
 

@@ -29,20 +29,8 @@ double ratio(double error, double size) {
 
 }  // namespace
 
-ErrorSize error_bound(const Problem& problem, const Format& format) {
-  if (is_quantized(problem.dtype)) return {0, 0};
-  ErrorSize bound =
-      format.algorithm == Algorithm::Winograd ? ErrorSize{2e-5, 1e-4} : ErrorSize{1e-5, 3e-5};
-  if (problem.dtype == DType::F16) {
-    bound = precision_of(format) == Precision::Fast ? ErrorSize{5e-3, 1e-2} : ErrorSize{5e-4, 1e-3};
-  }
-  if (precision_of(format) == Precision::Tf32) bound = {1e-3, 2e-3};
-  if (problem.max_error > 0) bound.l2 = std::min<double>(bound.l2, problem.max_error);
-  return bound;
-}
-
-bool ErrorSum::add(double actual, double expected) {
-  const double error = std::abs(actual - expected);
+bool ErrorSum::add_error(double difference, double expected) {
+  const double error = std::abs(difference);
   squared_errors_ += error * error;
   squared_outputs_ += expected * expected;
   largest_output_ = std::max(largest_output_, std::abs(expected));
@@ -51,8 +39,12 @@ bool ErrorSum::add(double actual, double expected) {
   return worst;
 }
 
-ErrorSize ErrorSum::relative() const {
-  return {std::sqrt(ratio(squared_errors_, squared_outputs_)),
+double ErrorSum::norm() const {
+  return std::sqrt(squared_errors_);
+}
+
+ErrorSize ErrorSum::relative(double least_norm) const {
+  return {ratio(norm(), std::max(std::sqrt(squared_outputs_), least_norm)),
           ratio(largest_error_, largest_output_)};
 }
 
@@ -68,9 +60,13 @@ void Comparison::add(const Problem& problem, const Operands& operands, const Arr
                      bool full) {
   const std::int64_t count = output.count();
   elements_ += count;
+  std::int64_t non_finite = 0, first = 0;
   for (std::int64_t i = 0; i < count && !is_quantized(output.dtype); ++i) {
-    if (std::isfinite(output.get(i))) continue;
-    if (non_finite_++ == 0) first_non_finite_ = position_text(output, i);
+    if (!std::isfinite(output.get(i)) && non_finite++ == 0) first = i;
+  }
+  if (non_finite > 0 && mismatch_.empty()) {
+    mismatch_ = fmt::format("{} of {} outputs are unwritten or not finite, the first at {}",
+                            non_finite, count, position_text(output, first));
   }
 
   const Reference reference(problem, operands);
@@ -102,11 +98,37 @@ void Comparison::add(const Problem& problem, const Operands& operands, const Arr
   }
 }
 
-std::string Comparison::fault(const ErrorSize& bound) const {
-  if (non_finite_ > 0) {
-    return fmt::format("{} of {} outputs are unwritten or not finite, the first at {}", non_finite_,
-                       elements_, first_non_finite_);
+void Comparison::add(const Array& actual, const Array& expected, const std::vector<float>& slack,
+                     bool each_within_slack) {
+  const std::int64_t count = expected.count();
+  elements_ += count;
+  compared_ += count;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double got = actual.get(i);
+    const double wanted = expected.get(i);
+    const double allowed = slack.empty() ? 0 : slack[i];
+    if (!std::isfinite(allowed) || (std::isnan(got) && std::isnan(wanted)) ||
+        (std::isinf(got) && got == wanted))
+      continue;
+    const bool is_wide = expected.dtype == DType::S64;
+    const double error =
+        is_wide ? static_cast<double>(actual.number(i) - expected.number(i)) : got - wanted;
+    if (mismatch_.empty() &&
+        (!std::isfinite(error) || (each_within_slack && std::abs(error) > allowed + 0x1p-126)))
+      mismatch_ =
+          fmt::format("has {:.9g} at {}, not {:.9g}", got, position_text(expected, i), wanted);
+    if (!std::isfinite(error)) continue;
+    sum_.add_error(error, wanted);
+    squared_slack_ += allowed * allowed;
   }
+}
+
+double Comparison::share_of_slack() const {
+  return sum_.norm() < 0x1p-120 ? 0 : sum_.norm() / std::sqrt(squared_slack_);
+}
+
+std::string Comparison::fault(const ErrorSize& bound) const {
+  if (!mismatch_.empty()) return mismatch_;
   const ErrorSize found = error();
   if (found.l2 <= bound.l2 && found.largest <= bound.largest) return {};
   return fmt::format("L2 error {:.2e} (bound {:.0e}), largest {:.2e} (bound {:.0e}); {}", found.l2,

@@ -7,9 +7,14 @@
 #include <string_view>
 #include <utility>
 
+#include <cstdlib>
+#include <cstring>
 #include "compiler/codegen/backend.h"
+#include "compiler/plan/model_plan.h"
 #include "core/layer/names.h"
+#include "core/reference/interpreter.h"
 #include "core/support/error.h"
+#include "runtime/include/convc/model.h"
 #include "tools/harness/runner/protocol.h"
 #include "tools/harness/runner_program.h"
 
@@ -61,49 +66,52 @@ try {
 }
 )";
 
-std::string kernel_table(const std::vector<std::string>& names) {
-  return fmt::format(
-      "#include \"convc/convc.h\"\n"
-      "const convc_kernel *{}_kernel(void);\n"
-      "const convc_kernel* (*const convc_runner_kernels[])(void) = {{{}_kernel}};\n",
-      fmt::join(names, "_kernel(void), *"), fmt::join(names, "_kernel, "));
-}
-
 void append(std::string& stream, const Array& array) {
+  convc_dims dims{static_cast<int>(array.sizes.size()), {}};
+  std::copy(array.sizes.begin(), array.sizes.end(), dims.sizes);
+  stream.append(reinterpret_cast<const char*>(&dims), sizeof dims);
   stream.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
 }
 
-void append_request(std::string& stream, std::int64_t kernel, const Problem& problem,
-                    const Operands& operands, const Conditions& conditions,
-                    const std::string& device) {
-  stream += Runner::request_header(kernel, problem, conditions, device);
-  if (!conditions.use_embedded) {
-    append(stream, operands.constants.weights);
-    if (operands.constants.bias) append(stream, *operands.constants.bias);
-  }
-  append(stream, operands.input);
-  if (operands.residual) append(stream, *operands.residual);
+void take_bytes(std::string_view& stream, void* bytes, std::size_t size) {
+  if (stream.size() < size) throw RunError("the runner's reply is truncated");
+  stream.remove_prefix(stream.copy(static_cast<char*>(bytes), size));
 }
 
-Outcome take_reply(std::string_view& stream, const Problem& problem) {
+Array take_array(std::string_view& stream, DType type, const std::vector<std::int64_t>& expected) {
+  convc_dims dims{};
+  take_bytes(stream, &dims, sizeof dims);
+  const std::vector<std::int64_t> sizes(dims.sizes,
+                                        dims.sizes + std::clamp(dims.rank, 0, int{CONVC_MAX_RANK}));
+  if (sizes != expected)
+    throw RunError(fmt::format("a result has shape {}, not {}", sizes, expected));
+  Array array = Array::zeros(type, sizes);
+  take_bytes(stream, array.bytes.data(), array.bytes.size());
+  return array;
+}
+
+Outcome take_reply(std::string_view& stream) {
+  const std::int64_t magic = RUNNER_MAGIC;
   runner_reply reply{};
-  take_reply_header(stream, &reply, sizeof reply);
-  const Sizes sizes = problem.output_sizes();
-  if (!std::equal(sizes.begin(), sizes.end(), reply.output_sizes)) {
-    throw RunError(fmt::format("the kernel's output has shape [{}], not [{}]",
-                               fmt::join(reply.output_sizes, ", "), fmt::join(sizes, ", ")));
+  if (stream.size() < sizeof reply || std::memcmp(stream.data(), &magic, sizeof magic) != 0) {
+    throw RunError(
+        fmt::format("the runner's reply begins {:?}; --runner must pass the program's standard "
+                    "input and output through unchanged",
+                    stream.substr(0, 40)));
   }
-  Array output = Array::zeros(problem.dtype, as_vector(sizes));
-  take_bytes(stream, output.bytes.data(), output.bytes.size());
-  return {std::move(output),
-          static_cast<int>(reply.plan_index),
-          reply.packed_size,
+  take_bytes(stream, &reply, sizeof reply);
+  return {{},
+          static_cast<int>(reply.variant),
+          reply.prepared_size,
           reply.workspace_size,
+          reply.prepare_seconds,
           reply.timing.runs,
           reply.timing.median_seconds,
           reply.timing.least_seconds,
           reply.device,
-          {reply.choice.tensor_cores, reply.choice.failure}};
+          {reply.tensor_cores, reply.failure},
+          reply.launches,
+          reply.device_bytes};
 }
 
 }  // namespace
@@ -123,69 +131,107 @@ bool is_foreign(const Target& target) {
 Command default_runner_command(const Target& target) {
   // A kernel's first call may be its only one, so it must not start in the quick compiler's code.
   if (target.system == System::Wasm) return {"node", "--no-liftoff", "--eval", kWasiHost};
-  if (target.system == System::Windows) return {"env", "WINEDEBUG=-all", "wine"};
+  if (target.system == System::Windows) {
+    setenv("WINEDEBUG", "-all", 1);
+    return {"wine"};
+  }
   if (!is_foreign(target)) return {};
   const std::string processor = target.processor == Processor::Arm ? "aarch64" : "x86_64";
-  // An OpenCL runner is linked dynamically, with the cross compiler's libraries.
-  if (backend_of(target).has_device())
+  // The libraries of a runner that needs any are the cross compiler's.
+  if (!backend_of(target).driver().links_statically)
     return {"qemu-" + processor, "-L", "/usr/" + processor + "-linux-gnu"};
   return {"qemu-" + processor};
 }
 
-Runner::Runner(const fs::path& archive, std::vector<std::string> kernel_names, const Target& target,
+Runner::Runner(const fs::path& archive, Subjects subjects, const Target& target,
                RunnerOptions options)
-    : kernel_names_(std::move(kernel_names)), options_(std::move(options)) {
+    : options_(std::move(options)) {
   if (options_.command.empty()) options_.command = default_runner_command(target);
-  std::vector<std::string> sources = {"buffer.c", "main.c", "timing.c"};
-  std::vector<std::string> flags;
-  if (backend_of(target).has_device()) {
-    sources.emplace_back("device.c");
-    flags.emplace_back("-DRUNNER_OPENCL");
-  }
-  if (options_.threaded) flags.emplace_back("-fopenmp");
-  link_runner(program(), archive, target, options_, sources, kernel_table(kernel_names_), flags);
+  link_runner(program(), archive, subjects, target, options_);
+  names_ = std::move(subjects.names);
 }
 
-std::string Runner::request_header(std::int64_t kernel, const Problem& problem,
-                                   const Conditions& conditions, const std::string& device) {
-  runner_request request{};
-  device.copy(request.device, sizeof request.device - 1);
-  request.magic = RUNNER_MAGIC;
-  request.kernel = kernel;
-  request.use_embedded = conditions.use_embedded ? 1 : 0;
-  std::copy_n(problem.input_sizes().begin(), 4, request.input_sizes);
-  request.out_channels = problem.out_channels;
-  request.placement = static_cast<int>(conditions.placement);
+std::string Runner::request_header(std::int64_t subject, const Conditions& conditions,
+                                   const std::string& device) {
+  runner_request request{RUNNER_MAGIC,
+                         subject,
+                         static_cast<int>(conditions.placement),
+                         conditions.threads,
+                         conditions.use_embedded ? 1 : 0,
+                         {},
+                         conditions.wants_steps ? 1 : 0,
+                         conditions.chunk,
+                         conditions.timing_seconds,
+                         {}};
   std::copy_n(conditions.gaps.begin(), 3, request.gaps);
-  request.threads = conditions.threads;
-  request.timing_seconds = conditions.timing_seconds;
+  device.copy(request.device, sizeof request.device - 1);
   return {reinterpret_cast<const char*>(&request), sizeof request};
 }
 
 bool Runner::is_emulated() const {
-  return is_emulator(options_.command);
+  return !options_.command.empty() &&
+         fs::path(options_.command[0]).filename().string().rfind("qemu", 0) == 0;
 }
 
 std::vector<Outcome> Runner::run_each(const Problem& problem,
                                       const std::vector<const Operands*>& operands,
                                       const Conditions& conditions) const {
-  const auto found = std::find(kernel_names_.begin(), kernel_names_.end(), problem.name);
-  if (found == kernel_names_.end()) throw RunError("the library has no kernel " + problem.name);
+  const auto found = std::find(names_.begin(), names_.end(), problem.name);
+  if (found == names_.end()) throw RunError("the library has no kernel " + problem.name);
   std::string requests;
   for (const Operands* each : operands) {
-    append_request(requests, found - kernel_names_.begin(), problem, *each, conditions,
-                   options_.device);
+    requests += request_header(found - names_.begin(), conditions, options_.device);
+    if (!conditions.use_embedded) append(requests, each->constants.weights);
+    if (!conditions.use_embedded && each->constants.bias) append(requests, *each->constants.bias);
+    append(requests, each->input);
+    if (each->residual) append(requests, *each->residual);
   }
   const std::string replies = ask_runner(program(), options_, requests);
   std::string_view rest = replies;
   std::vector<Outcome> outcomes;
-  while (outcomes.size() < operands.size()) outcomes.push_back(take_reply(rest, problem));
+  while (outcomes.size() < operands.size()) {
+    outcomes.push_back(take_reply(rest));
+    outcomes.back().outputs.push_back(
+        take_array(rest, problem.dtype, as_vector(problem.output_sizes())));
+  }
   return outcomes;
 }
 
 Outcome Runner::run(const Problem& problem, const Operands& operands,
                     const Conditions& conditions) const {
   return std::move(run_each(problem, {&operands}, conditions)[0]);
+}
+
+Outcome Runner::run(const ModelPlan& plan, const std::vector<Array>& inputs,
+                    const Conditions& conditions) const {
+  const ir::Graph& graph = plan.graph;
+  const ir::Symbols symbols = ir::symbols_for(graph, inputs);
+  std::string requests = request_header(0, conditions, options_.device);
+  for (const Array& input : inputs) append(requests, input);
+  const std::string replies = ask_runner(program(), options_, requests);
+  std::string_view rest = replies;
+  Outcome outcome = take_reply(rest);
+  const auto take = [&](ir::ValueId id, bool is_sent) {
+    const ir::Value& value = graph.values[id];
+    const std::vector<std::int64_t> sizes = ir::sizes_at(value.shape, symbols);
+    return is_sent ? take_array(rest, value.type, sizes) : Array::zeros(value.type, sizes);
+  };
+  for (const ir::Port& output : graph.outputs) outcome.outputs.push_back(take(output.value, true));
+  for (std::size_t i = 0; conditions.wants_steps && i < plan.steps.size(); ++i) {
+    char has_run = 0;
+    take_bytes(rest, &has_run, 1);
+    outcome.steps.push_back(take(plan.steps[i].node.output, has_run != 0));
+    std::vector<char>& marks = outcome.is_computed.emplace_back(outcome.steps.back().count());
+    if (has_run != 0) take_bytes(rest, marks.data(), marks.size());
+  }
+  if (conditions.timing_seconds == 0) return outcome;
+  outcome.step_seconds.resize(plan.steps.size());
+  take_bytes(rest, outcome.step_seconds.data(), outcome.step_seconds.size() * sizeof(double));
+  for (const StepGroup& group : plan.groups) {
+    for (int i = group.first; i < group.end && group.is_banded() && !group.is_streamed; ++i)
+      outcome.step_seconds[i] /= conditions.threads;
+  }
+  return outcome;
 }
 
 }  // namespace convc

@@ -14,6 +14,8 @@
 
 namespace convc {
 
+struct ModelPlan;
+
 // Where buffers lie. The values are those of runner_placement, which describes them.
 enum class Placement : std::uint8_t { GuardAfter, GuardBefore, Misaligned, Heap };
 
@@ -23,7 +25,10 @@ struct Conditions {
   std::array<int, 3> gaps{};  // unused elements after each step along the three outer axes
   int threads = 1;
   bool use_embedded = false;  // the archive's own weights, not those of the operands
-  double timing_seconds = 0;  // above 0, the kernel is also timed for about this long
+  double timing_seconds =
+      0;  // above 0, it is also timed for about this long, as are a model's steps
+  bool wants_steps = false;  // the result of each of a model's
+  std::int64_t chunk = 0;    // above 0, a stream is pushed this many steps at a time
 };
 
 // Which program an OpenCL device ran; see convc_opencl_choice. Both are empty where it is not
@@ -37,15 +42,22 @@ struct DeviceChoice {
 };
 
 struct Outcome {
-  Array output;  // a float that the kernel did not write is NaN
-  int plan_index = 0;
-  std::int64_t packed_size = 0;
+  std::vector<Array> outputs;  // a float that was not written is NaN
+  int variant = 0;             // which of the plans ran
+  std::int64_t prepared_size = 0;
   std::int64_t workspace_size = 0;
+  double prepare_seconds = 0;
   std::int64_t timed_runs = 0;
   double median_seconds = 0;
   double least_seconds = 0;
-  std::string device{};  // the OpenCL device's name
+  // Of an OpenCL device. The last two are known where a model was timed.
+  std::string device{};
   DeviceChoice choice{};
+  std::int64_t launches = 0, device_bytes = 0;
+  // Of a model's steps, where they were wanted. A band leaves out rows that no later step reads.
+  std::vector<Array> steps{};
+  std::vector<std::vector<char>> is_computed{};
+  std::vector<double> step_seconds{};  // of the wall clock
 };
 
 struct RunnerOptions {
@@ -54,7 +66,6 @@ struct RunnerOptions {
   std::function<void(const std::string&)> on_messages;
   // Gets the program's path as its last argument. Empty means default_runner_command().
   Command command;
-  bool threaded = true;                        // links OpenMP, which more than one thread needs
   double time_limit_seconds = 0;               // for each process; 0 means none
   std::string device{};                        // as convc_opencl_find_device takes it
   std::vector<std::string> further_sources{};  // C files that join the program
@@ -65,32 +76,41 @@ bool is_foreign(const Target& target);
 // The command that runs the target's programs unless the user names one; empty if none is needed.
 Command default_runner_command(const Target& target);
 
+// What a library has, by name.
+struct Subjects {
+  std::string kind;  // "kernel" or "model"
+  std::vector<std::string> names;
+};
+
+// Its runs throw InputError for data that the library refuses, and RunError if that returns another
+// status, crashes, touches memory outside its buffers or passes the time limit.
 class Runner {
  public:
   // Links the archive, whose folder holds its headers. Throws RunError.
-  Runner(const std::filesystem::path& archive, std::vector<std::string> kernel_names,
-         const Target& target, RunnerOptions options);
+  Runner(const std::filesystem::path& archive, Subjects subjects, const Target& target,
+         RunnerOptions options);
 
-  // `problem` is at the operands' size. Throws RunError if the kernel returns a status, crashes,
-  // touches memory outside its buffers or passes the time limit.
+  // `problem` is at the operands' size.
   [[nodiscard]] Outcome run(const Problem& problem, const Operands& operands,
                             const Conditions& conditions = {}) const;
   // Several runs in one process.
   [[nodiscard]] std::vector<Outcome> run_each(const Problem& problem,
                                               const std::vector<const Operands*>& operands,
                                               const Conditions& conditions = {}) const;
+  [[nodiscard]] Outcome run(const ModelPlan& plan, const std::vector<Array>& inputs,
+                            const Conditions& conditions = {}) const;
 
   // For running jobs elsewhere: the program, and the runner_request that begins a job.
   [[nodiscard]] std::filesystem::path program() const { return folder_.path() / "convc-runner"; }
-  static std::string request_header(std::int64_t kernel, const Problem& problem,
-                                    const Conditions& conditions, const std::string& device = {});
+  static std::string request_header(std::int64_t subject, const Conditions& conditions,
+                                    const std::string& device = {});
 
   // Times from an emulator say nothing about hardware.
   [[nodiscard]] bool is_emulated() const;
 
  private:
   TemporaryFolder folder_;
-  std::vector<std::string> kernel_names_;
+  std::vector<std::string> names_;
   RunnerOptions options_;
 };
 

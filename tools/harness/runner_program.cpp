@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "compiler/codegen/backend.h"
-#include "compiler/codegen/model/kernel_cache.h"
+#include "compiler/codegen/kernels/kernel_cache.h"
 #include "compiler/plan/targets.h"
 #include "core/support/error.h"
 #include "tools/harness/runner/protocol.h"
@@ -23,34 +23,38 @@ std::string program_cc(const Target& target, const std::string& cc) {
   return own.empty() || target.processor == Processor::Any || cc != default_cc(target) ? cc : own;
 }
 
-void link_runner(const fs::path& program, const fs::path& archive, const Target& target,
-                 const RunnerOptions& options, const std::vector<std::string>& sources,
-                 const std::string& table, const std::vector<std::string>& flags) {
+void link_runner(const fs::path& program, const fs::path& archive, const Subjects& subjects,
+                 const Target& target, const RunnerOptions& options) {
   const fs::path folder = program.parent_path();
   for (const auto& [name, text] : runner_sources()) replace_file(folder / name, text);
-  replace_file(folder / "table.c", table);
-
+  const std::string ending = "_" + subjects.kind;
+  replace_file(
+      folder / "table.c",
+      fmt::format("const struct convc{0} *{1}{0}(void);\n"
+                  "const struct convc{0}* (*const convc_runner_subjects[])(void) = {{{2}{0}}};\n",
+                  ending, fmt::format("{}", fmt::join(subjects.names, ending + "(void), *")),
+                  fmt::format("{}", fmt::join(subjects.names, ending + ", "))));
   const fs::path library = fs::absolute(archive);
   const std::string headers = library.parent_path();
   const std::string cc = program_cc(target, options.cc);
-  Command link = split_command(cc);
+  const Driver driver = backend_of(target).driver();
   const bool is_wasm = target.system == System::Wasm;
   // With a level of optimisation, clang would also have wasm-opt rewrite the archive's code.
-  Command own_flags;
-  std::copy_if(flags.begin(), flags.end(), std::back_inserter(own_flags),
-               [&](const std::string& flag) {
-                 return !is_wasm || (flag != "-pthread" && flag != "-fopenmp" && flag != "-O1");
-               });
+  Command flags = is_wasm ? Command() : Command{"-O1", "-pthread"};
+  if (!is_wasm) flags.insert(flags.end(), driver.link_flags.begin(), driver.link_flags.end());
+  Command link = split_command(cc);
   // A library named like a system header must not hide that header.
   link.insert(link.end(), {"-iquote", headers, "-idirafter", headers});
   Command compile = link;
-  compile.insert(compile.end(), own_flags.begin(), own_flags.end());
-
+  compile.insert(compile.end(), flags.begin(), flags.end());
   link.insert(link.end(), {"-o", program, folder / "table.c"});
-  const KernelCache cache(target.system, cc);
+  const KernelCache cache(cc);
+  std::vector<std::string> sources = {"buffer.c", "device.c", "main.c", "timing.c",
+                                      subjects.kind + ".c"};
+  if (subjects.kind == "model") sources.emplace_back("pushes.c");
   for (const std::string& name : sources) {
     const fs::path object = folder / (name + ".o");
-    cache.provide(fmt::format("runner {} {}", name, own_flags), object, [&] {
+    cache.provide(fmt::format("runner {} {}", name, flags), object, [&] {
       Command command = compile;
       command.insert(command.end(), {"-w", "-c", folder / name, "-o", object});
       run_checked(command);
@@ -58,14 +62,12 @@ void link_runner(const fs::path& program, const fs::path& archive, const Target&
     link.push_back(object);
   }
   link.insert(link.end(), options.further_sources.begin(), options.further_sources.end());
-  link.push_back(library);
-  if (target.processor == Processor::Any && !is_wasm) link.emplace_back("-lstdc++");
-  link.emplace_back("-lm");
-  link.insert(link.end(), own_flags.begin(), own_flags.end());
+  link.insert(link.end(), {library, "-lm"});
+  link.insert(link.end(), flags.begin(), flags.end());
   // With the stack first, an overflow traps.
   if (is_wasm) link.emplace_back("-Wl,--stack-first,-z,stack-size=1048576");
-  // The other machine may have another C library. OpenCL drivers need the dynamic loader.
-  if (!options.command.empty() && !backend_of(target).has_device() &&
+  // The other machine may have another C library.
+  if (!options.command.empty() && driver.links_statically &&
       rules_of(target.system).format != ObjectFormat::MachO) {
     link.emplace_back("-static");
   }
@@ -97,26 +99,6 @@ std::string ask_runner(const fs::path& program, const RunnerOptions& options,
   if (result.status == 1 && !cause.empty()) throw RunError(cause);
   throw RunError(fmt::format("the runner failed with {}{}{}", describe_status(result.status),
                              cause.empty() ? "" : ": ", cause));
-}
-
-void take_reply_header(std::string_view& stream, void* reply, std::size_t size) {
-  const std::int64_t magic = RUNNER_MAGIC;
-  if (stream.size() < size || std::memcmp(stream.data(), &magic, sizeof magic) != 0) {
-    throw RunError(
-        fmt::format("the runner's reply begins {:?}; --runner must pass the program's standard "
-                    "input and output through unchanged",
-                    stream.substr(0, 40)));
-  }
-  take_bytes(stream, reply, size);
-}
-
-void take_bytes(std::string_view& stream, void* bytes, std::size_t size) {
-  if (stream.size() < size) throw RunError("the runner's reply is truncated");
-  stream.remove_prefix(stream.copy(static_cast<char*>(bytes), size));
-}
-
-bool is_emulator(const Command& command) {
-  return !command.empty() && fs::path(command[0]).filename().string().rfind("qemu", 0) == 0;
 }
 
 }  // namespace convc

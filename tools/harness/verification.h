@@ -1,49 +1,47 @@
-// Checks a built kernel against the reference, and times it once it is right.
+// Checks what a built library computes against the reference: each step on the inputs that it
+// really got, and then a model's outputs from end to end. A layer is one step.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "tools/harness/comparison.h"
-#include "tools/harness/random_data.h"
-#include "tools/harness/runner.h"
+#include "tools/harness/bounds.h"
+#include "tools/harness/half_advice.h"
+#include "tools/harness/trials.h"
 
 namespace convc {
 
-// One kind of data at one size, under one set of conditions.
-struct Trial {
-  Problem problem;
-  DataKind data;
-  Conditions conditions{};
-  std::uint64_t seed = 1;
-  bool full = false;                     // compare every element of a large layer too
-  const Constants* constants = nullptr;  // in place of random weights
+struct ErrorCheck {
+  ErrorSize error;   // relative to the result
+  ErrorSize bound;   // on that, where it has one
+  double share = 0;  // of what a correct result may be out by; above 1 it has failed
+  std::string fault;
+  double compared = 1;  // the share of its elements
+
+  [[nodiscard]] bool passed() const { return fault.empty(); }
 };
 
-struct TrialResult {
-  std::string description;  // of the data and the conditions
-  std::string fault;        // empty if the trial passed
-  bool ran = false;         // false after a crash, a status or a time-out; the rest is then unset
-  Comparison comparison;
-  ErrorSize bound;  // of the plan that ran
-  Outcome outcome;  // with times where the conditions ask for them
+struct Verdict {
+  std::string description;  // of a layer's data and conditions
+  std::string fault;        // the first; empty if there is none
+  Outcome outcome;          // with times where the conditions ask for them
+  // Empty after a crash, a status or a time-out.
+  std::vector<ErrorCheck> steps{}, outputs{};
+  Drifts drifts{};
+  std::vector<Array> expected{};  // the reference's outputs
+
+  [[nodiscard]] bool steps_passed() const {
+    return std::all_of(steps.begin(), steps.end(), std::mem_fn(&ErrorCheck::passed));
+  }
 };
 
 // `plans` are the kernel's, as built. A failed run is a fault, not an exception.
-TrialResult run_trial(const Runner& runner, const std::vector<Plan>& plans, const Trial& trial);
+Verdict run_trial(const Runner& runner, const std::vector<Plan>& plans, const Trial& trial);
 
-struct VerifyOptions {
-  int threads = 1;
-  std::uint64_t seed = 1;
-  bool full = false;
-};
+// `original` is the graph as it was imported, so that rewrites are checked too. With several
+// threads, the outputs must also be the same bytes as with one.
+Verdict run_trial(const Runner& runner, const ModelPlan& plan, const ir::Graph& original,
+                  const std::vector<Array>& inputs, const Conditions& conditions = {},
+                  const std::function<void(int step)>& on_step = {});
 
-// Every kind of data, both guard pages, strided and misaligned tensors, embedded weights, and
-// several sizes where they are given at run time. The trials point into `kernel`.
-std::vector<Trial> verification_trials(const Kernel& kernel, const VerifyOptions& options = {});
-
-// Ordinary data in ordinary buffers, timed for about `seconds`.
-Trial timing_trial(const Problem& problem, int threads, double seconds);
+// An output is measured against the larger of its norm and 0.01 for each element.
+ErrorCheck check_output(const Array& actual, const Array& expected, double bound);
 
 }  // namespace convc

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <csignal>
 
-#include "compiler/codegen/library.h"
 #include "core/support/error.h"
+#include "tools/harness/built_library.h"
 
 namespace convc {
 namespace {
@@ -34,11 +34,8 @@ std::string try_to_write(const Library& library, const std::filesystem::path& fo
 
 std::shared_ptr<const Runner> link(const Library& library, const std::filesystem::path& folder,
                                    const BatchOptions& options) {
-  std::vector<std::string> names;
-  names.reserve(library.kernels.size());
-  for (const PlannedKernel& planned : library.kernels) names.push_back(planned.kernel.problem.name);
-  return std::make_shared<const Runner>(folder / ("lib" + library.name + ".a"), names,
-                                        library.target, options.runner);
+  return std::make_shared<const Runner>(folder / ("lib" + library.name + ".a"),
+                                        subjects_of(library), library.target, options.runner);
 }
 
 }  // namespace
@@ -74,7 +71,7 @@ std::size_t running_plan(const Problem& problem, const std::vector<Plan>& plans,
   const TemporaryFolder folder;
   const std::string fault = try_to_write(library, folder.path(), options);
   if (!fault.empty()) throw RunError(fault);
-  return link(library, folder.path(), options)->run(problem, operands).plan_index;
+  return link(library, folder.path(), options)->run(problem, operands).variant;
 }
 
 }  // namespace convc

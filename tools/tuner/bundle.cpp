@@ -57,7 +57,7 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
   const double limit = options.batch.runner.time_limit_seconds;
   bundle_job job{};
   std::memcpy(&job.request,
-              Runner::request_header(0, problem, conditions, options.batch.runner.device).data(),
+              Runner::request_header(0, conditions, options.batch.runner.device).data(),
               sizeof job.request);
   job.dtype = static_cast<int>(problem.dtype);
   job.outputs = sizes[0] * sizes[1] * sizes[2] * sizes[3];
@@ -81,6 +81,8 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
   }
   auto* operand = job.operands;
   for (const Array* array : arrays_of(probe.operands)) {
+    operand->dims.rank = static_cast<int>(array->sizes.size());
+    std::copy(array->sizes.begin(), array->sizes.end(), operand->dims.sizes);
     operand->size = static_cast<std::int64_t>(array->bytes.size());
     operand->stored = std::min(operand->size, kPeriod * size_of(array->dtype));
     rest.append(reinterpret_cast<const char*>(array->bytes.data()), (operand++)->stored);

@@ -8,7 +8,7 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/codegen/library.h"
+#include "compiler/codegen/faces/layers.h"
 #include "tools/tuner/tuner.h"
 
 namespace convc {

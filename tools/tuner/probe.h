@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/harness/comparison.h"
+#include "tools/harness/bounds.h"
 
 namespace convc {
 

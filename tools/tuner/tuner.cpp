@@ -88,7 +88,7 @@ class Tuner {
     BatchOptions& batch = options_.batch;
     batch.build_limit_seconds = std::min(batch.build_limit_seconds, 3 + 5 * (built - before));
     // An OpenCL driver compiles at run time, and may have had the start in its cache.
-    const double least = backend_of(batch.target).has_device() ? 30 : 3;
+    const double least = backend_of(batch.target).driver().first_run_seconds;
     if (batch.runner.time_limit_seconds == 0) {
       batch.runner.time_limit_seconds = least + 10 * (now() - built);
     }
@@ -106,7 +106,7 @@ class Tuner {
   [[nodiscard]] Measurement check_then_time(const BuiltCandidate& built) {
     if (!built.fault.empty()) return {{}, 0, built.fault};
     try {
-      const std::string fault = probe_.fault(run_once(built, Placement::GuardAfter, 0).output,
+      const std::string fault = probe_.fault(run_once(built, Placement::GuardAfter, 0).outputs[0],
                                              error_bound(problem_, built.plan.format));
       if (!fault.empty()) return {{}, 0, fault};
       timing_began_ = now();
@@ -173,7 +173,7 @@ class Tuner {
   [[nodiscard]] std::string verification_fault(const BuiltCandidate& built) const {
     const Kernel kernel{built.problem, {}};
     for (const Trial& trial : verification_trials(kernel, {options_.threads})) {
-      const TrialResult result = run_trial(*built.runner, {built.plan}, trial);
+      const Verdict result = run_trial(*built.runner, {built.plan}, trial);
       if (!result.fault.empty()) return result.fault;
     }
     return {};

@@ -1,16 +1,14 @@
-#include <Halide.h>  // first, since the runtime declares its buffers only where Halide has not
+// C++ source from Halide, which the target's own compiler builds.
+#include <fmt/format.h>
 
-#include "compiler/codegen/cpp/cpp_backend.h"
-
+#include "compiler/codegen/backends.h"
 #include "compiler/codegen/c_text.h"
 #include "compiler/codegen/cpp/printable.h"
-#include "compiler/codegen/pipelines.h"
-#include "compiler/codegen/runtime_sources.h"
-#include "compiler/codegen/wrapper.h"
+#include "compiler/codegen/kernels/kernel_pipeline.h"
+#include "core/llvm/system.h"
 #include "core/support/files.h"
 
 namespace convc {
-
 namespace {
 
 constexpr const char* kHeading =
@@ -36,26 +34,45 @@ constexpr const char* kHeading =
 #endif
 )";
 
-struct KernelSource {
-  std::vector<Halide::Module> modules;
-  std::string wrappers, macros;
+// Equal kernels of two libraries merge, as inline functions do.
+constexpr const char* kRenames = R"(#define {0} {1}
+#define {0}_argv {1}_argv
+#define HALIDE_FUNCTION_ATTRS __attribute__((used)) inline
+)";
 
-  void add(const PlannedKernel& kernel) {
-    const Problem& problem = kernel.kernel.problem;
-    const Plan& plan = kernel.plans.front();
-    const std::string tag = private_tag(kernel);
-    const RunPipeline run = lower_run(problem, plan, run_symbol(problem, 0, tag), false);
-    modules.push_back(run.module);
-    modules.push_back(lower_pack(problem, plan, pack_symbol(problem, 0, tag)));
-    macros += names_set_aside(public_functions(kernel.kernel));
-    wrappers += wrapper_source(kernel, {{run.scratch.shared, run.scratch.task, 0}});
-    if (!kernel.kernel.constants) return;
-    wrappers += cpp_array(embedded_symbol(problem, tag),
-                          pack_on_host(problem, kernel.plans, *kernel.kernel.constants));
+class CppBackend : public Backend {
+ public:
+  [[nodiscard]] Numerics numerics(const Platform& platform,
+                                  const Halide::Expr& hidden_zero) const override {
+    return cpu_numerics(platform, hidden_zero);
+  }
+  void finish(KernelDraft& draft) const override { finish_for_cpu(draft); }
+  [[nodiscard]] bool can_emit(const std::string& kind) const override { return kind == "cpp"; }
+  [[nodiscard]] std::string kernel_compiler(const Build& build) const override {
+    return build.options.cc;
   }
 
-  [[nodiscard]] std::string text(const std::string& name, const std::string& runtime) const {
-    return macros + cpp_source(name, modules) + runtime_declarations() + runtime + wrappers;
+  [[nodiscard]] MachineCode compile(const Build& build, const Platform& /*platform*/,
+                                    const Halide::Module& module,
+                                    const std::string& /*label*/) const override {
+    const std::string source = cpp_source("kernel", {module});
+    const std::string symbol = "convc_" + digest_of(source + build.options.cc);
+    const TemporaryFolder folder;
+    Build apart = build;
+    apart.work = folder.path();
+    apart.compile("kernel.cpp", fmt::format(kRenames, module.name(), symbol) + source);
+    return {symbol, read_file(folder.path() / "kernel.o")};
+  }
+
+  void embed(const Build& build, const std::string& stem, const std::string& symbol,
+             std::string_view bytes) const override {
+    build.compile(stem + ".cpp", cpp_array(symbol, bytes));
+  }
+
+  [[nodiscard]] Driver driver() const override {
+    Driver driver;
+    driver.link_flags = {"-lstdc++"};
+    return driver;
   }
 };
 
@@ -63,12 +80,10 @@ struct KernelSource {
 
 std::string cpp_source(const std::string& name, const std::vector<Halide::Module>& modules) {
   if (modules.empty()) return kHeading;
-  const MemoryFile pipelines;
   Halide::Module linked = Halide::link_modules(name, modules);
   for (Halide::Internal::LoweredFunc& function : linked.functions())
     function.body = printable_as_cpp(function.body);
-  linked.compile({{Halide::OutputFileType::c_source, pipelines.path()}});
-  std::string text = pipelines.contents();
+  std::string text = output_of(linked, Halide::OutputFileType::c_source);
   // Halide also gives this built-in the arrays that stand for vectors of odd lengths.
   const std::string shuffle = "return __builtin_shufflevector(a, a, Indices...);";
   if (const std::size_t at = text.find(shuffle); at != std::string::npos) {
@@ -81,42 +96,9 @@ std::string cpp_source(const std::string& name, const std::vector<Halide::Module
   return kHeading + text;
 }
 
-std::string portable_source(const Library& library) {
-  KernelSource source;
-  for (const PlannedKernel& kernel : library.kernels) source.add(kernel);
-  return source.text(library.name, cpu_runtime_definitions());
-}
-
-std::string CppBackend::object_of(const Build& build, const std::string& /*name*/,
-                                  const Halide::Module& module) const {
-  const TemporaryFolder folder;
-  Build{build.library, build.options, folder.path(), {}}.compile("kernel.cpp",
-                                                                 cpp_source("kernel", {module}));
-  return read_file(folder.path() / "kernel.o");
-}
-
-void CppBackend::embed(const Build& build, const std::string& stem, const std::string& symbol,
-                       std::string_view bytes) const {
-  build.compile(stem + ".cpp", cpp_array(symbol, bytes));
-}
-
-std::vector<Job> CppBackend::library_jobs(const Build& build) const {
-  std::vector<Job> jobs;
-  for (const PlannedKernel& kernel : build.library.kernels) {
-    jobs.push_back({kernel.kernel.problem.name, [&build, &kernel, number = jobs.size()] {
-                      KernelSource source;
-                      source.add(kernel);
-                      build.compile("k" + std::to_string(number) + ".cpp",
-                                    source.text(build.library.name, ""));
-                    }});
-  }
-  jobs.push_back({{}, [&build] {
-                    build.compile("runtime.c", runtime_declarations() + cpu_runtime_definitions());
-                    if (!build.emits("cpp")) return;
-                    replace_file(build.outputs / (build.library.name + ".cpp"),
-                                 portable_source(build.library));
-                  }});
-  return jobs;
+const Backend& cpp_backend() {
+  static const CppBackend backend;
+  return backend;
 }
 
 }  // namespace convc

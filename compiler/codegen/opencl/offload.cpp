@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "compiler/codegen/kernels/runtime_calls.h"
 #include "compiler/codegen/opencl/printer.h"
-#include "compiler/codegen/runtime_calls.h"
 #include "core/support/error.h"
 #include "runtime/src/opencl/program.h"
 #include "schedules/lowering.h"

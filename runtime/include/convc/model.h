@@ -77,7 +77,7 @@ typedef struct convc_model {
   size_t (*workspace_size)(const convc_dims* inputs, int threads);
   convc_status (*run)(const convc_context* context, const void* prepared, const convc_array* inputs,
                       convc_array* outputs);
-  /* Steps are numbered as `convc explain --whole` lists them. */
+  /* Steps are numbered as `convc explain` lists them. */
   int step_count;
   convc_status (*run_observed)(const convc_context* context, const void* prepared,
                                const convc_array* inputs, convc_array* outputs,

@@ -29,7 +29,7 @@ typedef struct convc_opencl_array {
 typedef struct convc_opencl_model convc_opencl_model;
 struct convc_opencl_model {
   const convc_model* model;
-  /* Enqueues the steps from `first` up to `end`, as `convc explain --whole` numbers them. */
+  /* Enqueues the steps from `first` up to `end`, as `convc explain` numbers them. */
   convc_status (*enqueue_steps)(convc_opencl_model* prepared, const convc_opencl_array* inputs,
                                 const convc_opencl_array* outputs, int first, int end);
   void (*release)(convc_opencl_model* prepared);

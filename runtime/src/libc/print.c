@@ -2,7 +2,7 @@
  * a width that is filled with zeros, a precision for %s, and the sizes z and ll. */
 #include <stdarg.h>
 
-#include "../layer.h"
+#include "../runtime.h"
 
 typedef struct printed_text {
   char* bytes;

@@ -3,10 +3,6 @@
  * The workspace holds the arena, and then what the group in progress needs for each thread. */
 #include "../model.h"
 
-static size_t task_bytes(const convc_rt_step* step) {
-  return CONVC_RT_ALIGNMENT + step->task_scratch;
-}
-
 static size_t workspace_bytes(const convc_rt_pass* pass) {
   size_t most = 0;
   for (int i = 0; i < pass->model->group_count; ++i) {
@@ -14,14 +10,14 @@ static size_t workspace_bytes(const convc_rt_pass* pass) {
     const convc_rt_step* step = &pass->variant->steps[group->first];
     const size_t bytes = group->end - group->first > 1
                              ? (size_t)pass->threads * convc_rt_strip_bytes(pass, group)
-                             : step->shared_scratch + (size_t)pass->threads * task_bytes(step);
+                             : convc_rt_step_bytes(step, pass->threads);
     if (bytes > most) most = bytes;
   }
   return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(pass, pass->model->arena_size) + most;
 }
 
-CONVC_RT_SHARED size_t convc_rt_model_workspace_size(const convc_rt_model* model, int64_t* computed,
-                                                     const convc_dims* inputs, int threads) {
+CONVC_RT_SHARED size_t convc_rt_cpu_workspace_size(const convc_rt_model* model, int64_t* computed,
+                                                   const convc_dims* inputs, int threads) {
   convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
   if (convc_rt_find_variant(model, &pass.variant) != CONVC_OK ||
       convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs) != CONVC_OK) {
@@ -35,33 +31,38 @@ CONVC_RT_SHARED size_t convc_rt_model_workspace_size(const convc_rt_model* model
   return together > alone ? together : alone;
 }
 
+CONVC_RT_SHARED size_t convc_rt_cpu_memory(const convc_rt_model* model, int64_t* computed,
+                                           const convc_dims* inputs, int threads) {
+  return convc_rt_cpu_workspace_size(model, computed, inputs, threads);
+}
+
 static convc_status check_workspace(const convc_rt_pass* pass, const convc_context* context) {
   const char* name = pass->model->described->name;
   if (!context->workspace)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "workspace is null");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "workspace is null");
   const size_t needed = workspace_bytes(pass);
   if (context->workspace_size >= needed) return CONVC_OK;
-  return convc_rt_fail_in(
+  return convc_rt_fail(
       name, CONVC_ERROR_BUFFER_TOO_SMALL,
       "workspace has %zu bytes, but the model needs %zu for these sizes and %d threads",
       context->workspace_size, needed, pass->threads);
 }
 
-CONVC_RT_SHARED convc_status convc_rt_run_model(const convc_rt_model* model, int64_t* computed,
-                                                const convc_context* context, const void* prepared,
-                                                const convc_array* inputs, convc_array* outputs,
-                                                const convc_observer* observer) {
+CONVC_RT_SHARED convc_status convc_rt_cpu_run(const convc_rt_model* model, int64_t* computed,
+                                              const convc_context* context, const void* prepared,
+                                              const convc_array* inputs, convc_array* outputs,
+                                              const convc_observer* observer) {
   const char* name = model->described->name;
   if (!context || !outputs || (!inputs && model->described->input_count > 0)) {
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s null",
-                            !context   ? "context is"
-                            : !outputs ? "outputs are"
-                                       : "inputs are");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s null",
+                         !context   ? "context is"
+                         : !outputs ? "outputs are"
+                                    : "inputs are");
   }
   if (context->threads < 0)
-    return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT, "the context has %d threads",
-                            context->threads);
-  const int threads = context->parallel_for && context->threads > 1 ? context->threads : 1;
+    return convc_rt_fail(name, CONVC_ERROR_ARGUMENT, "the context has %d threads",
+                         context->threads);
+  const int threads = convc_rt_threads(context);
   convc_rt_pass pass = {model, NULL, computed, threads, NULL, NULL, inputs, outputs, observer};
   convc_status status = convc_rt_find_variant(model, &pass.variant);
   if (status == CONVC_OK) status = convc_rt_open_prepared(model, prepared, &pass.packed);
@@ -71,7 +72,7 @@ CONVC_RT_SHARED convc_status convc_rt_run_model(const convc_rt_model* model, int
   if (status == CONVC_OK) status = check_workspace(&pass, context);
   if (status != CONVC_OK) return status;
 
-  pass.arena = (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
+  pass.arena = convc_rt_aligned(context->workspace);
   convc_rt_worker worker = {pass.arena + convc_rt_value(&pass, model->arena_size), context, 0,
                             NULL};
   for (int i = 0; i < model->group_count && status == CONVC_OK; ++i) {
@@ -79,7 +80,6 @@ CONVC_RT_SHARED convc_status convc_rt_run_model(const convc_rt_model* model, int
     if (group->end - group->first > 1) {
       convc_rt_run_bands(&pass, group, &worker);
     } else {
-      worker.task_scratch = task_bytes(&pass.variant->steps[group->first]);
       status = convc_rt_run_checked_step(&pass, group->first, &worker, NULL);
     }
   }

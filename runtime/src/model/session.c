@@ -35,8 +35,8 @@ static session_lists lists_of(const convc_session* session) {
 static convc_status allocate(const convc_session* session, void** memory, size_t size) {
   *memory = malloc(size);
   if (!*memory) {
-    return convc_rt_fail_in(session->model->name, CONVC_ERROR_OUT_OF_MEMORY,
-                            "cannot allocate %zu bytes", size);
+    return convc_rt_fail(session->model->name, CONVC_ERROR_OUT_OF_MEMORY,
+                         "cannot allocate %zu bytes", size);
   }
   convc_rt_prefer_large_pages(*memory, size);
   return CONVC_OK;
@@ -57,13 +57,13 @@ CONVC_RT_COMMON convc_status convc_create_session_from(convc_session* session,
   const convc_session empty = {model, {NULL, 0, 0, NULL, NULL}, NULL, NULL};
   if (session) *session = empty;
   if (!session || !model)
-    return convc_rt_fail_in("convc", CONVC_ERROR_NULL_POINTER, "the session or its model is null");
+    return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "the session or its model is null");
   session->outputs = (convc_array*)calloc(
       1,
       (size_t)model->output_count * sizeof(convc_array) +
           port_count(model) * (sizeof(convc_array) + sizeof(convc_dims) + sizeof(session_block)));
   if (!session->outputs)
-    return convc_rt_fail_in(model->name, CONVC_ERROR_OUT_OF_MEMORY, "cannot allocate a session");
+    return convc_rt_fail(model->name, CONVC_ERROR_OUT_OF_MEMORY, "cannot allocate a session");
   size_t size = 0;
   convc_status status = reserve(session, &session->prepared, &size, model->prepared_size());
   if (status != CONVC_OK) return status;
@@ -150,8 +150,8 @@ static void settle_outputs(convc_session* session, session_lists lists, int has_
 
 CONVC_RT_COMMON convc_status convc_run_session(convc_session* session, const convc_array* inputs) {
   if (!session || !session->prepared || (!inputs && session->model->input_count > 0)) {
-    return convc_rt_fail_in("convc", CONVC_ERROR_NULL_POINTER,
-                            "the session was not created, or its inputs are null");
+    return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER,
+                         "the session was not created, or its inputs are null");
   }
   const convc_model* model = session->model;
   const session_lists lists = lists_of(session);

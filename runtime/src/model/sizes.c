@@ -24,10 +24,10 @@ static dims_text text_of(const convc_dims* dims, int shows_open) {
 static convc_status wrong_shape(const convc_rt_model* model, const char* role,
                                 const convc_port* port, const convc_dims* given,
                                 const convc_dims* wanted) {
-  return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
-                          "%s \"%.1024s\" has shape %s, but the model %s %s", role, port->name,
-                          text_of(given, 0).text, role[0] == 'i' ? "takes" : "gives",
-                          text_of(wanted, 1).text);
+  return convc_rt_fail(model->described->name, CONVC_ERROR_SHAPE,
+                       "%s \"%.1024s\" has shape %s, but the model %s %s", role, port->name,
+                       text_of(given, 0).text, role[0] == 'i' ? "takes" : "gives",
+                       text_of(wanted, 1).text);
 }
 
 static int fits(const convc_dims* given, const convc_dims* wanted) {
@@ -85,10 +85,10 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
     bytes += array;
   }
   if (bytes <= INT32_MAX) return CONVC_OK;
-  return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
-                          "at these sizes the tensors take %lld MiB, which is over the limit of "
-                          "2048 with 32-bit addresses",
-                          (long long)(bytes / (1 << 20)));
+  return convc_rt_fail(described->name, CONVC_ERROR_SHAPE,
+                       "at these sizes the tensors take %lld MiB, which is over the limit of "
+                       "2048 with 32-bit addresses",
+                       (long long)(bytes / (1 << 20)));
 }
 #endif
 
@@ -103,11 +103,11 @@ CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* m
     const int64_t wanted = convc_rt_value(&pass, r->wanted);
     if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
       continue;
-    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
-                            "%s%s, %.2048s is %lld, but must be %s%lld",
-                            first ? "with an input of shape " : "if the stream ends here",
-                            first ? text_of(first, 0).text : "", r->subject, (long long)actual,
-                            words[r->kind], (long long)wanted);
+    return convc_rt_fail(model->described->name, CONVC_ERROR_SHAPE,
+                         "%s%s, %.2048s is %lld, but must be %s%lld%.1024s",
+                         first ? "with an input of shape " : "if the stream ends here",
+                         first ? text_of(first, 0).text : "", r->subject, (long long)actual,
+                         words[r->kind], (long long)wanted, model->size_advice);
   }
   return CONVC_OK;
 }
@@ -121,7 +121,7 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
     const int verdict = fits(given, &port->dims);
     if (verdict == 0) return wrong_shape(model, "input", port, given, &port->dims);
     if (verdict > 0) continue;
-    return convc_rt_fail_in(
+    return convc_rt_fail(
         described->name, CONVC_ERROR_SHAPE,
         "input \"%.1024s\" has shape %s, which is over the limit of 2^31 - 1 elements", port->name,
         text_of(given, 0).text);
@@ -167,8 +167,7 @@ CONVC_RT_SHARED convc_status convc_rt_output_shapes(const convc_rt_model* model,
                                                     const convc_dims* inputs, convc_dims* outputs) {
   const convc_model* described = model->described;
   if (!outputs)
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER,
-                            "the output shapes are null");
+    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "the output shapes are null");
   const convc_status status = convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs);
   const convc_rt_pass pass = sizes_only(model, computed);
   const convc_rt_slot* slots = model->output_sizes;
@@ -180,33 +179,33 @@ CONVC_RT_SHARED convc_status convc_rt_output_shapes(const convc_rt_model* model,
 static convc_status check_array(const char* name, const char* role, const convc_port* port,
                                 const convc_array* array) {
   if (array->dtype != port->dtype) {
-    return convc_rt_fail_in(name, CONVC_ERROR_TYPE,
-                            "%s \"%.1024s\" has type %s, but the model's is %s", role, port->name,
-                            convc_rt_dtype_name(array->dtype), convc_rt_dtype_name(port->dtype));
+    return convc_rt_fail(name, CONVC_ERROR_TYPE,
+                         "%s \"%.1024s\" has type %s, but the model's is %s", role, port->name,
+                         convc_rt_dtype_name(array->dtype), convc_rt_dtype_name(port->dtype));
   }
   if (!array->data && convc_array_bytes(array) > 0) {
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the data of %s \"%.1024s\" is null",
-                            role, port->name);
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the data of %s \"%.1024s\" is null", role,
+                         port->name);
   }
   if ((uintptr_t)array->data % convc_dtype_size(port->dtype) == 0) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT,
-                          "the data of %s \"%.1024s\" is not aligned to its %d-byte elements", role,
-                          port->name, (int)convc_dtype_size(port->dtype));
+  return convc_rt_fail(name, CONVC_ERROR_ALIGNMENT,
+                       "the data of %s \"%.1024s\" is not aligned to its %d-byte elements", role,
+                       port->name, (int)convc_dtype_size(port->dtype));
 }
 
 CONVC_RT_SHARED convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
                                                  const convc_port* port, const convc_array* array,
                                                  int64_t least_steps) {
   const char* name = model->described->name;
-  if (!array) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%ss are null", role);
+  if (!array) return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%ss are null", role);
   for (int axis = 0; axis < port->dims.rank || array->dims.rank != port->dims.rank; ++axis) {
     const int64_t size = array->dims.sizes[axis], wanted = port->dims.sizes[axis];
     if (array->dims.rank != port->dims.rank || (wanted >= 0 && size != wanted))
       return wrong_shape(model, role, port, &array->dims, &port->dims);
     if (wanted >= 0 || size >= least_steps) continue;
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "%s \"%.1024s\" has room for %lld steps, but %lld are ready", role,
-                            port->name, (long long)size, (long long)least_steps);
+    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "%s \"%.1024s\" has room for %lld steps, but %lld are ready", role,
+                         port->name, (long long)size, (long long)least_steps);
   }
   return check_array(name, role, port, array);
 }
@@ -233,10 +232,10 @@ CONVC_RT_SHARED convc_status convc_rt_check_arrays(const convc_rt_pass* pass) {
     status = check_array(described->name, "output", port, output);
     for (int j = -described->input_count; status == CONVC_OK && j < i; ++j) {
       if (!overlap(output, j < 0 ? &pass->inputs[-1 - j] : &pass->outputs[j])) continue;
-      status = convc_rt_fail_in(described->name, CONVC_ERROR_ARGUMENT,
-                                "output \"%.1024s\" overlaps %s \"%.1024s\"", port->name,
-                                j < 0 ? "input" : "output",
-                                (j < 0 ? described->inputs[-1 - j] : described->outputs[j]).name);
+      status = convc_rt_fail(described->name, CONVC_ERROR_ARGUMENT,
+                             "output \"%.1024s\" overlaps %s \"%.1024s\"", port->name,
+                             j < 0 ? "input" : "output",
+                             (j < 0 ? described->inputs[-1 - j] : described->outputs[j]).name);
     }
   }
   return status;

@@ -81,12 +81,12 @@ static convc_status take_memory(stream_run* run, const convc_context* context, c
                                 void** spare) {
   const char* name = run->pass.model->described->name;
   if (!context || !context->workspace)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s is null",
-                            context ? "workspace" : "context");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s is null",
+                         context ? "workspace" : "context");
   if (context->workspace_size < stream_bytes(run)) {
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "workspace has %zu bytes, but the stream needs %zu",
-                            context->workspace_size, stream_bytes(run));
+    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "workspace has %zu bytes, but the stream needs %zu",
+                         context->workspace_size, stream_bytes(run));
   }
   static const convc_context one_thread = {NULL, 0, 1, NULL, NULL};
   run->pass.arena =
@@ -104,21 +104,21 @@ static convc_status take_memory(stream_run* run, const convc_context* context, c
 
 static convc_status check_state(const convc_rt_model* model, const void* state, int is_fresh) {
   const char* name = model->described->name;
-  if (!state) return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the state is null");
+  if (!state) return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the state is null");
   if ((uintptr_t)state % 8 != 0)
-    return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT, "the state is not aligned to 8 bytes");
+    return convc_rt_fail(name, CONVC_ERROR_ALIGNMENT, "the state is not aligned to 8 bytes");
   if (is_fresh || ((const stream_state*)state)->identity == model->identity) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
-                          "the state is not this model's; fill it with %s_reset", name);
+  return convc_rt_fail(name, CONVC_ERROR_ARGUMENT,
+                       "the state is not this model's; fill it with %s_reset", name);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_reset(convc_rt_stream_call call, void* state, size_t size) {
   const convc_status status = check_state(call.model, state, 1);
   if (status != CONVC_OK) return status;
   if (size < convc_rt_state_size(call.stream)) {
-    return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "the state has %zu bytes, but the stream needs %zu", size,
-                            convc_rt_state_size(call.stream));
+    return convc_rt_fail(call.model->described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "the state has %zu bytes, but the stream needs %zu", size,
+                         convc_rt_state_size(call.stream));
   }
   memset(state, 0, convc_rt_state_size(call.stream));
   ((stream_state*)state)->identity = call.model->identity;
@@ -181,8 +181,8 @@ static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* out
   const convc_rt_model* model = run->pass.model;
   const int ends = steps == CONVC_STREAM_END;
   if ((steps < 0 && !ends) || steps > INT32_MAX)
-    return convc_rt_fail_in(model->described->name, CONVC_ERROR_SHAPE,
-                            "a push cannot have %lld steps", (long long)steps);
+    return convc_rt_fail(model->described->name, CONVC_ERROR_SHAPE, "a push cannot have %lld steps",
+                         (long long)steps);
   const int64_t received = run->state->received + (ends ? 0 : steps);
   plan_rows(run, received, ends);
   const convc_status status =
@@ -200,8 +200,8 @@ static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* out
 CONVC_RT_SHARED convc_status convc_rt_next_shapes(convc_rt_stream_call call, const void* state,
                                                   int64_t steps, convc_dims* outputs) {
   if (!outputs)
-    return convc_rt_fail_in(call.model->described->name, CONVC_ERROR_NULL_POINTER,
-                            "the output shapes are null");
+    return convc_rt_fail(call.model->described->name, CONVC_ERROR_NULL_POINTER,
+                         "the output shapes are null");
   stream_run run;
   run.state = (stream_state*)state;
   convc_status status = begin_run(call, &run);
@@ -314,8 +314,8 @@ static int64_t steps_of(const convc_model* described, const convc_array* inputs)
 }
 
 static convc_status uneven_inputs(const convc_model* described) {
-  return convc_rt_fail_in(described->name, CONVC_ERROR_SHAPE,
-                          "the streamed inputs must all have the same number of steps, from 0 up");
+  return convc_rt_fail(described->name, CONVC_ERROR_SHAPE,
+                       "the streamed inputs must all have the same number of steps, from 0 up");
 }
 
 static convc_status check_push(const stream_run* run, int ends) {
@@ -343,8 +343,8 @@ CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const conv
                                            int ends) {
   const convc_model* described = call.model->described;
   if (!outputs || (!inputs && !ends))
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
-                            outputs ? "inputs" : "outputs");
+    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                         outputs ? "inputs" : "outputs");
   const int64_t steps = ends ? CONVC_STREAM_END : steps_of(described, inputs);
   if (!ends && steps < 0) return uneven_inputs(described);
   stream_run run;
@@ -369,8 +369,8 @@ CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call,
                                                  const convc_observer* observer) {
   const convc_model* described = call.model->described;
   if (!inputs || !outputs)
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
-                            outputs ? "inputs" : "outputs");
+    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                         outputs ? "inputs" : "outputs");
   stream_run run;
   void* state = NULL;
   int64_t* whole = call.numbers + call.model->formula_count + 1;

@@ -185,9 +185,9 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
       bytes_with(&all, tiling->workspace_size, context->parallel_for ? context->threads : 1);
   if (needed == 0) return CONVC_ERROR_SHAPE;
   if (context->workspace_size < needed) {
-    return convc_rt_fail_in(described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "workspace has %zu bytes, but the model needs %zu for these sizes",
-                            context->workspace_size, needed);
+    return convc_rt_fail(described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "workspace has %zu bytes, but the model needs %zu for these sizes",
+                         context->workspace_size, needed);
   }
 
   convc_array copies[CONVC_RT_MOST_TILED_PORTS];

@@ -14,24 +14,8 @@ typedef struct prepared_header {
   int32_t variant;
 } prepared_header;
 
-CONVC_RT_SHARED int convc_rt_variant_index(const convc_rt_model* model) {
-  for (int i = 0; i < model->variant_count; ++i) {
-    if (convc_rt_cpu_has(model->variants[i].cpu_features)) return i;
-  }
-  return -1;
-}
-
-CONVC_RT_SHARED convc_status convc_rt_find_variant(const convc_rt_model* model,
-                                                   const convc_rt_variant** variant) {
-  const int index = convc_rt_variant_index(model);
-  *variant = &model->variants[index < 0 ? model->variant_count - 1 : index];
-  if (index >= 0) return CONVC_OK;
-  return convc_rt_fail_in(model->described->name, CONVC_ERROR_UNSUPPORTED_CPU,
-                          "this CPU lacks the instructions of %s", (*variant)->schedule);
-}
-
-CONVC_RT_SHARED size_t convc_rt_prepared_size(const convc_rt_model* model) {
-  const int index = convc_rt_variant_index(model);
+CONVC_RT_SHARED size_t convc_rt_cpu_prepared_size(const convc_rt_model* model) {
+  const int index = convc_rt_cpu_variant(model);
   if (model->is_packed || index < 0) return CONVC_RT_ALIGNMENT;
   return 2 * CONVC_RT_ALIGNMENT + (size_t)model->variants[index].packed_size;
 }
@@ -42,45 +26,45 @@ CONVC_RT_SHARED convc_status convc_rt_check_weights(const convc_rt_model* model,
   convc_rt_weights_header header;
   if (weights && weights == model->embedded) return CONVC_OK;
   if (!weights) {
-    return convc_rt_fail_in(
+    return convc_rt_fail(
         name, CONVC_ERROR_NULL_POINTER,
         "the weights are not in the archive; pass the bytes of %s.weights to %s_prepare_from", name,
         name);
   }
   if (size < sizeof header || memcmp(weights, model->header.magic, sizeof header.magic) != 0) {
-    return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                            "these %zu bytes are not a weights file", size);
+    return convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS, "these %zu bytes are not a weights file",
+                         size);
   }
   memcpy(&header, weights, sizeof header);
   if (header.version != model->header.version) {
-    return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                            "the weights file has version %llu, but the model reads version %llu",
-                            (unsigned long long)header.version,
-                            (unsigned long long)model->header.version);
+    return convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                         "the weights file has version %llu, but the model reads version %llu",
+                         (unsigned long long)header.version,
+                         (unsigned long long)model->header.version);
   }
   if (header.checksum != model->header.checksum || header.size != model->header.size) {
-    return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                            "the weights file is damaged, belongs to another model, or has a "
-                            "constant that an earlier release computed wrongly: its checksum "
-                            "is %016llx, but the model's is %016llx",
-                            (unsigned long long)header.checksum,
-                            (unsigned long long)model->header.checksum);
+    return convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                         "the weights file is damaged, belongs to another model, or has a "
+                         "constant that an earlier release computed wrongly: its checksum "
+                         "is %016llx, but the model's is %016llx",
+                         (unsigned long long)header.checksum,
+                         (unsigned long long)model->header.checksum);
   }
   if (size < header.size) {
-    return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                            "the weights file is cut short: it has %zu of %zu bytes", size,
-                            (size_t)header.size);
+    return convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                         "the weights file is cut short: it has %zu of %zu bytes", size,
+                         (size_t)header.size);
   }
   if ((uintptr_t)weights % 8 != 0)
-    return convc_rt_fail_in(name, CONVC_ERROR_ALIGNMENT, "the weights are not aligned to 8 bytes");
+    return convc_rt_fail(name, CONVC_ERROR_ALIGNMENT, "the weights are not aligned to 8 bytes");
   const uint8_t* bytes = (const uint8_t*)weights;
   uint8_t padding = 0;
   for (size_t i = sizeof header; i < CONVC_RT_ALIGNMENT; ++i) padding |= bytes[i];
   if (!padding && convc_rt_checksum(bytes + CONVC_RT_ALIGNMENT,
                                     (size_t)header.size - CONVC_RT_ALIGNMENT) == header.checksum)
     return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                          "the weights file is damaged: its bytes do not match its checksum");
+  return convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                       "the weights file is damaged: its bytes do not match its checksum");
 }
 
 /* Large pages are filled sooner, and a run then waits less often for an address. */
@@ -96,38 +80,19 @@ CONVC_RT_SHARED void convc_rt_prefer_large_pages(void* memory, size_t size) {
 #endif
 }
 
-CONVC_RT_SHARED void convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
-                                           const void* bias, void* packed) {
-  convc_rt_buffer buffers[5];
-  int32_t overflowing_channel = -1;
-  convc_rt_begin_buffer(&buffers[0], weights, convc_rt_halide_type(CONVC_F32));
-  for (int i = 0; i < CONVC_RT_MAX_DIMENSIONS; ++i)
-    convc_rt_add_dimension(&buffers[0], packing->extents[i], packing->strides[i]);
-  convc_rt_begin_buffer(&buffers[1], bias, convc_rt_halide_type(CONVC_F32));
-  convc_rt_add_dimension(&buffers[1], (int64_t)packing->extents[3] * packing->extents[4], 1);
-  convc_rt_section_buffer(&buffers[2], packed, &packing->packed_weights);
-  convc_rt_section_buffer(&buffers[3], packed, &packing->packed_terms);
-  convc_rt_begin_buffer(&buffers[4], &overflowing_channel, convc_rt_halide_type(CONVC_S32));
-  void* no_worker = NULL;
-  void* arguments[] = {(void*)&no_worker, &buffers[0], &buffers[1],
-                       &buffers[2],       &buffers[3], &buffers[4]};
-  packing->pack(arguments);
-}
-
-CONVC_RT_SHARED convc_status convc_rt_prepare_model(const convc_rt_model* model,
-                                                    const void* weights, size_t weights_size,
-                                                    void* memory, size_t size) {
+CONVC_RT_SHARED convc_status convc_rt_cpu_prepare(const convc_rt_model* model, const void* weights,
+                                                  size_t weights_size, void* memory, size_t size) {
   const char* name = model->described->name;
   const convc_rt_variant* variant = NULL;
   convc_status status = convc_rt_find_variant(model, &variant);
   if (status == CONVC_OK) status = convc_rt_check_weights(model, weights, weights_size);
   if (status != CONVC_OK) return status;
   if (!memory)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
-  if (size < convc_rt_prepared_size(model)) {
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "the memory to prepare has %zu bytes, but the model needs %zu", size,
-                            convc_rt_prepared_size(model));
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
+  if (size < convc_rt_cpu_prepared_size(model)) {
+    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "the memory to prepare has %zu bytes, but the model needs %zu", size,
+                         convc_rt_cpu_prepared_size(model));
   }
   const uint8_t* file = (const uint8_t*)weights;
   prepared_header header = {model->identity, NULL, 0, (int32_t)(variant - model->variants)};
@@ -142,7 +107,7 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_model(const convc_rt_model* model,
       const convc_rt_packing* packing = &variant->packings[i];
       if (packing->weights < 0) continue;
       convc_rt_pack_weights(packing, file + packing->weights,
-                            packing->bias < 0 ? NULL : file + packing->bias, packed);
+                            packing->bias < 0 ? NULL : file + packing->bias, 1, packed);
     }
   }
   memcpy(memory, &header, sizeof header);
@@ -154,10 +119,10 @@ CONVC_RT_SHARED convc_status convc_rt_open_prepared(const convc_rt_model* model,
   const char* name = model->described->name;
   prepared_header header;
   if (!prepared)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the prepared memory is null");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the prepared memory is null");
   memcpy(&header, prepared, sizeof header);
-  if (header.identity != model->identity || header.variant != convc_rt_variant_index(model)) {
-    return convc_rt_fail_in(
+  if (header.identity != model->identity || header.variant != convc_rt_cpu_variant(model)) {
+    return convc_rt_fail(
         name, CONVC_ERROR_PACKED_WEIGHTS,
         "the memory was not prepared for this model on this CPU; fill it with %s_prepare", name);
   }

@@ -45,13 +45,14 @@ static convc_status list_device_ids(cl_device_id ids[MOST_DEVICES], int* count) 
     }
   }
   if (*count > 0) return CONVC_OK;
-  return convc_rt_fail(NULL, CONVC_ERROR_NO_DEVICE, "no OpenCL driver offers a device");
+  return convc_rt_fail("convc", CONVC_ERROR_NO_DEVICE, "no OpenCL driver offers a device");
 }
 
 CONVC_RT_PUBLIC convc_status convc_opencl_list_devices(convc_opencl_device* devices, int capacity,
                                                        int* count) {
   if (!count || (!devices && capacity > 0)) {
-    return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "%s is null", count ? "devices" : "count");
+    return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "%s is null",
+                         count ? "devices" : "count");
   }
   cl_device_id ids[MOST_DEVICES];
   const convc_status status = list_device_ids(ids, count);
@@ -68,7 +69,7 @@ static int name_contains(const char* name, const char* part) {
 
 CONVC_RT_PUBLIC convc_status convc_opencl_find_device(const char* choice,
                                                       convc_opencl_device* device) {
-  if (!device) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "device is null");
+  if (!device) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "device is null");
   if (!choice || !*choice) choice = getenv("CONVC_OPENCL_DEVICE");
   if (!choice || !*choice) choice = "0";
   cl_device_id ids[MOST_DEVICES];
@@ -89,6 +90,6 @@ CONVC_RT_PUBLIC convc_status convc_opencl_find_device(const char* choice,
     const size_t used = strlen(listing);
     snprintf(listing + used, sizeof listing - used, "%s%d (%s)", i ? ", " : "", i, device->name);
   }
-  return convc_rt_fail(NULL, CONVC_ERROR_NO_DEVICE,
+  return convc_rt_fail("convc", CONVC_ERROR_NO_DEVICE,
                        "no OpenCL device matches \"%s\"; the devices are %s", choice, listing);
 }

@@ -77,8 +77,8 @@ CONVC_RT_SHARED convc_status convc_rt_load_driver(const char* name) {
   has_looked = 1;
   pthread_mutex_unlock(&lock);
   if (!load_failure[0]) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_NO_DEVICE, "no OpenCL driver could be loaded: %s%s",
-                          load_failure, kAdvice);
+  return convc_rt_fail(name, CONVC_ERROR_NO_DEVICE, "no OpenCL driver could be loaded: %s%s",
+                       load_failure, kAdvice);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_driver_status(const char* name, int error,
@@ -86,9 +86,8 @@ CONVC_RT_SHARED convc_status convc_rt_driver_status(const char* name, int error,
   if (error == 0) return CONVC_OK;
   if (error == CL_MEM_OBJECT_ALLOCATION_FAILURE || error == CL_OUT_OF_HOST_MEMORY ||
       error == CL_INVALID_BUFFER_SIZE) {
-    return convc_rt_fail_in(name, CONVC_ERROR_DEVICE_MEMORY,
-                            "the device ran out of memory while %s (OpenCL error %d)", doing,
-                            error);
+    return convc_rt_fail(name, CONVC_ERROR_DEVICE_MEMORY,
+                         "the device ran out of memory while %s (OpenCL error %d)", doing, error);
   }
-  return convc_rt_fail_in(name, CONVC_ERROR_DEVICE, "OpenCL error %d while %s", error, doing);
+  return convc_rt_fail(name, CONVC_ERROR_DEVICE, "OpenCL error %d while %s", error, doing);
 }

@@ -3,7 +3,7 @@
 #ifndef CONVC_RT_OPENCL_DRIVER_H
 #define CONVC_RT_OPENCL_DRIVER_H
 
-#include "../layer.h"
+#include "../runtime.h"
 #include "convc/opencl.h"
 
 /* Every library carries the public functions, and the linker keeps one of each. */

@@ -76,10 +76,9 @@ CONVC_RT_SHARED convc_status convc_rt_create_entries(const convc_rt_build* build
     if (error) break;
     const size_t items = entries->work_items[i / 2][i % 2] = work_items_for(build, stage, kernel);
     if (items == 0) {
-      return convc_rt_fail_in(
-          build->name, CONVC_ERROR_DEVICE_BUILD,
-          "the device cannot run work-groups of %d with %d bytes of local memory",
-          stage->work_group_size, stage->local_bytes);
+      return convc_rt_fail(build->name, CONVC_ERROR_DEVICE_BUILD,
+                           "the device cannot run work-groups of %d with %d bytes of local memory",
+                           stage->work_group_size, stage->local_bytes);
     }
     entries->most_groups[i / 2] = limits->tensor_cores == CONVC_RT_WGMMA
                                       ? stage->resident_groups * (int)limits->compute_units

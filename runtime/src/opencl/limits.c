@@ -51,12 +51,12 @@ CONVC_RT_SHARED convc_status convc_rt_device_limits(const char* name, cl_device_
     limits->tensor_cores = i;
     return CONVC_OK;
   }
-  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
-                          "CONVC_OPENCL_TENSOR_CORES is \"%.64s\", but this device takes off%s",
-                          choice,
-                          limits->tensor_cores == CONVC_RT_WGMMA ? ", emulated, mma or wgmma"
-                          : limits->tensor_cores == CONVC_RT_MMA ? ", emulated or mma"
-                                                                 : " or emulated");
+  return convc_rt_fail(name, CONVC_ERROR_ARGUMENT,
+                       "CONVC_OPENCL_TENSOR_CORES is \"%.64s\", but this device takes off%s",
+                       choice,
+                       limits->tensor_cores == CONVC_RT_WGMMA ? ", emulated, mma or wgmma"
+                       : limits->tensor_cores == CONVC_RT_MMA ? ", emulated or mma"
+                                                              : " or emulated");
 }
 
 CONVC_RT_SHARED uint64_t convc_rt_matrix_local_bytes(const convc_rt_limits* limits) {

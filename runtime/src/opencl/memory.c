@@ -10,9 +10,9 @@ CONVC_RT_SHARED convc_status convc_rt_create_buffer(const char* name, const conv
   convc_rt_cl.GetDeviceInfo(queue->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof most, &most, NULL);
   *buffer = NULL;
   if (bytes > most) {
-    return convc_rt_fail_in(name, CONVC_ERROR_DEVICE_MEMORY,
-                            "it needs a buffer of %zu bytes, but the device allows at most %llu",
-                            bytes, (unsigned long long)most);
+    return convc_rt_fail(name, CONVC_ERROR_DEVICE_MEMORY,
+                         "it needs a buffer of %zu bytes, but the device allows at most %llu",
+                         bytes, (unsigned long long)most);
   }
   int error = 0;
   *buffer = convc_rt_cl.CreateBuffer(queue->context, CL_MEM_READ_WRITE, bytes, NULL, &error);
@@ -47,8 +47,8 @@ CONVC_RT_SHARED convc_status convc_rt_buffer_size(const char* name, const char* 
       context == queue->context) {
     return CONVC_OK;
   }
-  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
-                          "%.1024s is not a buffer of the queue's context", role);
+  return convc_rt_fail(name, CONVC_ERROR_ARGUMENT, "%.1024s is not a buffer of the queue's context",
+                       role);
 }
 
 /* The lowest and highest element of the buffer that a tensor holds. Doubles cannot overflow. */
@@ -62,14 +62,14 @@ static void element_range(const convc_opencl_tensor* tensor, double range[2]) {
 
 static convc_status check_form(convc_dtype dtype, const convc_shape* shape) {
   if (dtype < CONVC_F32 || dtype > CONVC_S32) {
-    return convc_rt_fail(NULL, CONVC_ERROR_TYPE, "%d is not a convc_dtype", (int)dtype);
+    return convc_rt_fail("convc", CONVC_ERROR_TYPE, "%d is not a convc_dtype", (int)dtype);
   }
   double count = 1;
   for (int axis = 0; axis < 4; ++axis) {
     count *= (double)shape->sizes[axis];
     if (count < 1 || count > 0x1p50) {
-      return convc_rt_fail(NULL, CONVC_ERROR_SHAPE, "axis %d of the tensor has the size %lld", axis,
-                           (long long)shape->sizes[axis]);
+      return convc_rt_fail("convc", CONVC_ERROR_SHAPE, "axis %d of the tensor has the size %lld",
+                           axis, (long long)shape->sizes[axis]);
     }
   }
   return CONVC_OK;
@@ -85,14 +85,14 @@ CONVC_RT_SHARED convc_status convc_rt_check_device_tensor(const char* name, cons
   double range[2];
   element_range(tensor, range);
   if (range[0] >= 0 && range[1] < (double)elements) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                          "%s runs from element %.0f to %.0f, but its buffer has %zu elements",
-                          role, range[0], range[1], elements);
+  return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                       "%s runs from element %.0f to %.0f, but its buffer has %zu elements", role,
+                       range[0], range[1], elements);
 }
 
 CONVC_RT_PUBLIC convc_status convc_opencl_allocate(cl_command_queue handle, convc_dtype dtype,
                                                    convc_shape shape, convc_opencl_tensor* tensor) {
-  if (!tensor) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "tensor is null");
+  if (!tensor) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "tensor is null");
   tensor->buffer = NULL;
   convc_rt_queue queue;
   convc_status status = check_form(dtype, &shape);
@@ -132,12 +132,12 @@ static int is_dense(const convc_shape* shape, const int64_t strides[4]) {
 static convc_status transfer(cl_command_queue handle, const convc_tensor* host,
                              const convc_opencl_tensor* device, int uploads) {
   if (!device || !device->buffer) {
-    return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "the device tensor is null");
+    return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "the device tensor is null");
   }
   convc_rt_queue queue;
   convc_status status = check_form(device->dtype, &device->shape);
   if (status == CONVC_OK) {
-    status = convc_rt_check_tensor(NULL, "the host tensor", host, device->dtype, &device->shape);
+    status = convc_rt_check_tensor("convc", "the host tensor", host, device->dtype, &device->shape);
   }
   if (status == CONVC_OK) status = convc_rt_resolve_queue("convc", handle, &queue);
   if (status == CONVC_OK) {

@@ -1,38 +1,8 @@
-/* Enqueues a whole model's steps.
- *
- * The checks and the driver of steps are the CPU's, which work with addresses but never read them.
- * So each buffer stands at an address of its own, and an address leads back to a buffer. */
+/* Checks a whole model's arrays, and enqueues its steps. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "loaded_model.h"
-
-enum { REGION_BITS = 44, CONSTANTS_REGION = 1, ARENA_REGION, FIRST_PORT_REGION };
-
-static uint8_t* address_in(int region, int64_t bytes) {
-  return (uint8_t*)(((uintptr_t)region << REGION_BITS) +
-                    (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-static cl_mem buffer_at(const convc_rt_loaded_model* self, const void* address, size_t* bytes) {
-  const int region = (int)((uintptr_t)address >> REGION_BITS);
-  *bytes = (size_t)((const uint8_t*)address - address_in(region, 0));
-  if (region >= FIRST_PORT_REGION) return self->ports[region - FIRST_PORT_REGION].buffer;
-  return region == ARENA_REGION ? self->arena.buffer : self->constants.buffer;
-}
-
-static convc_rt_pass pass_of(const convc_rt_loaded_model* self) {
-  const convc_rt_pass pass = {self->model,
-                              &self->variant,
-                              self->computed,
-                              1,
-                              address_in(CONSTANTS_REGION, 0),
-                              address_in(ARENA_REGION, 0),
-                              self->views,
-                              self->views + self->handle.model->input_count,
-                              NULL};
-  return pass;
-}
+#include "loaded.h"
 
 static convc_status check_port(const convc_rt_loaded_model* self, int index) {
   const convc_model* described = self->handle.model;
@@ -48,18 +18,17 @@ static convc_status check_port(const convc_rt_loaded_model* self, int index) {
       convc_rt_buffer_size(described->name, port, &self->queue, array->buffer, &room);
   if (status != CONVC_OK) return status;
   if (array->offset < 0 || bytes > room || (uint64_t)array->offset > (room - bytes) / element) {
-    return convc_rt_fail_in(
-        described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
-        "\"%.1024s\" takes %zu bytes from element %lld on, but its buffer has %zu", port, bytes,
-        (long long)array->offset, room);
+    return convc_rt_fail(described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "\"%.1024s\" takes %zu bytes from element %lld on, but its buffer has %zu",
+                         port, bytes, (long long)array->offset, room);
   }
   void* host_memory = NULL;
   convc_rt_cl.GetMemObjectInfo(array->buffer, CL_MEM_HOST_PTR, sizeof(void*), &host_memory, NULL);
   if (((uintptr_t)host_memory | (size_t)array->offset * element) % CONVC_RT_DEVICE_ALIGNMENT == 0)
     return CONVC_OK;
-  return convc_rt_fail_in(described->name, CONVC_ERROR_ALIGNMENT,
-                          "\"%.1024s\" does not begin at a multiple of %d bytes", port,
-                          CONVC_RT_DEVICE_ALIGNMENT);
+  return convc_rt_fail(described->name, CONVC_ERROR_ALIGNMENT,
+                       "\"%.1024s\" does not begin at a multiple of %d bytes", port,
+                       CONVC_RT_DEVICE_ALIGNMENT);
 }
 
 static convc_status take_ports(convc_rt_loaded_model* self, const convc_opencl_array* inputs,
@@ -67,24 +36,19 @@ static convc_status take_ports(convc_rt_loaded_model* self, const convc_opencl_a
   const convc_model* described = self->handle.model;
   const int count = described->input_count + described->output_count;
   if (!outputs || (!inputs && described->input_count > 0)) {
-    return convc_rt_fail_in(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
-                            outputs ? "inputs" : "outputs");
+    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                         outputs ? "inputs" : "outputs");
   }
   for (int i = 0; i < count; ++i) {
     const convc_opencl_array given =
         i < described->input_count ? inputs[i] : outputs[i - described->input_count];
     convc_array* view = &self->views[i];
     if (memcmp(view->dims.sizes, given.dims.sizes, sizeof given.dims.sizes) != 0) ++self->changes;
-    self->ports[i] = given;
-    int first = 0;
-    while (self->ports[first].buffer != given.buffer) ++first;
-    view->data = !given.buffer ? NULL
-                               : address_in(FIRST_PORT_REGION + first,
-                                            given.offset * (int64_t)convc_dtype_size(given.dtype));
+    view->data = convc_rt_place_port(self, i, given);
     view->dtype = given.dtype;
     view->dims = given.dims;
   }
-  const convc_rt_pass pass = pass_of(self);
+  const convc_rt_pass pass = convc_rt_device_pass(self);
   convc_status status =
       convc_rt_compute_sizes(self->model, self->computed, &self->views->dims, sizeof *self->views);
   if (status == CONVC_OK) status = convc_rt_check_arrays(&pass);
@@ -95,7 +59,7 @@ static convc_status take_ports(convc_rt_loaded_model* self, const convc_opencl_a
 
 CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* self, int access,
                                                       convc_part* part, void** copy) {
-  const convc_rt_pass pass = pass_of(self);
+  const convc_rt_pass pass = convc_rt_device_pass(self);
   convc_rt_locate(&pass, &self->variant.accesses[access], NULL, part);
   if (convc_rt_is_empty(&pass, &self->variant.accesses[access])) return CONVC_OK;
   const int64_t element = (int64_t)convc_dtype_size(part->dtype);
@@ -103,7 +67,7 @@ CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* sel
   for (int axis = 0; axis < part->whole.rank; ++axis)
     range[part->strides[axis] > 0] += part->strides[axis] * (part->sizes[axis] - 1) * element;
   size_t offset = 0;
-  cl_mem buffer = buffer_at(self, (const uint8_t*)part->data + range[0], &offset);
+  cl_mem buffer = convc_rt_buffer_at(self, (const uint8_t*)part->data + range[0], &offset);
   const size_t bytes = (size_t)(range[1] - range[0]);
   *copy = malloc(bytes);
   const int error = !*copy ? CL_OUT_OF_HOST_MEMORY
@@ -115,7 +79,7 @@ CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* sel
 
 CONVC_RT_SHARED convc_status convc_rt_check_device_run(convc_opencl_model* prepared) {
   convc_rt_loaded_model* self = (convc_rt_loaded_model*)prepared;
-  const convc_rt_pass pass = pass_of(self);
+  const convc_rt_pass pass = convc_rt_device_pass(self);
   convc_status status = CONVC_OK;
   for (int i = 0; self->has_run && i < prepared->model->step_count && status == CONVC_OK; ++i) {
     const convc_rt_step* step = &self->own_steps[i];
@@ -142,25 +106,6 @@ static convc_status pack_given_weights(convc_rt_loaded_model* self, convc_rt_loa
   return status;
 }
 
-static void enqueue_step(convc_rt_loaded_model* self, const convc_rt_pass* pass, int index,
-                         convc_rt_launches* run) {
-  convc_rt_loaded_step* step = &self->steps[index];
-  const convc_rt_access* accesses = &self->variant.accesses[self->own_steps[index].first_access];
-  run->entries = &step->entries;
-  /* An app's buffer may be a new one under an old handle, and Winograd's passes differ. */
-  run->has_arguments = step->bound_at == self->changes && step->program->stage_count == 1;
-  for (int i = 0; i < step->program->image_count; ++i) {
-    convc_part part;
-    size_t bytes = 0;
-    convc_rt_locate(pass, &accesses[i], NULL, &part);
-    run->images[i] = buffer_at(self, part.data, &bytes);
-    run->offsets[i] = (int64_t)(bytes / convc_dtype_size(part.dtype));
-    if (accesses[i].kind <= CONVC_RT_IN_OUTPUT) run->has_arguments = 0;
-  }
-  convc_rt_run_step(pass, index, &run->worker, NULL);
-  step->bound_at = run->error ? 0 : self->changes;
-}
-
 CONVC_RT_SHARED convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared,
                                                     const convc_opencl_array* inputs,
                                                     const convc_opencl_array* outputs, int first,
@@ -168,23 +113,48 @@ CONVC_RT_SHARED convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared
   convc_rt_loaded_model* self = (convc_rt_loaded_model*)prepared;
   const convc_model* described = prepared->model;
   if (first < 0 || end > described->step_count) {
-    return convc_rt_fail_in(described->name, CONVC_ERROR_ARGUMENT,
-                            "it has the steps 0 up to %d, not %d up to %d", described->step_count,
-                            first, end);
+    return convc_rt_fail(described->name, CONVC_ERROR_ARGUMENT,
+                         "it has the steps 0 up to %d, not %d up to %d", described->step_count,
+                         first, end);
   }
   convc_status status = take_ports(self, inputs, outputs);
-  const convc_rt_pass pass = pass_of(self);
+  const convc_rt_pass pass = convc_rt_device_pass(self);
   convc_rt_launches run;
   memset(&run, 0, sizeof run);
-  run.worker.scratch = pass.arena;
-  run.queue = self->queue.handle;
+
   for (int i = first; i < end && status == CONVC_OK && !run.error; ++i) {
     convc_rt_loaded_step* step = &self->steps[i];
     if (step->packing && step->packing->weights < 0) status = pack_given_weights(self, step);
-    if (status == CONVC_OK) enqueue_step(self, &pass, i, &run);
+    if (status == CONVC_OK) convc_rt_enqueue_step(self, &pass, i, &run);
   }
   prepared->launches = run.count;
   self->has_run = status == CONVC_OK && !run.error && end == described->step_count;
   return status != CONVC_OK ? status
                             : convc_rt_driver_status(described->name, run.error, "enqueuing it");
+}
+
+CONVC_RT_SHARED convc_status convc_rt_prepare_model_on(const convc_opencl_options* options,
+                                                       const convc_rt_model* model,
+                                                       const void* weights, size_t weights_size,
+                                                       convc_opencl_model** prepared) {
+  if (!prepared)
+    return convc_rt_fail(model->described->name, CONVC_ERROR_NULL_POINTER, "prepared is null");
+  *prepared = NULL;
+  if (!weights) weights = model->embedded;
+  convc_rt_loaded_model* self = NULL;
+  convc_status status = convc_rt_check_weights(model, weights, weights_size);
+  if (status == CONVC_OK) status = convc_rt_load(options, model, weights, &self);
+  if (status != CONVC_OK) return status;
+  self->handle.enqueue_steps = convc_rt_enqueue_steps;
+  self->handle.check_run = convc_rt_check_device_run;
+  const convc_rt_pass pass = convc_rt_device_pass(self);
+  status = convc_rt_compute_sizes(model, self->computed, NULL, 0);
+  if (status == CONVC_OK)
+    status = convc_rt_grow(self, &self->arena, (size_t)convc_rt_value(&pass, model->arena_size));
+  if (status == CONVC_OK) {
+    *prepared = &self->handle;
+  } else {
+    convc_opencl_release_model(&self->handle);
+  }
+  return status;
 }

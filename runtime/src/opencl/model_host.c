@@ -3,23 +3,20 @@
  *
  * A model's weights are always its own, so one prepared copy on the default queue serves every
  * caller. The caller's prepared memory only holds that copy, which goes with the last hold. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "../model/device_hold.h"
-#include "loaded_model.h"
-
-static pthread_mutex_t one_model_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+#include "loaded.h"
 
 static void release_hold(void* owner) {
-  convc_rt_model_code* code = (convc_rt_model_code*)owner;
-  pthread_mutex_lock(&one_model_at_a_time);
-  if (--code->holds == 0) {
-    convc_opencl_release_model(code->for_host_arrays);
-    code->for_host_arrays = NULL;
+  convc_rt_host_calls* calls = (convc_rt_host_calls*)owner;
+  convc_rt_begin_host_call();
+  if (--calls->holds == 0) {
+    convc_opencl_release_model(calls->loaded);
+    calls->loaded = NULL;
   }
-  pthread_mutex_unlock(&one_model_at_a_time);
+  convc_rt_end_host_call();
 }
 
 CONVC_RT_PUBLIC const convc_opencl_model* convc_opencl_model_of(const void* prepared) {
@@ -28,54 +25,54 @@ CONVC_RT_PUBLIC const convc_opencl_model* convc_opencl_model_of(const void* prep
   return hold.on_device ? *hold.on_device : NULL;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_prepare_for_host(const convc_rt_model* model,
-                                                       convc_rt_model_code* code,
-                                                       const void* weights, size_t weights_size,
-                                                       void* memory, size_t size) {
+CONVC_RT_SHARED convc_status convc_rt_device_prepare(const convc_rt_model* model,
+                                                     const void* weights, size_t weights_size,
+                                                     void* memory, size_t size) {
   const char* name = model->described->name;
   if (!memory)
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
   if (size < CONVC_RT_ALIGNMENT) {
-    return convc_rt_fail_in(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                            "the memory to prepare has %zu bytes, but the model needs %d", size,
-                            CONVC_RT_ALIGNMENT);
+    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                         "the memory to prepare has %zu bytes, but the model needs %d", size,
+                         CONVC_RT_ALIGNMENT);
   }
+  convc_rt_host_calls* calls = model->host_calls;
   convc_rt_queue queue;
   convc_status status = convc_rt_check_weights(model, weights, weights_size);
   if (status == CONVC_OK) status = convc_rt_resolve_queue(name, NULL, &queue);
   if (status != CONVC_OK) return status;
-  pthread_mutex_lock(&one_model_at_a_time);
-  const convc_rt_loaded_model* last = (const convc_rt_loaded_model*)code->for_host_arrays;
+  convc_rt_begin_host_call();
+  const convc_rt_loaded_model* last = (const convc_rt_loaded_model*)calls->loaded;
   if (!last || last->queue.handle != queue.handle) {
-    convc_opencl_release_model(code->for_host_arrays);
-    status = convc_rt_prepare_device_model(model, code, NULL, weights, weights_size,
-                                           &code->for_host_arrays);
+    convc_opencl_release_model(calls->loaded);
+    status = convc_rt_prepare_model_on(NULL, model, weights, weights_size, &calls->loaded);
   }
   if (status == CONVC_OK) {
-    const convc_rt_device_hold hold = {model->identity, release_hold, code, &code->for_host_arrays};
+    const convc_rt_device_hold hold = {model->identity, release_hold, calls, &calls->loaded};
     memcpy(memory, &hold, sizeof hold);
-    ++code->holds;
+    ++calls->holds;
   }
-  pthread_mutex_unlock(&one_model_at_a_time);
+  convc_rt_end_host_call();
   return status;
 }
 
-/* What fits is known for sure only once it is built. */
-CONVC_RT_SHARED int convc_rt_device_variant_index(const convc_rt_model* model,
-                                                  const convc_rt_model_code* code) {
-  cl_device_id device = NULL;
-  convc_rt_limits limits;
-  if (convc_rt_default_device(&device) != CONVC_OK ||
-      convc_rt_device_limits(model->described->name, device, &limits) != CONVC_OK) {
-    return -1;
-  }
-  pthread_mutex_lock(&one_model_at_a_time);
-  const convc_rt_loaded_model* last = (const convc_rt_loaded_model*)code->for_host_arrays;
-  const int index = last && last->queue.device == device
-                        ? last->handle.variant_index
-                        : convc_rt_variant_for(model, code, &limits);
-  pthread_mutex_unlock(&one_model_at_a_time);
-  return index;
+/* All that a run needs is on the device, so the host's memory is only a token. */
+CONVC_RT_SHARED size_t convc_rt_device_prepared_size(const convc_rt_model* model) {
+  (void)model;
+  return CONVC_RT_ALIGNMENT;
+}
+
+CONVC_RT_SHARED size_t convc_rt_device_memory(const convc_rt_model* model, int64_t* computed,
+                                              const convc_dims* inputs, int threads) {
+  const convc_rt_pass pass = {model, NULL, computed, threads, NULL, NULL, NULL, NULL, NULL};
+  if (convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs) != CONVC_OK) return 0;
+  return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(&pass, model->arena_size);
+}
+
+CONVC_RT_SHARED size_t convc_rt_device_workspace_size(const convc_rt_model* model,
+                                                      int64_t* computed, const convc_dims* inputs,
+                                                      int threads) {
+  return convc_rt_device_memory(model, computed, inputs, threads) > 0 ? CONVC_RT_ALIGNMENT : 0;
 }
 
 static convc_status run_watched(convc_rt_loaded_model* self, const convc_opencl_array* arrays,
@@ -130,31 +127,34 @@ static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_
   return status == CONVC_OK ? convc_rt_check_device_run(&self->handle) : status;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_run_for_host(const convc_rt_model* model,
-                                                   const convc_rt_model_code* code,
-                                                   const void* prepared, const convc_array* inputs,
-                                                   convc_array* outputs,
-                                                   const convc_observer* observer) {
+CONVC_RT_SHARED convc_status convc_rt_device_run(const convc_rt_model* model,
+                                                 const int64_t* computed,
+                                                 const convc_context* context, const void* prepared,
+                                                 const convc_array* inputs, convc_array* outputs,
+                                                 const convc_observer* observer) {
+  (void)computed;
+  (void)context;
+  const convc_rt_host_calls* calls = model->host_calls;
   const convc_model* described = model->described;
   const char* name = described->name;
   if (!prepared || !outputs || (!inputs && described->input_count > 0)) {
-    return convc_rt_fail_in(name, CONVC_ERROR_NULL_POINTER, "%s null",
-                            !prepared  ? "the prepared memory is"
-                            : !outputs ? "outputs are"
-                                       : "inputs are");
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s null",
+                         !prepared  ? "the prepared memory is"
+                         : !outputs ? "outputs are"
+                                    : "inputs are");
   }
   convc_opencl_array* arrays = (convc_opencl_array*)calloc(
       (size_t)described->input_count + (size_t)described->output_count, sizeof *arrays);
   if (!arrays) return convc_rt_driver_status(name, CL_OUT_OF_HOST_MEMORY, "running it");
-  pthread_mutex_lock(&one_model_at_a_time);
+  convc_rt_begin_host_call();
   const convc_status status =
-      code->for_host_arrays && memcmp(prepared, &model->identity, sizeof model->identity) == 0
-          ? copy_and_run_model((convc_rt_loaded_model*)code->for_host_arrays, inputs, outputs,
-                               observer, arrays)
-          : convc_rt_fail_in(name, CONVC_ERROR_PACKED_WEIGHTS,
-                             "the memory was not prepared for this model; fill it with %s_prepare",
-                             name);
-  pthread_mutex_unlock(&one_model_at_a_time);
+      calls->loaded && memcmp(prepared, &model->identity, sizeof model->identity) == 0
+          ? copy_and_run_model((convc_rt_loaded_model*)calls->loaded, inputs, outputs, observer,
+                               arrays)
+          : convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                          "the memory was not prepared for this model; fill it with %s_prepare",
+                          name);
+  convc_rt_end_host_call();
   free(arrays);
   return status;
 }

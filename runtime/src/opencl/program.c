@@ -64,7 +64,7 @@ static convc_status build_failure(const char* name, const convc_opencl_device* d
   char* log = (char*)calloc(size + 1, 1);
   if (log)
     convc_rt_cl.GetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-  const convc_status status = convc_rt_fail_in(
+  const convc_status status = convc_rt_fail(
       name, CONVC_ERROR_DEVICE_BUILD, "its program did not build for %s (OpenCL error %d):\n%s",
       device->name, error, log ? log : "");
   free(log);

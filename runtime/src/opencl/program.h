@@ -2,8 +2,8 @@
 #ifndef CONVC_RT_OPENCL_PROGRAM_H
 #define CONVC_RT_OPENCL_PROGRAM_H
 
-#include "../layer.h"
-#include "convc/opencl.h"
+#include "../layer/layer.h"
+#include "convc/opencl_model.h"
 
 /* Every entry point takes the images, the weights, the terms and the intermediates, then the
  * images' offsets as longs, then ints of its own. */
@@ -36,34 +36,32 @@ typedef struct convc_rt_program {
   convc_rt_stage stages[CONVC_RT_MOST_STAGES];
 } convc_rt_program;
 
-/* One way to run a kernel. The first that suits the device is taken. */
-typedef struct convc_rt_option {
-  convc_rt_program program;
-  int plan;
-  int (*run)(const void* launches, int32_t threads, struct halide_buffer_t* input,
-             struct halide_buffer_t* residual, struct halide_buffer_t* weights,
-             struct halide_buffer_t* terms, struct halide_buffer_t* output);
-} convc_rt_option;
-
-typedef struct convc_rt_device_code {
-  const convc_rt_option* options;
-  int option_count;
-  convc_opencl_kernel* for_host_tensors; /* what k_run prepared last */
-} convc_rt_device_code;
-
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* The API of one kernel. */
-convc_status convc_rt_prepare(const convc_rt_layer* layer, const convc_rt_device_code* code,
-                              const convc_opencl_options* options, const void* packed,
-                              convc_opencl_kernel** prepared);
-convc_status convc_rt_run_on_device(const convc_rt_layer* layer, convc_rt_device_code* code,
-                                    const convc_context* context, const convc_tensor* input,
-                                    const void* packed, const convc_tensor* residual,
-                                    convc_tensor* output);
-int convc_rt_device_plan_index(const convc_rt_device_code* code);
+/* The twins of the CPU's functions, and the two that prepare on the caller's queue. */
+int convc_rt_device_variant(const convc_rt_model* model);
+size_t convc_rt_device_prepared_size(const convc_rt_model* model);
+convc_status convc_rt_device_prepare(const convc_rt_model* model, const void* weights,
+                                     size_t weights_size, void* memory, size_t size);
+size_t convc_rt_device_workspace_size(const convc_rt_model* model, int64_t* computed,
+                                      const convc_dims* inputs, int threads);
+size_t convc_rt_device_memory(const convc_rt_model* model, int64_t* computed,
+                              const convc_dims* inputs, int threads);
+convc_status convc_rt_device_run(const convc_rt_model* model, const int64_t* computed,
+                                 const convc_context* context, const void* prepared,
+                                 const convc_array* inputs, convc_array* outputs,
+                                 const convc_observer* observer);
+convc_status convc_rt_device_run_layer(const convc_rt_layer* layer, const convc_context* context,
+                                       const convc_tensor* input, const void* packed,
+                                       const convc_tensor* residual, convc_tensor* output);
+convc_status convc_rt_prepare_model_on(const convc_opencl_options* options,
+                                       const convc_rt_model* model, const void* weights,
+                                       size_t weights_size, convc_opencl_model** prepared);
+convc_status convc_rt_prepare_layer_on(const convc_opencl_options* options,
+                                       const convc_rt_layer* layer, const void* packed,
+                                       convc_opencl_kernel** prepared);
 
 /* What pipelines call. */
 int convc_rt_launch(void* launches, int stage, int work_groups, const int32_t* ints);

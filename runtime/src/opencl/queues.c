@@ -24,7 +24,7 @@ static pthread_mutex_t own_queues_lock = PTHREAD_MUTEX_INITIALIZER;
 
 CONVC_RT_PUBLIC convc_status convc_opencl_create_queue(const char* choice,
                                                        cl_command_queue* queue) {
-  if (!queue) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "queue is null");
+  if (!queue) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "queue is null");
   *queue = NULL;
   convc_opencl_device device;
   const convc_status status = convc_opencl_find_device(choice, &device);
@@ -126,12 +126,12 @@ CONVC_RT_SHARED convc_status convc_rt_resolve_queue(const char* name, cl_command
   if (error) return convc_rt_driver_status(name, error, "examining the queue");
   *queue = described(handle);
   if (!(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) return CONVC_OK;
-  return convc_rt_fail_in(name, CONVC_ERROR_ARGUMENT,
-                          "the queue runs out of order, but an in-order one is needed");
+  return convc_rt_fail(name, CONVC_ERROR_ARGUMENT,
+                       "the queue runs out of order, but an in-order one is needed");
 }
 
 CONVC_RT_PUBLIC convc_status convc_opencl_set_defaults(const convc_opencl_options* options) {
-  if (!options) return convc_rt_fail(NULL, CONVC_ERROR_NULL_POINTER, "options is null");
+  if (!options) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "options is null");
   convc_rt_queue queue;
   const convc_status status =
       options->queue ? convc_rt_resolve_queue("convc", options->queue, &queue) : CONVC_OK;

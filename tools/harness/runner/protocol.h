@@ -1,8 +1,11 @@
 /* What the tool and the runner say to each other. Both are 64-bit and little-endian.
  *
- * Standard input holds any number of jobs: a request, then the dense weights and bias (unless the
- * embedded ones are used), input and residual. For each, standard output gets a reply and the
- * dense output. A failure is described on standard error.
+ * Standard input holds any number of jobs: a request, and then arrays, each as its convc_dims and
+ * its dense elements. They are a model's inputs, or a kernel's weights and bias (unless the
+ * embedded ones are used), input and residual. For each job, standard output gets a reply and the
+ * outputs in the same form. Then come, for a model and if asked for, each step's result in that
+ * form with a byte for each element that it computed, and each step's seconds as a double. A
+ * failure is described on standard error.
  */
 #ifndef CONVC_RUNNER_PROTOCOL_H
 #define CONVC_RUNNER_PROTOCOL_H
@@ -21,13 +24,13 @@ enum runner_placement {
 
 struct runner_request {
   int64_t magic;
-  int64_t kernel;
-  int64_t use_embedded;
-  int64_t input_sizes[4];
-  int64_t out_channels;
+  int64_t subject; /* the number of the kernel or model */
   int64_t placement;
-  int64_t gaps[3]; /* unused elements after each step along axes 0, 1 and 2 */
   int64_t threads;
+  int64_t use_embedded;
+  int64_t gaps[3]; /* a kernel's unused elements after each step along axes 0, 1 and 2 */
+  int64_t wants_steps;
+  int64_t chunk;         /* above 0, a stream is pushed this many steps at a time */
   double timing_seconds; /* 0 runs once */
   char device[256];      /* the choice of OpenCL device */
 };
@@ -38,21 +41,19 @@ struct runner_timing {
   double least_seconds;
 };
 
-/* A convc_opencl_choice. Both are empty where it is not known. */
-struct runner_choice {
-  char tensor_cores[16];
-  char failure[1024];
-};
-
 struct runner_reply {
   int64_t magic;
-  int64_t plan_index;
-  int64_t packed_size;
+  int64_t variant;
+  int64_t prepared_size;
   int64_t workspace_size;
-  int64_t output_sizes[4];
+  double prepare_seconds;
   struct runner_timing timing;
-  char device[256]; /* the OpenCL device's name */
-  struct runner_choice choice;
+  /* Of an OpenCL device, where they are known. */
+  char device[256];
+  char tensor_cores[16];
+  char failure[1024];
+  int64_t launches;
+  int64_t device_bytes;
 };
 
 #endif

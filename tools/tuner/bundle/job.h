@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "runtime/include/convc/model.h"
 #include "tools/harness/runner/protocol.h"
 
 #define BUNDLE_MOST_OPERANDS 4
@@ -17,6 +18,7 @@
 struct bundle_job {
   struct runner_request request;
   struct {
+    convc_dims dims;
     int64_t size;
     int64_t stored;
   } operands[BUNDLE_MOST_OPERANDS];

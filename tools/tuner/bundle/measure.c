@@ -49,6 +49,7 @@ static layer read_layer(FILE* file) {
   for (int i = 0; i < BUNDLE_MOST_OPERANDS; ++i) {
     const int64_t stored = it.job.operands[i].stored;
     void* period = read_array(file, 1, stored);
+    if (stored > 0) fwrite(&it.job.operands[i].dims, sizeof(convc_dims), 1, it.request);
     for (int64_t left = it.job.operands[i].size; left > 0; left -= stored) {
       fwrite(period, 1, (size_t)(left < stored ? left : stored), it.request);
     }
@@ -84,7 +85,7 @@ static int is_right(const layer* it, const struct bundle_candidate* candidate) {
 static const char* run(const layer* it, int64_t index, double* seconds) {
   const struct bundle_candidate* candidate = &it->candidates[index];
   struct runner_request request = it->job.request;
-  request.kernel = candidate->kernel;
+  request.subject = candidate->kernel;
   request.placement = seconds ? RUNNER_HEAP : RUNNER_GUARD_AFTER;
   if (!seconds) request.timing_seconds = 0;
   int reply_pipe[2];
@@ -106,9 +107,11 @@ static const char* run(const layer* it, int64_t index, double* seconds) {
   close(reply_pipe[1]);
   FILE* replies = fdopen(reply_pipe[0], "rb");
   struct runner_reply reply;
+  convc_dims dims;
   const size_t size = convc_dtype_size((convc_dtype)it->job.dtype) * (size_t)it->job.outputs;
-  const int whole =
-      fread(&reply, sizeof reply, 1, replies) == 1 && fread(it->output, size, 1, replies) == 1;
+  const int whole = fread(&reply, sizeof reply, 1, replies) == 1 &&
+                    fread(&dims, sizeof dims, 1, replies) == 1 &&
+                    fread(it->output, size, 1, replies) == 1;
   fclose(replies);
   int status = 0;
   waitpid(child, &status, 0);

@@ -1,0 +1,183 @@
+#include "compiler/codegen/cpu/instructions.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "runtime/src/cpu_features.h"
+
+namespace convc {
+namespace {
+
+using Halide::Expr;
+using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
+
+// Adds to each 32-bit lane of %sums the products of the elements of %a and %b that lie in that
+// lane.
+struct Instruction {
+  const char* name;
+  std::uint32_t cpu_features;
+  const char* llvm_features;
+  Halide::Type a, b;
+  std::vector<int> widths;  // in bits, the widest first
+  // The declarations, and the lines that give %result. {vector} is the type of all four.
+  const char *declarations, *lines;
+};
+
+const Instruction kInstructions[] = {
+    {"vpdpbusd",
+     CONVC_RT_VNNI,
+     "+avx512vnni",
+     Halide::UInt(8),
+     Halide::Int(8),
+     {512, 256, 128},
+     "declare {vector} @llvm.x86.avx512.vpdpbusd.{bits}({vector}, {vector}, {vector})",
+     "%result = call {vector} @llvm.x86.avx512.vpdpbusd.{bits}({vector} %sums, {vector} %a, "
+     "{vector} %b)"},
+    // Without the second feature, LLVM takes it apart again.
+    {"vpdpwssd",
+     CONVC_RT_VNNI,
+     "+avx512vnni,+fast-dpwssd",
+     Halide::Int(16),
+     Halide::Int(16),
+     {512, 256, 128},
+     "declare {vector} @llvm.x86.avx512.vpdpwssd.{bits}({vector}, {vector}, {vector})",
+     "%result = call {vector} @llvm.x86.avx512.vpdpwssd.{bits}({vector} %sums, {vector} %a, "
+     "{vector} %b)"},
+};
+
+constexpr const char* kFunction = R"(
+{declarations}
+define linkonce_odr ptr @{name}(ptr %slot) alwaysinline {{{{
+  %at_a = getelementptr {{vector}}, ptr %slot, i32 1
+  %at_b = getelementptr {{vector}}, ptr %slot, i32 2
+  %sums = load {{vector}}, ptr %slot
+  %a = load {{vector}}, ptr %at_a
+  %b = load {{vector}}, ptr %at_b
+  {lines}
+  store {{vector}} %result, ptr %slot
+  ret ptr %slot
+}}}}
+)";
+
+std::string function_name(const Instruction& instruction, int bits) {
+  return fmt::format("convc_instruction_{}_{}", instruction.name, bits);
+}
+
+bool is_on(const Platform& platform, const Instruction& instruction) {
+  return convc_rt_has_all(platform.cpu_features, instruction.cpu_features) != 0;
+}
+
+// The two factors of a product that cannot overflow, or nothing.
+std::vector<Expr> factors_of(Expr product) {
+  while (product.as<Cast>() != nullptr &&
+         product.type().can_represent(product.as<Cast>()->value.type()))
+    product = product.as<Cast>()->value;
+  if (const Call* call = Call::as_intrinsic(product, {Call::widening_mul})) return call->args;
+  const auto* plain = product.as<Mul>();
+  return plain != nullptr && product.type().bits() == 32 ? std::vector{plain->a, plain->b}
+                                                         : std::vector<Expr>();
+}
+
+Expr call(const Instruction& instruction, int bits, const std::vector<Expr>& operands) {
+  const Halide::Type type = operands[0].type().with_lanes(bits / 32);
+  std::vector<Expr> pieces;
+  for (int piece = 0; piece < operands[0].type().lanes() / type.lanes(); ++piece) {
+    std::vector<Expr> slices;
+    for (const Expr& whole : operands) {
+      const int lanes = bits / whole.type().bits();
+      slices.push_back(lanes == whole.type().lanes()
+                           ? whole
+                           : Shuffle::make_slice(whole, piece * lanes, 1, lanes));
+    }
+    const Expr slot = Call::make(Halide::Handle(), Call::make_struct, slices, Call::Intrinsic);
+    const std::string done = unique_name("done");
+    pieces.push_back(Let::make(
+        done, Call::make(Halide::Handle(), function_name(instruction, bits), {slot}, Call::Extern),
+        Load::make(type, done, Ramp::make(0, 1, type.lanes()), {}, {}, const_true(type.lanes()),
+                   {})));
+  }
+  return Shuffle::make_concat(pieces);
+}
+
+class CallInstructions : public IRMutator {
+ public:
+  explicit CallInstructions(const Platform& platform) : platform_(platform) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const Add* add) override {
+    Expr found = added(add->a, add->b);
+    if (!found.defined()) found = added(add->b, add->a);
+    return found.defined() ? found : IRMutator::visit(add);
+  }
+
+  Expr visit(const VectorReduce* reduce) override {
+    const Expr found = added(make_zero(reduce->type), reduce);
+    return found.defined() ? found : IRMutator::visit(reduce);
+  }
+
+  // Undefined where no instruction fits.
+  Expr added(const Expr& sums, const Expr& terms) {
+    const auto* reduce = terms.as<VectorReduce>();
+    if (reduce == nullptr || reduce->op != VectorReduce::Add ||
+        terms.type().element_of() != Halide::Int(32))
+      return {};
+    const std::vector<Expr> factors = factors_of(reduce->value);
+    const int lanes = terms.type().lanes(), elements = reduce->value.type().lanes();
+    for (const Instruction& instruction : kInstructions) {
+      if (!is_on(platform_, instruction) || elements * instruction.a.bits() != lanes * 32) continue;
+      for (std::size_t first = 0; first < factors.size(); ++first) {
+        const Expr a = lossless_cast(instruction.a.with_lanes(elements), factors[first]);
+        const Expr b = lossless_cast(instruction.b.with_lanes(elements), factors[1 - first]);
+        for (const int bits : instruction.widths) {
+          if (a.defined() && b.defined() && lanes * 32 % bits == 0)
+            return call(instruction, bits, {mutate(sums), a, b});
+        }
+      }
+    }
+    return {};
+  }
+
+  const Platform& platform_;
+};
+
+struct ExternCalls : IRGraphVisitor {
+  using IRGraphVisitor::visit;
+  void visit(const Call* call) override {
+    if (call->is_extern()) names.insert(call->name);
+    IRGraphVisitor::visit(call);
+  }
+  std::set<std::string> names;
+};
+
+}  // namespace
+
+Stmt call_instructions(const Stmt& body, const Platform& platform) {
+  return CallInstructions(platform).mutate(body);
+}
+
+Machine machine_for(const std::string& triple, const Platform& platform,
+                    const Halide::Module& module) {
+  ExternCalls calls;
+  for (const LoweredFunc& function : module.functions()) function.body.accept(&calls);
+  Machine machine{triple};
+  for (const Instruction& instruction : kInstructions) {
+    if (!is_on(platform, instruction)) continue;
+    machine.features +=
+        (machine.features.empty() ? "" : ",") + std::string(instruction.llvm_features);
+    for (const int bits : instruction.widths) {
+      const std::string name = function_name(instruction, bits);
+      if (calls.names.count(name) == 0) continue;
+      const std::string text =
+          fmt::format(kFunction, fmt::arg("declarations", instruction.declarations),
+                      fmt::arg("name", name), fmt::arg("lines", instruction.lines));
+      machine.functions += fmt::format(fmt::runtime(text), fmt::arg("bits", bits),
+                                       fmt::arg("vector", fmt::format("<{} x i32>", bits / 32)));
+    }
+  }
+  return machine;
+}
+
+}  // namespace convc

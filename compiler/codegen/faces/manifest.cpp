@@ -1,0 +1,172 @@
+#include "compiler/codegen/faces/manifest.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "compiler/codegen/weights/packed_layout.h"
+#include "core/layer/words.h"
+#include "core/support/error.h"
+#include "core/support/files.h"
+
+namespace convc {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Of every manifest, and of what a model's adds.
+constexpr int kManifestVersion = 1, kModelManifestVersion = 1;
+
+Json plan_json(const Plan& plan) {
+  return {{"schedule", plan.schedule},
+          {"algorithm", algorithm_name(plan.format)},
+          {"precision", word_for(kPrecisions, precision_of(plan.format))},
+          {"settings", to_settings(plan)}};
+}
+
+void add_layer(const Problem& problem, const std::vector<Plan>& plans, Json& entry) {
+  for (const char* key : {"algorithm", "precision"}) entry[key] = plan_json(plans.front())[key];
+  entry["spec"] = Json::parse(to_json_text(problem));
+  for (const Plan& plan : plans) entry["plans"].push_back(plan_json(plan));
+}
+
+Json ports_json(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
+  Json list = Json::array();
+  for (const ir::Port& port : ports) {
+    const ir::Value& value = graph.values[port.value];
+    Json shape = Json::array();
+    for (const ir::Dim& size : value.shape)
+      shape.push_back(size.constant() ? Json(*size.constant()) : Json("?"));
+    list.push_back({{"name", port.name},
+                    {"dtype", name_of(value.type)},
+                    {"shape", shape},
+                    {"typical", ir::sizes_at(value.shape, graph.typical)}});
+  }
+  return list;
+}
+
+std::string text_of(const std::string& name, const Target& target, const Json& contents) {
+  Json manifest = {{"version", kManifestVersion},
+                   {"name", name},
+                   {"target", target.name},
+                   {"system", rules_of(target.system).name}};
+  manifest.update(contents);
+  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Reader>
+auto read_manifest(const std::filesystem::path& file, const Reader& read) {
+  const std::string text = read_file(file);
+  try {
+    return read(Json::parse(text));
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{}: not a convc manifest: {}", file.string(), error.what()));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", file.string(), error.what()));
+  }
+}
+
+void check_manifest(const Json& manifest, const char* version_key, int newest,
+                    const Target& target) {
+  if (const int version = manifest.at(version_key); version > newest)
+    throw InputError(
+        fmt::format("it has version {}, and this convc reads up to {}", version, newest));
+  if (const std::string built_for = manifest.at("target"); built_for != target.name)
+    throw InputError(fmt::format("it was built for the target {}, not {}", built_for, target.name));
+}
+
+std::vector<Plan> plans_of(const Json& layer, const Target& target) {
+  std::vector<Plan> plans;
+  for (const Json& plan : layer.at("plans")) {
+    const std::string schedule = plan.at("schedule");
+    if (std::count(target.schedules.begin(), target.schedules.end(), schedule) == 0)
+      throw InputError(fmt::format("the target {} has no schedule \"{}\"", target.name, schedule));
+    plans.push_back(plan_from_settings(schedule, plan.at("settings").get<Settings>()));
+  }
+  return plans;
+}
+
+}  // namespace
+
+std::string manifest_text(const Library& library) {
+  Json kernels = Json::array();
+  for (const PlannedKernel& planned : library.kernels) {
+    const Problem& problem = planned.kernel.problem;
+    const convc_rt_packed_header header = PackedLayout(problem, planned.plans).header;
+    kernels.push_back({{"name", problem.name},
+                       {"packed_size", header.size},
+                       {"packed_layout", fmt::format("{:016x}", header.layout_hash)}});
+    add_layer(problem, planned.plans, kernels.back());
+  }
+  return text_of(library.name, library.target, {{"kernels", kernels}});
+}
+
+std::string manifest_text(const ModelPlan& plan, const BuildOptions& options,
+                          std::uint64_t weights_checksum) {
+  Json layers = Json::array();
+  for (const ModelStep& step : plan.steps) {
+    if (step.layer() == nullptr) continue;
+    layers.push_back({{"step", &step - plan.steps.data()}, {"nodes", step.node.origins}});
+    add_layer(step.layer()->problem, step.plans, layers.back());
+  }
+  Json contents = {{"model_version", kModelManifestVersion},
+                   {"variants", plan.variants},
+                   {"inputs", ports_json(plan.graph, plan.graph.inputs)},
+                   {"outputs", ports_json(plan.graph, plan.graph.outputs)},
+                   {"pack", options.pack_at_build ? "build" : "load"},
+                   {"embedded", options.embed},
+                   {"weights_checksum", fmt::format("{:016x}", weights_checksum)},
+                   {"layers", layers}};
+  if (plan.stream)
+    contents["stream"] = {{"chunk", plan.stream->chunk}, {"delay", plan.stream->delay}};
+  if (plan.tiles) contents["max_workspace"] = plan.tiles->max_workspace;
+  return text_of(plan.name, plan.target, contents);
+}
+
+std::string target_of_manifest(const std::filesystem::path& manifest) {
+  return read_manifest(manifest,
+                       [](const Json& all) { return all.at("target").get<std::string>(); });
+}
+
+std::vector<Plan> plans_from_manifest(const std::filesystem::path& manifest, const Problem& problem,
+                                      const Target& target) {
+  return read_manifest(manifest, [&](const Json& all) {
+    check_manifest(all, "version", kManifestVersion, target);
+    if (all.contains("model_version"))
+      throw InputError("it is that of a whole model, not of layers");
+    const Json& kernels = all.at("kernels");
+    const auto kernel = std::find_if(kernels.begin(), kernels.end(), [&](const Json& entry) {
+      return entry.at("name") == problem.name;
+    });
+    if (kernel == kernels.end())
+      throw InputError(fmt::format("it has no kernel \"{}\"", problem.name));
+    std::vector<Plan> plans = plans_of(*kernel, target);
+    if (plans.empty()) throw InputError(fmt::format("kernel \"{}\" has no plans", problem.name));
+    for (Plan& plan : plans) plan = restore_plan(problem, plan);
+    return plans;
+  });
+}
+
+void follow_manifest(const std::filesystem::path& manifest, const Target& target,
+                     ModelPlanOptions& options) {
+  const std::vector<std::vector<Plan>> layers = read_manifest(manifest, [&](const Json& all) {
+    if (!all.contains("model_version"))
+      throw InputError("it is not that of a whole model; add --layers");
+    check_manifest(all, "model_version", kModelManifestVersion, target);
+    std::vector<std::vector<Plan>> plans;
+    for (const Json& layer : all.at("layers")) plans.push_back(plans_of(layer, target));
+    return plans;
+  });
+  options.stored = [=](int layer, const Problem& problem, const std::string& schedule,
+                       const Format* chosen) {
+    for (const Plan& plan :
+         layer < static_cast<int>(layers.size()) ? layers[layer] : std::vector<Plan>()) {
+      if (plan.schedule == schedule)
+        return std::optional(chosen != nullptr ? plan : restore_plan(problem, plan));
+    }
+    throw InputError(fmt::format("{} has no plan for it on {}", manifest.string(), schedule));
+  };
+}
+
+}  // namespace convc

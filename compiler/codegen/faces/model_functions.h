@@ -1,0 +1,19 @@
+// A model's public functions: their definitions over its tables, and its header.
+#pragma once
+
+#include "compiler/codegen/faces/public_names.h"
+#include "compiler/codegen/tables/tables.h"
+
+namespace convc {
+
+// Without their bodies.
+std::vector<PublicFunction> model_functions(const ModelPlan& plan);
+
+// `tag` ends the public names.
+std::string model_definitions(const ModelPlan& plan, const ModelTables& tables,
+                              const std::string& tag);
+
+// NAME.h.
+std::string model_header(const ModelPlan& plan, const std::string& tag);
+
+}  // namespace convc

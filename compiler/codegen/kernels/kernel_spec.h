@@ -1,0 +1,47 @@
+// All that the code of one kernel depends on. Equal specs are generated once.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "compiler/plan/model_plan.h"
+#include "generators/ops/operation.h"
+
+namespace convc {
+
+// Tensors have the dimensions (c, x, y, n). `finish` loads them by number, from 1.
+struct LayerSpec {
+  Problem problem;
+  Plan plan;
+  ir::Formula finish;  // not defined where it requantizes
+  std::vector<TensorLayout> reads;
+  TensorLayout output;
+  std::optional<ir::ImageAxis> band;
+  bool takes_strides = false;  // and any part of the batch
+  bool has_assertions = false;
+};
+
+struct PackSpec {
+  Problem problem;
+  Format format;
+  bool takes_strides = false;  // and then runs on any CPU, so that one can pack for every plan
+};
+
+struct KernelSpec {
+  std::string schedule;
+  std::variant<OpProblem, LayerSpec, PackSpec> work;
+
+  // Differs wherever the code could.
+  [[nodiscard]] std::string key() const;
+};
+
+struct StepKernel {
+  KernelSpec spec;
+  ir::Shape parameters;  // what the runtime passes for each of the kernel's symbols
+};
+
+StepKernel step_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t variant,
+                       bool is_banded);
+KernelSpec pack_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t variant);
+
+}  // namespace convc

@@ -1,0 +1,42 @@
+// Finishes Halide's bitcode with LLVM. A system's calling convention, reserved registers, stack
+// probes and marks all follow from its triple.
+//
+// LLVM ends its process on an internal error, so kernels are compiled in children.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace convc {
+
+// Windows grows a stack one page at a time, so a large frame must first touch its pages. MinGW
+// lacks Microsoft's routine for that on x86, so code there calls this one, which the archive must
+// have.
+constexpr const char* kStackProbe = "convc_sp";
+
+struct Machine {
+  std::string triple;
+  std::string features{};   // beyond those that Halide chose, such as "+avx512vnni"
+  std::string functions{};  // in LLVM's IR, which are inlined where the bitcode calls them
+};
+
+struct MachineCode {
+  std::string symbol, object;
+};
+
+// Each entry point whose name is `placeholder`..._argv gets `symbol` in the place of that
+// beginning. It is a digest of the code, so equal kernels of two libraries merge and others never
+// meet.
+MachineCode compile_bitcode(std::string_view bitcode, const std::string& placeholder,
+                            const Machine& machine);
+std::string assembly_of_bitcode(std::string_view bitcode, const Machine& machine);
+
+// An object that defines `const char symbol[]`, aligned for vectors.
+std::string data_object(const std::string& symbol, std::string_view bytes,
+                        const std::string& triple);
+
+// A static library of objects by their names, with an index and no timestamps.
+std::string archive_of(const std::map<std::string, std::string>& objects, bool is_for_apple);
+
+}  // namespace convc

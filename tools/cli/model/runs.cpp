@@ -1,0 +1,222 @@
+// What `run`, `verify` and `bench` do with a whole model.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "core/reference/interpreter.h"
+#include "core/support/error.h"
+#include "tools/analysis/model_report.h"
+#include "tools/cli/model/model.h"
+#include "tools/harness/verification.h"
+
+namespace convc {
+namespace {
+
+constexpr double kModelSeconds = 2;
+// The reference does about two billion a second.
+constexpr double kMostOperationsCheckedByBench = 1e10;
+
+// The file of each output, or empty for one that is not wanted.
+std::vector<std::string> files_by_output(const ir::Graph& graph,
+                                         const std::vector<std::string>& values) {
+  std::vector<std::string> files(graph.outputs.size());
+  std::vector<std::string> names;
+  for (const ir::Port& port : graph.outputs) names.push_back(port.name);
+  for (const std::string& value : values) {
+    std::size_t chosen = 0;
+    std::size_t skipped = 0;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (value.rfind(names[i] + "=", 0) == 0 && names[i].size() >= skipped)
+        std::tie(chosen, skipped) = std::pair(i, names[i].size() + 1);
+    }
+    const bool seems_named = value.find('=') < value.find('/');
+    if (skipped == value.size() || (skipped == 0 && (names.size() > 1 || seems_named))) {
+      throw InputError(
+          fmt::format("--output {}: expected NAME=FILE, for one of the outputs {}", value, names));
+    }
+    if (!files[chosen].empty() ||
+        std::count(files.begin(), files.end(), value.substr(skipped)) > 0) {
+      throw InputError(fmt::format("--output {}: that output or that file is given twice", value));
+    }
+    files[chosen] = value.substr(skipped);
+    check_array_file(files[chosen]);
+  }
+  return files;
+}
+
+// A formula takes it about a hundred times as long as a convolution's operation.
+double reference_work(const ir::Graph& graph) {
+  double work = 0;
+  for (const ir::Node& node : graph.nodes) {
+    const bool is_layer = node.as<ir::Convolution>() != nullptr;
+    work += (is_layer ? 1 : 100) * operations_of(graph, node) +
+            (is_layer ? 100.0 * static_cast<double>(graph.typical_count(node.output)) : 0);
+  }
+  return work;
+}
+
+// In tiles or chunks, where the request has those.
+Outcome run_once(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs) {
+  Conditions conditions;
+  conditions.threads = request.execution.threads;
+  conditions.chunk = request.chunk;
+  return BuiltLibrary(plan, request.execution, request.build_options())
+      .runner()
+      .run(plan, inputs, conditions);
+}
+
+void print_verdict(const ModelPlan& plan, const Verdict& verdict) {
+  constexpr const char* kRow = "{:>4}  {:<44}  {:<24}  {:>8}  {:>8}  {:>8}  {:>8}  {}\n";
+  const auto print_row = [&](const std::string& number, const std::string& name,
+                             const std::string& method, const ErrorCheck& check,
+                             const std::optional<Drift>& drift = {}) {
+    const auto error_text = [](double error) {
+      return error == 0 ? "0" : fmt::format("{:.1e}", error);
+    };
+    std::string result = check.passed() ? "ok" : "FAILED: it " + check.fault;
+    if (check.passed() && std::isinf(check.bound.l2))
+      result = "no bound, since floats are quantized";
+    if (drift && !drift->fits)
+      result = drift->largest > 1 ? "too large for F16" : "too small for F16";
+    fmt::print(kRow, number, name, method, error_text(check.error.l2),
+               fmt::format("{:.1f}%", 100 * check.share), drift ? error_text(drift->error) : "",
+               drift ? fmt::format("{:.3g}", drift->largest) : "", result);
+  };
+  fmt::print(kRow, "step", "nodes", "method", "L2 error", "of bound", "so far", "largest",
+             "result");
+  for (std::size_t i = 0; i < verdict.steps.size(); ++i) {
+    print_row(std::to_string(i), step_label(plan.steps[i]),
+              step_method(plan.steps[i], verdict.outcome.variant), verdict.steps[i],
+              verdict.drifts[i]);
+  }
+  for (std::size_t i = 0; i < verdict.outputs.size(); ++i) {
+    print_row("", fmt::format("output {:?}", plan.graph.outputs[i].name), "from end to end",
+              verdict.outputs[i]);
+  }
+}
+
+// Flags that were tried, and brought an F16 model's outputs within their bounds.
+std::string advice(const Request& request, const ModelPlan& failed,
+                   const std::vector<Array>& inputs, const Verdict& verdict) {
+  const auto passes = [&](const std::vector<std::string>& nodes) {
+    fmt::print(stderr, "Trying with {} of the nodes in F32\n", nodes.size());
+    Request trial = request;
+    trial.manifest.clear();
+    trial.kept_in_f32.insert(trial.kept_in_f32.end(), nodes.begin(), nodes.end());
+    const Outcome outcome = run_once(trial, plan_model(trial, load_model(trial)), inputs);
+    for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
+      const double bound = output_bound(failed, outcome.variant, i);
+      if (!check_output(outcome.outputs[i], verdict.expected[i], bound).passed()) return false;
+    }
+    return true;
+  };
+  const Suspects suspects = suspects_for(failed, verdict.drifts);
+  if (suspects.misfits.empty() && !verdict.steps_passed()) return {};
+  std::string flags;
+  for (const std::string& node : nodes_to_keep(suspects, passes))
+    flags += " --keep-f32 " + as_argument(node);
+  return flags.empty() ? "" : "; it passes with" + flags;
+}
+
+// Random data may leave an F16 model's bound where real data does not. Its steps must still be
+// right.
+void check_timed_outputs(const Request& request, const Runner& runner, const ModelPlan& plan,
+                         const ir::Graph& graph, const std::vector<Array>& inputs,
+                         const Outcome& outcome) {
+  const std::vector<Array> expected = ir::evaluate(graph, inputs);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double bound = output_bound(plan, outcome.variant, i);
+    const ErrorCheck check = check_output(outcome.outputs[i], expected[i], bound);
+    if (check.passed() && std::isfinite(bound)) continue;
+    const std::string fault =
+        fmt::format("{}: output {:?} {}", request.path, graph.outputs[i].name, check.fault);
+    if (bound <= kF32OutputBound) throw RunError(fault);
+    const Verdict verdict = run_trial(runner, plan, graph, inputs);
+    if (!verdict.steps_passed()) throw RunError(fmt::format("{}: {}", request.path, verdict.fault));
+    if (verdict.fault.empty()) return;
+    fmt::print(stderr,
+               "convc: warning: {}: on random inputs every step is right, but {}; check real ones "
+               "with `convc verify --input`\n",
+               request.path, verdict.fault);
+    return;
+  }
+}
+
+void check_in_parts(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs,
+                    const Verdict& verdict) {
+  const Outcome outcome = run_once(request, plan, inputs);
+  for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
+    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i],
+                                          output_bound(plan, outcome.variant, i));
+    if (check.passed()) continue;
+    throw RunError(fmt::format("{} failed on {}: in {}, output {:?} {}", request.path,
+                               plan.target.name, plan.tiles ? "tiles" : "chunks",
+                               plan.graph.outputs[i].name, check.fault));
+  }
+  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n",
+             plan.tiles ? "tiles" : "chunks", outcome.workspace_size);
+}
+
+}  // namespace
+
+void run_model(const Request& request) {
+  const LoadedModel loaded = load_model(request);
+  const ir::Graph& graph = loaded.model.graph;
+  if (request.inputs.empty() && !graph.inputs.empty())
+    throw InputError("--input is required; see --help");
+  const std::vector<std::string> files = files_by_output(graph, request.outputs);
+  const std::vector<Array> outputs =
+      request.target == "reference"
+          ? ir::evaluate(graph, loaded.inputs)
+          : run_once(request, plan_model(request, loaded), loaded.inputs).outputs;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (!files[i].empty()) write_npy(files[i], outputs[i]);
+  }
+}
+
+void verify_model(const Request& request) {
+  const LoadedModel loaded = load_model(request);
+  const ir::Graph& graph = loaded.model.graph;
+  const ModelPlan in_parts = plan_model(request, loaded);
+  ModelPlan plan = in_parts;
+  plan.tiles.reset();  // the same kernels, whose steps can then be seen whole
+  const BuiltLibrary built(plan, request.execution, request.build_options());
+  const auto steps = static_cast<int>(plan.steps.size());
+  const std::vector<Array> inputs =
+      request.inputs.empty() ? random_inputs(graph, request.seed) : loaded.inputs;
+  const Verdict verdict = run_trial(
+      built.runner(), plan, graph, inputs, {Placement::GuardAfter, {}, request.execution.threads},
+      [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
+  print_verdict(plan, verdict);
+  fmt::print("{}", verdict.outcome.choice.text(plan.name));
+  if (!verdict.fault.empty()) {
+    throw RunError(fmt::format("{} failed on {}: {}{}", request.path, plan.target.name,
+                               verdict.fault, advice(request, plan, inputs, verdict)));
+  }
+  if (in_parts.tiles || request.chunk > 0) check_in_parts(request, in_parts, inputs, verdict);
+  fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
+             plan.target.name);
+}
+
+void bench_model(const Request& request) {
+  const LoadedModel loaded = load_model(request);
+  const ir::Graph& graph = loaded.model.graph;
+  const ModelPlan plan = plan_model(request, loaded);
+  const BuiltLibrary built(plan, request.execution, request.build_options());
+  const std::vector<Array> inputs = random_inputs(graph, 1);
+  const int threads = request.execution.threads;
+  const Outcome outcome = built.runner().run(
+      plan, inputs,
+      {Placement::Heap, {}, threads, false, request.seconds > 0 ? request.seconds : kModelSeconds});
+  if (reference_work(graph) > kMostOperationsCheckedByBench) {
+    fmt::print(stderr,
+               "The outputs were not checked, since that would take long. `convc verify` does.\n");
+  } else {
+    check_timed_outputs(request, built.runner(), plan, graph, inputs, outcome);
+  }
+  ModelReport{plan, &outcome, threads, built.runner().is_emulated()}.print(request.json,
+                                                                           request.report);
+}
+
+}  // namespace convc
