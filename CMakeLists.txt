@@ -29,7 +29,8 @@ foreach(folder IN ITEMS
     core/support core/layer core/graph core/reference
     generators/conv generators/ops
     schedules
-    compiler/onnx compiler/plan compiler/codegen
+    frontends/operators frontends/onnx
+    compiler/plan compiler/codegen
     tools/harness tools/analysis tools/tuner tools/halide tools/cli)
   add_subdirectory(${folder})
 endforeach()

@@ -96,6 +96,15 @@ struct Concat {
 
 using Primitive = std::variant<Map, Reduce, Convolution, Reshape, Concat>;
 
+// Code that must handle every primitive visits it with one of these, which names each kind. A new
+// primitive then fails to compile until it has been thought of there.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
 struct Node {
   Primitive primitive;
   ValueId output = kNoValue;

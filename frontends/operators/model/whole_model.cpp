@@ -1,0 +1,38 @@
+#include "frontends/operators/model/whole_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/rewrites.h"
+#include "frontends/operators/model/ports.h"
+#include "frontends/operators/model/refusal.h"
+#include "frontends/operators/signatures.h"
+
+namespace convc {
+
+ir::Graph lower_model(const SourceModel& model, const ImportOptions& options) {
+  check_opsets(model);
+  const ModelPart part = part_between(model, options.from, options.to);
+  InnerTensors inner(model);
+  Translation translation = translate(model, part, input_types(model, part, options, inner));
+  if (!translation.faults.empty()) refuse_nodes(model, part, options, inner, translation);
+  if (part.outputs.empty()) throw InputError("the model has no outputs");
+  for (const std::string& name : part.outputs) {
+    if (!translation.find(name))
+      throw InputError(fmt::format("its output {:?} is missing: no node writes it", name));
+  }
+  for (const DeclaredTensor& output : model.outputs) {
+    if (output.type == ElementType::Unknown || find_dtype(output.type) ||
+        std::count(part.outputs.begin(), part.outputs.end(), output.name) == 0)
+      continue;
+    throw InputError(fmt::format("output {:?}: the type {} is not supported", output.name,
+                                 name_of(output.type)));
+  }
+  if (options.layout == Layout::NHWC) put_channels_last(part, translation.builder);
+  choose_float_types(model, part, options, translation);
+  ir::drop_unused_nodes(translation.builder.graph);
+  return std::move(translation.builder.graph);
+}
+
+}  // namespace convc
