@@ -1,1 +1,1 @@
-"""The CPU benchmark. scripts/bench runs it, and docs/layer-performance.md gives the method."""
+"""The CPU benchmark. scripts/bench runs it, and docs/performance.md gives the method."""

@@ -1,164 +1,166 @@
-"""The command line of scripts/bench."""
+"""scripts/bench: chooses who takes part, and holds a contest on each layer or model."""
 
 import argparse
-import fnmatch
+import importlib.util
 import os
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 
-from . import chart, tables
-from .contest import Contest, Side, sides_for
-from .kernels import Build, Network, compile_network
-from .layers import ROOT, BenchError, Layer, find_spec, read_layers, suite
-from .peers import CASES, open_peer
-from .results import Results
-from .timing import fma_peak
+from ..build import Compiler
+from ..command import BenchError, exit_with
+from ..contest import chart, tables
+from ..contest.contest import Contest
+from ..contest.results import BASELINE, OWN, Entry, Results, load, report_faults, save
+from ..contest.timing import LAYERS, MODELS, interleave, median
+from ..layers.spec import Build, Layer, chosen_networks
+from ..layers.workload import LayerWork
+from ..models import quantize, selection
+from ..models.workload import ModelWork
+from . import footprint
+from .libraries import HELD, PEERS, Library, answer, open_peer
+from .libraries.convc import Convc, compile_layers
+from .machine import describe_cpu, fma_peak
+from .options import parse_report, parse_run
 
-COMPARISONS = ("direct", "f16", "nchw", "run-time", "pixels", "threads")
-CPU_FLAGS = {"avx512": "avx512vl", "avx2": "avx2"}
-
-
-def parse_run(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench",
-        description="Times convc beside other libraries. Flags after -- go to `convc compile`. "
-        "`scripts/bench report` prints stored results and draws their chart.",
-    )
-    add = parser.add_argument
-    add("networks", nargs="*", help="names such as resnet50 or unseen, or spec files (all 12)")
-    add("--layers", nargs="+", default=["*"], metavar="PATTERN", help="names, with wildcards")
-    add("--peers", nargs="*", choices=list(CASES), help="alone, none (all that apply)")
-    add("--threads", type=int, default=1, help="for every library (1)")
-    add("--isa", choices=list(CPU_FLAGS), help="hold both sides to this (the CPU's best)")
-    add("--dtype", choices=["f32", "f16", "u8", "s8"], default="f32", help="(f32)")
-    add("--algorithm", choices=["auto", "direct", "winograd"], default="auto", help="(auto)")
-    add("--compare", nargs="+", choices=COMPARISONS, default=[], help="variations of convc")
-    add("--seconds", type=float, default=0.2, help="to spend on each layer's rounds (0.2)")
-    add("--convc", type=Path, default=ROOT / "build/bin/convc", help="(build/bin/convc)")
-    add("--peers-only", action="store_true", help="leave convc out")
-    add("--per-layer", action="store_true", help="print each layer's times and errors too")
-    add("--json", type=Path, metavar="FILE", help="store the results")
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    options = parser.parse_args(arguments[:split])
-    options.flags = arguments[split + 1 :]
-    return options
+QUICK_SECONDS = 1.5
 
 
-def chosen_layers(options: argparse.Namespace) -> dict[str, list[Layer]]:
-    paths = list(dict.fromkeys(map(find_spec, options.networks))) or suite()
-    stems = [path.stem for path in paths]
-    networks = {
-        path.stem if stems.count(path.stem) == 1 else str(path): read_layers(path) for path in paths
-    }
-    names = [layer.name for layers in networks.values() for layer in layers]
-    wanted = set()
-    for pattern in options.layers:
-        if not (matches := fnmatch.filter(names, pattern)):
-            raise BenchError(f"no layer matches {pattern}")
-        wanted.update(matches)
-    kept = {name: [x for x in layers if x.name in wanted] for name, layers in networks.items()}
-    return {name: layers for name, layers in kept.items() if layers}
-
-
-def describe_cpu(wanted_isa: str | None) -> tuple[str, str]:
-    info = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    usable = [isa for isa, flag in CPU_FLAGS.items() if flag in info.get("flags", "").split()]
-    if not usable or wanted_isa not in (None, *usable):
-        raise BenchError(f"this CPU lacks {wanted_isa or 'avx2'}")
-    return info["model name"], wanted_isa or usable[0]
-
-
-def chosen_peers(options: argparse.Namespace, isa: str) -> list[str]:
-    able = [name for name, cases in CASES.items() if (isa, options.dtype) in cases]
+def chosen_peers(options: argparse.Namespace, is_held: bool) -> list[str]:
+    dtype = "8-bit" if options.quantize or options.dtype in ("u8", "s8") else options.dtype
+    needs = {f"{dtype} {'models' if options.whole else 'layers'}", *[HELD] * is_held}
+    able = [name for name, peer in PEERS.items() if needs <= peer.abilities]
     if unable := set(options.peers or []) - set(able):
-        raise BenchError(f"{', '.join(sorted(unable))} cannot be timed in {options.dtype} on {isa}")
-    return able if options.peers is None else options.peers
+        raise BenchError(f"{', '.join(sorted(unable))} cannot run {' and '.join(sorted(needs))}")
+    if options.peers is not None or options.baseline:
+        return options.peers or []
+    return [name for name in able if PEERS[name].is_rival_on_models or not options.quick]
 
 
-def compile_all(
-    options: argparse.Namespace, isa: str, builds: set[Build], networks: dict[str, list[Layer]]
-) -> dict[str, dict[Build, Network]]:
-    if builds and not options.convc.is_file():
-        raise BenchError(f"{options.convc} does not exist; run scripts/build, or give --convc")
-    tool, flags = options.convc.resolve(), ["--target", f"x86-{isa}", *options.flags]
-
-    def compile_one(name: str) -> dict[Build, Network]:
-        built = {b: Network(compile_network(tool, flags, b, networks[name]), b) for b in builds}
-        if built:
-            print(f"compiled {name}", file=sys.stderr)
-        return built
-
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return dict(zip(networks, pool.map(compile_one, networks), strict=True))
+def chosen_sides(options: argparse.Namespace, target: str) -> dict[str, Convc]:
+    compiler = Compiler(options.convc, options.flags, target)
+    sides = {OWN: Convc(compiler, Build(options.dtype, options.algorithm))}
+    if options.baseline:
+        sides[BASELINE] = replace(sides[OWN], compiler=replace(compiler, tool=options.baseline))
+    wanted = {*options.compare, *["run-time"] * ("pixels" in options.compare)}
+    sides |= {name: sides[OWN].variation(name) for name in tables.VARIATIONS if name in wanted}
+    return {} if options.peers_only else sides
 
 
-def run(options: argparse.Namespace) -> int:
-    networks = chosen_layers(options)
-    cpu, isa = describe_cpu(options.isa)
-    base = Side(Build(options.dtype, options.algorithm), options.threads)
-    sides = {} if options.peers_only else sides_for(base, options.compare)
-    cores = len(os.sched_getaffinity(0))
-    for side in (base, *sides.values()):
-        if not 1 <= side.threads <= cores:
-            raise BenchError(f"cannot time {side.threads} threads on {cores} cores")
-    peers = {name: open_peer(name, isa) for name in chosen_peers(options, isa)}
-    compiled = compile_all(options, isa, {side.build for side in sides.values()}, networks)
-    contest = Contest(peers, sides, base, options.seconds)
-    results = Results(
-        *(cpu, isa, options.dtype, options.algorithm, options.threads, options.flags),
-        fma_peak=fma_peak(isa),
-        peers={name: peer.version for name, peer in peers.items()},
-        overheads=contest.overheads,
-        sides=list(sides),
-    )
-    for name, layers in networks.items():
-        print(f"timing {name}", file=sys.stderr)
-        results.networks[name] = [contest.run(layer, compiled[name]) for layer in layers]
-    print(tables.markdown(results, options.per_layer))
-    if options.json:
-        results.save(options.json)
-    wrong = [
-        f"{network}/{layer.name} ({side})"
-        for network, layer in results.layers()
-        for side in sides
-        if not layer.timings[side].right
-    ]
-    if wrong:
-        print(f"bench: convc's answer is wrong on {', '.join(wrong)}", file=sys.stderr)
-    return 1 if wrong else 0
+def call_overhead(peer: Library, dtype: str) -> float:
+    """The time of a layer with next to no work in it: the cost of reaching the library."""
+    with ExitStack() as cleanup:
+        work = LayerWork(Layer("empty", (1, 1, 1, 16), 16, (1, 1)), dtype)
+        calls = {call.variant: call for call in peer.layer_calls(work, 1, cleanup)}
+        return min(map(median, interleave(calls, replace(LAYERS, seconds=0.1)).values()))
 
 
-def report(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench report", description="Prints stored results as Markdown."
-    )
-    parser.add_argument("results", nargs="+", type=Path, help="files written by --json")
-    parser.add_argument(
-        "--per-layer", action="store_true", help="each layer's times and errors too"
-    )
-    parser.add_argument("--csv", type=Path, help="write the first file's layers")
-    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
-    options = parser.parse_args(arguments)
-    runs = [Results.load(path) for path in options.results]
-    if options.csv:
-        options.csv.write_text(tables.layers_csv(runs[0]))
+class Benchmark:
+    def __init__(self, options: argparse.Namespace) -> None:
+        cpu, usable = describe_cpu()
+        self.options, self.isa = options, options.isa or usable[0]
+        if self.isa not in usable:
+            raise BenchError(f"this CPU lacks {self.isa}")
+        self.cores = len(os.sched_getaffinity(0))
+        if (most := options.threads[-1] * (1 + ("threads" in options.compare))) > self.cores:
+            raise BenchError(f"cannot time {most} threads on {self.cores} cores")
+        names = chosen_peers(options, self.isa != usable[0])
+        self.peers = {PEERS[name].title: open_peer(name, self.isa) for name in names}
+        self.sides = chosen_sides(options, "host" if options.whole else f"x86-{self.isa}")
+        self.libraries: dict[str, Library] = {**self.sides, **self.peers}
+        pace = MODELS if options.whole else LAYERS
+        seconds = QUICK_SECONDS if options.quick else pace.seconds
+        self.pace = replace(pace, seconds=seconds if options.seconds is None else options.seconds)
+
+        rivals = [PEERS[n].title for n in names if PEERS[n].is_rival_on_models or not options.whole]
+        setting = [self.isa, options.quantize or options.dtype, " ".join(options.flags)]
+        setting += [f"algorithm {options.algorithm}"] * (options.algorithm != "auto")
+        versions = {name: peer.version for name, peer in self.peers.items()}
+        common = (cpu, ", ".join(filter(None, setting)), options.whole, list(self.sides))
+        self.runs = [Results(*common, versions, rivals, threads) for threads in options.threads]
+
+    def time_layers(self) -> None:
+        dtype = self.options.dtype
+        networks = chosen_networks(self.options.networks, self.options.layers)
+        with ThreadPoolExecutor(self.cores) as pool:
+            for name, side in self.sides.items():
+                print(f"compiling for {name}", file=sys.stderr)
+                list(
+                    pool.map(partial(compile_layers, side.compiler, side.build), networks.values())
+                )
+        overheads = {name: call_overhead(peer, dtype) for name, peer in self.peers.items()}
+        unit = "in steps" if dtype in ("u8", "s8") else "as the largest over the largest output"
+        for run in self.runs:
+            run.fma_peak, run.overheads, run.error_unit = fma_peak(self.isa), overheads, unit
+        for network, layers in networks.items():
+            print(f"timing {network}", file=sys.stderr)
+            for work in (LayerWork(layer, dtype, layers) for layer in layers):
+                for run in self.runs:
+                    with ExitStack() as cleanup:
+                        entrants = {
+                            name: library.layer_calls(work, run.threads, cleanup)
+                            for name, library in self.libraries.items()
+                        }
+                        Contest(run, work, self.pace).run(network, entrants)
+            save(self.runs, self.options.json)
+
+    def time_models(self) -> None:
+        for model in selection.chosen_models(self.options):
+            print(f"timing {model.name}", file=sys.stderr)
+            try:
+                work = self.prepared(ModelWork(model, self.options.bound))
+            except BenchError as error:
+                for run in self.runs:
+                    run.networks[model.name] = [Entry(model.name, failures={OWN: str(error)})]
+            else:
+                for run in self.runs:
+                    calls = {n: x.model_calls(work, run.threads) for n, x in self.libraries.items()}
+                    Contest(run, work, self.pace).run(model.name, calls)
+            save(self.runs, self.options.json)
+
+    def prepared(self, work: ModelWork) -> ModelWork:
+        """Finds the right answer, and measures what comes before a run."""
+        options, threads = self.options, self.options.threads[0]
+        if BASELINE in self.sides and not importlib.util.find_spec("onnxruntime"):
+            baseline = self.sides[BASELINE]
+            work.expected = answer(baseline.session(baseline.file(work, threads), 1), work.inputs)
+            self.runs[0].error_unit = "as a relative L2 distance from the baseline"
+        else:
+            work.expect_onnxruntime()
+        if options.quantize:
+            quantize.quantize(work, options.quantize)
+        for name, library in self.libraries.items():
+            with work.dropped_on_failure(name):
+                if name in (OWN, BASELINE) and not options.quick:
+                    self.sides[name].file(work, threads, measured=name)
+                if library.may_crash or not (options.quick or name in tables.VARIATIONS):
+                    footprint.measure(name, library, work, threads)
+        return work
+
+
+def show(files: list[list[Results]], options: argparse.Namespace) -> None:
+    print("\n\n".join(tables.markdown(runs, options.per_layer) for runs in files))
     if options.chart:
-        options.chart.write_text(chart.svg(runs))
-    print("\n\n".join(tables.markdown(results, options.per_layer) for results in runs))
-    return 0
+        options.chart.write_text(chart.svg([run for runs in files for run in runs]))
 
 
 def main(arguments: list[str]) -> int:
-    try:
-        return report(arguments[1:]) if arguments[:1] == ["report"] else run(parse_run(arguments))
-    except (BenchError, OSError) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    whole = arguments[:1] == ["--whole"]
+    if arguments[whole : whole + 1] == ["report"]:
+        options = parse_report(arguments[whole + 1 :])
+        files = [load(path) for path in options.results]
+        if options.csv:
+            options.csv.write_text(tables.layers_csv(files[0][0]))
+        show(files, options)
+        return 0
+    options = parse_run(arguments[whole:], whole)
+    benchmark = Benchmark(options)
+    (benchmark.time_models if whole else benchmark.time_layers)()
+    show([benchmark.runs], options)
+    return report_faults(benchmark.runs)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    exit_with("bench", main)

@@ -1,1 +1,1 @@
-"""Times whole models beside ONNX Runtime, OpenVINO and ncnn. scripts/bench --whole runs it."""
+"""Whole models as workloads, and the checks and timings that only they have."""

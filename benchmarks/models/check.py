@@ -1,115 +1,94 @@
 """The command line of scripts/check-models --whole."""
 
 import argparse
-import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..cpu.layers import BenchError
+from ..build import Compiler
+from ..c_api import Session, link_session
+from ..command import BenchError, exit_with, new_parser, parse_with_flags, thread_counts
+from ..contest.workload import aligned_copy
+from ..cpu.libraries import answer
 from . import quantize, selection
-from .build import Compiler, link_session
 from .catalogue import CLASSIFIERS
-from .contest import expected_outputs, first_run
-from .pictures import check_pictures
-from .workload import Model, Workload, worst_error
+from .workload import Model, ModelWork
+
+# Of ImageNet, on which the classifiers were trained.
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def check_size(work: Workload, folder: Path, options: argparse.Namespace) -> bool:
-    expected = expected_outputs(work)
-    sessions = [first_run("convc", folder, threads, work.inputs) for threads in options.threads]
-    first, *others = answers = [session.outputs() for session in sessions]
-    error = max(worst_error(answer, expected) for answer in answers)
+def check_answer(work: ModelWork, folder: Path, threads: list[int], remark: str = "") -> bool:
+    first, *others = answers = [answer(Session(folder, count), work.inputs) for count in threads]
+    error = max(map(work.error, answers))
     is_steady = all(all(map(np.array_equal, first, other)) for other in others)
     sizes = " ".join("x".join(map(str, array.shape)) for array in work.inputs.values())
-    faults = ["FAILED"] if error > options.bound else []
+    faults = ["FAILED"] if error > work.bound else []
     faults += [] if is_steady else ["FAILED: the result depends on the thread count"]
-    print(f"{work.model.name:20} {sizes:16} {error:.1e}", *faults, flush=True)
+    print(f"{work.name:20} {sizes:16} {error:.2e}{remark}", *faults, flush=True)
     return not faults
 
 
-def check(model: Model, compiler: Compiler, options: argparse.Namespace) -> bool:
+def check_pictures(work: ModelWork, folder: Path, pictures: list[Path]) -> bool:
+    from PIL import Image, ImageOps
+
+    ((name, example),) = work.inputs.items()
+    session, agreed, error = Session(folder, 1), 0, 0.0
+    for path in pictures:
+        picture = ImageOps.fit(Image.open(path).convert("RGB"), example.shape[:1:-1])
+        planes = ((np.asarray(picture) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)
+        work.inputs = {name: aligned_copy(planes[None].astype(np.float32))}
+        actual = answer(session, work.expect_onnxruntime().inputs)
+        agreed += int(actual[0].argmax() == work.expected[0].argmax())
+        error = max(error, work.error(actual))
+    faults = [] if agreed == len(pictures) and error <= work.bound else ["FAILED"]
+    subject = f"{len(pictures)} pictures"
+    print(f"{work.name:20} {subject:16} {error:.2e}, {agreed} keep their class", *faults)
+    return not faults
+
+
+def check(model: Model, kind: str | None, options: argparse.Namespace) -> bool:
     """One archive, with the model's own run-time sizes, serves every size and thread count."""
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        folder = scratch / "compiled"
-        try:
-            work = Workload(model, scratch)
-            compiler.compile(model.path, work.size_flags("--typical"), folder)
-            link_session(folder)
-            passed = check_size(work, folder, options)
-            if options.pictures and model.name in CLASSIFIERS:
-                passed &= check_pictures(work, folder, options.pictures, options.bound)
-            for shape in [*model.other_shapes, *options.also]:
-                resized = replace(model, shapes=(shape, *model.shapes[1:]))
-                passed &= check_size(Workload(resized, scratch), folder, options)
-        except BenchError as error:
-            print(f"{model.name:20} FAILED: {error}", flush=True)
-            return False
+    try:
+        work = ModelWork(model, options.bound).expect_onnxruntime()
+        remark = f" as {kind}, ONNX Runtime {quantize.quantize(work, kind):.2e}" if kind else ""
+        compiler, folder = Compiler(options.convc, options.flags), work.scratch / "compiled"
+        link_session(compiler.compile_model(work.path, folder, *work.size_flags("--typical")))
+        passed = check_answer(work, folder, options.threads, remark)
+        if options.pictures and model.name in CLASSIFIERS and not kind:
+            passed &= check_pictures(work, folder, options.pictures)
+        for shape in [] if kind else [*model.other_shapes, *options.also]:
+            resized = ModelWork(replace(model, shapes=(shape, *model.shapes[1:])), options.bound)
+            passed &= check_answer(resized.expect_onnxruntime(), folder, options.threads)
+    except BenchError as error:
+        print(f"{model.name:20} FAILED: {error}", flush=True)
+        return False
     return passed
 
 
-def check_quantized(model: Model, kind: str, compiler: Compiler, threads: list[int]) -> bool:
-    with tempfile.TemporaryDirectory() as temporary:
-        work = Workload(model, Path(temporary))
-        expected = expected_outputs(work)
-        path, folder = quantize.quantize(work, kind), Path(temporary) / "compiled"
-        compiler.compile(path, [], folder)
-        link_session(folder)
-        sessions = [first_run("convc", folder, count, work.inputs) for count in threads]
-        error = max(worst_error(session.outputs(), expected) for session in sessions)
-        own = quantize.own_error(path, work.inputs, expected)
-    faults = ["FAILED"] if error > quantize.ALLOWANCE * own else []
-    print(f"{model.name:20} {kind:22} {error:.2e}, ONNX Runtime {own:.2e}", *faults, flush=True)
-    return not faults
+def sizes_in(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(",")))
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="scripts/check-models --whole",
-        description="Compiles whole models, and prints their worst output's relative L2 error "
-        "against ONNX Runtime. Flags after -- go to `convc compile`.",
+    parser = new_parser(
+        "scripts/check-models --whole",
+        "Compiles whole models, and prints their worst output's relative L2 distance from ONNX "
+        "Runtime's in F32.",
     )
     selection.add_arguments(parser, ["suite", "variants"])
-    parser.add_argument(
-        "--also",
-        nargs="+",
-        default=[],
-        type=lambda sizes: tuple(map(int, sizes.split(","))),
-        metavar="SHAPE",
-        help="further sizes of the first input",
-    )
-    parser.add_argument(
-        "--pictures",
-        nargs="+",
-        type=Path,
-        metavar="FILE",
-        help="on which classifiers must keep their top class",
-    )
-    parser.add_argument(
-        "--quantize",
-        nargs="+",
-        default=[],
-        choices=quantize.KINDS,
-        help="check 8-bit models instead, by their distance from the F32 ones",
-    )
-    options = selection.parse(parser, arguments)
-    try:
-        compiler = Compiler(options.convc, options.flags)
-        models = selection.chosen_models(options)
-        verdicts = [
-            check_quantized(model, kind, compiler, options.threads)
-            for model in models
-            for kind in options.quantize
-        ] or [check(model, compiler, options) for model in models]
-    except (BenchError, OSError) as error:
-        print(f"check-models: {error}", file=sys.stderr)
-        return 2
+    add = parser.add_argument
+    add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="(1,2)")
+    add("--also", nargs="+", default=[], type=sizes_in, help="further sizes of the first input")
+    add("--pictures", nargs="+", type=Path, help="on which classifiers must keep their top class")
+    add("--quantize", nargs="+", choices=quantize.KINDS, help="check 8-bit models instead")
+    options = parse_with_flags(parser, arguments)
+    models, kinds = selection.chosen_models(options), options.quantize or [None]
+    verdicts = [check(model, kind, options) for model in models for kind in kinds]
     print("passed" if all(verdicts) else "FAILED")
     return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    exit_with("check-models", main)

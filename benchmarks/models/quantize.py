@@ -1,14 +1,13 @@
 """A model in 8 bits, as ONNX Runtime's quantizer writes it, and the error that this may have."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+import math
 
 import numpy as np
 
-from ..cpu.layers import BenchError
-from ..cpu.workload import Array
-from .workload import Workload, worst_error
+from ..command import BenchError
+from ..contest.workload import Array
+from .workload import ModelWork
 
 KINDS = ("qdq", "qdq-per-channel", "qoperator", "qoperator-per-channel")
 CALIBRATION_RUNS = 4
@@ -19,7 +18,7 @@ ALLOWANCE = 1.25  # times ONNX Runtime's own distance from the F32 model
 class Samples:
     """Inputs like those that are timed, in the form of a CalibrationDataReader."""
 
-    def __init__(self, work: Workload) -> None:
+    def __init__(self, work: ModelWork) -> None:
         random = np.random.default_rng(2)
         self.left = [
             {
@@ -33,13 +32,18 @@ class Samples:
         return self.left.pop() if self.left else None
 
 
-def quantize(work: Workload, kind: str) -> Path:
-    """Tensors become u8 and weights s8, which is what ONNX Runtime runs fastest on x86."""
+def quantize(work: ModelWork, kind: str) -> float:
+    """Makes the workload 8-bit, with its F32 answer still expected. Returns ONNX Runtime's error.
+
+    Tensors become u8 and weights s8, which is what ONNX Runtime runs fastest on x86.
+    """
     import onnx
     from onnx import version_converter
     from onnxruntime import quantization
 
-    prepared, path = work.fixed.with_name("prepared.onnx"), work.fixed.with_name("quantized.onnx")
+    from ..cpu.libraries import answer, onnxruntime
+
+    prepared, path = work.scratch / "prepared.onnx", work.scratch / "quantized.onnx"
     logging.disable(logging.WARNING)
     try:
         model = onnx.load(work.fixed)
@@ -57,16 +61,11 @@ def quantize(work: Workload, kind: str) -> Path:
             activation_type=quantization.QuantType.QUInt8,
         )
     except Exception as error:  # its errors have no narrower base
-        raise BenchError(f"ONNX Runtime cannot quantize {work.model.path}: {error}") from error
-    return path
-
-
-def own_error(path: Path, inputs: dict[str, Array], expected: Sequence[Array]) -> float:
-    """ONNX Runtime's distance from the F32 model, without the products that saturate on AVX2."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    options.log_severity_level = 3  # errors only
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    return worst_error(session.run(None, inputs), expected)
+        raise BenchError(f"ONNX Runtime cannot quantize {work.path}: {error}") from error
+    # Its products would otherwise saturate on AVX2.
+    exact = onnxruntime.Session(path, 1, ("session.x64quantprecision", "1"))
+    own_error = work.error(answer(exact, work.inputs))
+    work.note("Error of the 8-bit model", "ONNX Runtime, not saturating", own_error)
+    work.path = work.fixed = path
+    work.quantized, work.bound, work.peer_bound = True, ALLOWANCE * own_error, math.inf
+    return own_error

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..cpu.layers import ROOT, BenchError
+from ..command import ROOT, BenchError
 from .catalogue import ENTRIES, GROUPS, GitHubFile, Shape
 from .workload import Model
 
@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser, default_groups: list[str]) ->
         action="append",
         default=[],
         metavar="FILE[:SHAPE]...",
-        help="any ONNX file, with its inputs' sizes in order, as in yolo.onnx:1,3,640,640",
+        help="any ONNX file, with its inputs' sizes in order, as in yolo.onnx:1,3,640,640; or a "
+        "folder of them, where those that --models knows get its sizes",
     )
     add(
         "--folder",
@@ -35,24 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser, default_groups: list[str]) ->
         default=ROOT / ".deps/onnx",
         help="holds each named model as NAME.onnx; missing ones are exported there (.deps/onnx)",
     )
-    add("--convc", type=Path, default=ROOT / "build/bin/convc", help="(build/bin/convc)")
-    add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="(1,2)")
     add("--bound", type=float, default=1e-4, help="on each output's relative L2 error (1e-4)")
-
-
-def thread_counts(text: str) -> list[int]:
-    counts = sorted({int(count) for count in text.split(",")})
-    if counts[0] < 1:
-        raise ValueError(text)
-    return counts
-
-
-def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
-    """What follows -- becomes `flags`."""
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    options = parser.parse_args(arguments[:split])
-    options.flags = arguments[split + 1 :]
-    return options
 
 
 def split_shapes(argument: str) -> tuple[Path, tuple[Shape, ...]]:
@@ -79,17 +63,23 @@ def fetch(names: list[str], folder: Path) -> list[str]:
     return [name for name in names if name not in by_hand]
 
 
+def model_in(path: Path) -> Model:
+    if entry := ENTRIES.get(path.stem):
+        return Model(path.stem, path, (entry.shape,), entry.other_shapes, entry.values)
+    return Model(path.stem, path, ())
+
+
 def chosen_models(options: argparse.Namespace) -> list[Model]:
     asked = options.models or ([] if options.model else options.default_groups)
     names = list(dict.fromkeys(name for group in asked for name in GROUPS.get(group, [group])))
-    models = []
-    for name in fetch(names, options.folder):
-        entry, path = ENTRIES[name], options.folder / f"{name}.onnx"
-        models.append(Model(name, path, (entry.shape,), entry.other_shapes, entry.values))
-    for path, shapes in map(split_shapes, options.model):
-        if not path.is_file():
+    models = [model_in(options.folder / f"{name}.onnx") for name in fetch(names, options.folder)]
+    for argument in options.model:
+        path, shapes = split_shapes(argument)
+        if not path.exists():
             raise BenchError(f"{path} does not exist")
-        models.append(Model(path.stem, path, shapes))
+        is_taken = any(model.name == path.stem for model in models)
+        own = [Model(argument if is_taken else path.stem, path, shapes)]
+        models += map(model_in, sorted(path.glob("*.onnx"))) if path.is_dir() else own
     if not models:
         raise BenchError("no model is left")
     return models

@@ -1,7 +1,6 @@
 """Times a model on a large picture in tiles, beside a small picture in one piece."""
 
 import argparse
-import statistics
 import tempfile
 from itertools import pairwise
 from pathlib import Path
@@ -10,14 +9,16 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, parser
 
-from ..cpu.layers import BenchError
-from .build import Compiler, link_session
-from .runtimes import convc
-from .streams import BOUND, error_of
-from .timing import run_for
+from ..build import Compiler
+from ..c_api import Session, link_session
+from ..command import BenchError, exit_with, new_parser
+from ..contest.timing import Pace, interleave, median
+from ..contest.workload import distance
+from ..cpu.libraries import answer, call_of
 
+BOUND = 1e-4
 SMALL = 512
-TURNS = 3
+PACE = Pace(0, least_rounds=3, turn_seconds=1)
 
 
 def unet(widths: list[int]) -> onnx.ModelProto:
@@ -60,48 +61,37 @@ def unet(widths: list[int]) -> onnx.ModelProto:
 def compare(options: argparse.Namespace, folder: Path) -> None:
     model = Path(options.model)
     if model.suffix != ".onnx":
-        onnx.save(
-            unet([int(word) for word in options.model.split(",")]), model := folder / "unet.onnx"
-        )
+        widths, model = [int(word) for word in options.model.split(",")], folder / "unet.onnx"
+        onnx.save(unet(widths), model)
     channels, height, width = options.shape
-    sessions, random = {}, np.random.default_rng(0)
-    picture = random.standard_normal((1, channels, height, width), np.float32)
+    sessions, calls = {}, {}
+    picture = np.random.default_rng(0).standard_normal((1, channels, height, width), np.float32)
     for name, image in (("small", picture[..., :SMALL, :SMALL].copy()), ("tiles", picture)):
         flags = ["--shape", f"1,{channels},?,?", "--typical", ",".join(map(str, image.shape))]
-        limit = ["--max-workspace", options.max_workspace] if name == "tiles" else []
-        Compiler(options.convc, limit).compile(model, flags, folder / name)
-        link_session(folder / name)
-        sessions[name] = convc.Session(folder / name, 1)
-        sessions[name].bind({"image": image})
-    samples: dict[str, list[float]] = {name: [] for name in sessions}
-    for _ in range(TURNS):
-        for name, session in sessions.items():
-            samples[name] += run_for(1, session.run)
-    small, tiles = (statistics.median(samples[name]) for name in sessions)
+        flags += ["--max-workspace", options.max_workspace] if name == "tiles" else []
+        link_session(Compiler(options.convc).compile_model(model, folder / name, *flags))
+        sessions[name] = Session(folder / name, 1)
+        calls[name] = call_of(sessions[name], {"image": image})
+    small, tiles = map(median, interleave(calls, PACE).values())
     print(f"{SMALL}x{SMALL}: {small * 1e3:.1f} ms; {width}x{height} in tiles: {tiles * 1e3:.0f} ms")
-    print(
-        f"A pixel takes {tiles / (height * width) / (small / SMALL**2):.2f} times as long in tiles."
-    )
-    sessions["small"].bind({"image": picture})
-    sessions["small"].run()
-    error = error_of(sessions["tiles"].outputs()[0], sessions["small"].outputs()[0])
-    untiled, tiled = (session.session.context.workspace_size / 1e6 for session in sessions.values())
+    cost = tiles / (height * width) / (small / SMALL**2)
+    print(f"A pixel takes {cost:.2f} times as long in tiles.")
+    in_one_piece = answer(sessions["small"], {"image": picture})[0]
+    error = distance(sessions["tiles"].outputs()[0], in_one_piece)
+    untiled, tiled = (session.state.context.workspace_size / 1e6 for session in sessions.values())
     print(f"The workspace is {tiled:.1f} MB instead of {untiled:.1f}; error {error:.1e}.")
     if not error <= BOUND:
         raise BenchError("the tiles do not give the whole result")
 
 
-def main() -> None:
-    flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument(
-        "model", help="an ONNX file, or a U-Net's channels at each level, as in 16,32,64"
-    )
+def main(arguments: list[str]) -> None:
+    flags = new_parser(None, __doc__)
+    flags.add_argument("model", help="an ONNX file, or a U-Net's channels by level: 16,32,64")
     flags.add_argument("--shape", type=int, nargs=3, default=[3, 4096, 4096])
     flags.add_argument("--max-workspace", default="32M")
-    flags.add_argument("--convc", type=Path, default=Path("build/bin/convc"))
     with tempfile.TemporaryDirectory() as folder:
-        compare(flags.parse_args(), Path(folder))
+        compare(flags.parse_args(arguments), Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    exit_with("tiles", main)

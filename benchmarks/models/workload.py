@@ -1,14 +1,12 @@
-"""A model with inputs of one size, and the measure of its outputs' error."""
+"""A model with inputs of one size."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..cpu.layers import BenchError
-from ..cpu.workload import Array, aligned_copy
+from ..command import BenchError
+from ..contest.workload import Array, Workload, aligned_copy
 from .catalogue import Shape
 
 
@@ -21,13 +19,16 @@ class Model:
     values: tuple[float, float] = (0, 1)
 
 
-class Workload:
+class ModelWork(Workload):
     """Writes `fixed`, the model as peers run it best: with every size and weight a constant."""
 
-    def __init__(self, model: Model, scratch: Path) -> None:
+    floor = 0.01  # a sigmoid's outputs may all be near zero
+
+    def __init__(self, model: Model, bound: float) -> None:
         import onnx  # which the tests of the arithmetic do without
         from google.protobuf.message import DecodeError
 
+        super().__init__(model.name, bound)
         try:
             proto = onnx.load(model.path.resolve())
         except DecodeError as error:
@@ -38,7 +39,7 @@ class Workload:
         if len(model.shapes) > len(inputs):
             raise BenchError(f"{len(model.shapes)} shapes were given for {len(inputs)} inputs")
 
-        self.model = model
+        self.model, self.path = model, model.path
         self.inputs: dict[str, Array] = {}
         self.has_run_time_sizes = False
         random = np.random.default_rng(1)
@@ -63,7 +64,7 @@ class Workload:
         for output in graph.output:
             output.type.tensor_type.ClearField("shape")
         proto.ir_version = max(proto.ir_version, 4)  # the first whose weights need not be inputs
-        self.fixed = scratch / "fixed.onnx"
+        self.fixed = self.scratch / "fixed.onnx"
         onnx.save(proto, self.fixed)
 
     def size_flags(self, flag: str) -> list[str]:
@@ -71,18 +72,12 @@ class Workload:
         sizes = {name: ",".join(map(str, x.shape)) for name, x in self.inputs.items() if x.ndim}
         return [word for name, text in sizes.items() for word in (flag, f"{name}={text}")]
 
+    def expect_onnxruntime(self) -> "ModelWork":
+        """Takes ONNX Runtime's answer as the right one."""
+        from ..cpu.libraries import answer, onnxruntime
 
-def output_error(actual: Array, expected: Array) -> float:
-    """Relative L2, with a floor under the norm, since a sigmoid's outputs may all be near zero."""
-    if actual.shape != expected.shape:
-        return math.inf
-    exact = expected.astype(np.float64)
-    scale = max(float(np.linalg.norm(exact)), 0.01 * math.sqrt(max(exact.size, 1)))
-    error = float(np.linalg.norm(actual - exact)) / scale
-    return error if math.isfinite(error) else math.inf
-
-
-def worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    if len(actual) != len(expected):
-        return math.inf
-    return max(map(output_error, actual, expected))
+        try:
+            self.expected = answer(onnxruntime.Session(self.fixed, 1), self.inputs)
+        except Exception as error:  # its errors have no narrower base
+            raise BenchError(f"ONNX Runtime cannot run {self.path}: {error}") from error
+        return self

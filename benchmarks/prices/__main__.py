@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cpu.__main__ import describe_cpu
-from ..cpu.layers import ROOT, BenchError
+from ..command import ROOT, BenchError, exit_with
+from ..cpu.machine import describe_cpu
 from ..models import selection
 from ..models.catalogue import UNSEEN
 from . import fit, timings
@@ -32,15 +32,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def main(options: argparse.Namespace) -> None:
+def main(arguments: list[str]) -> None:
+    options = parse(arguments)
     probe = timings.Probe(options.probe, options.schedule)
     path = Path(__file__).with_name(f"{options.schedule}.json")
     for model in selection.chosen_models(options) if options.time else []:
         print(f"timing {model.name}", file=sys.stderr)
         new = timings.gather(probe, model, range(options.seed, options.seed + options.time))
-        timings.save(
-            timings.load(path) + new if path.exists() else new, describe_cpu(None)[0], path
-        )
+        timings.save(timings.load(path) + new if path.exists() else new, describe_cpu()[0], path)
     if not path.exists():
         raise BenchError(f"{options.schedule} has no timings yet; gather some with --time")
 
@@ -67,7 +66,4 @@ def main(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(parse(sys.argv[1:]))
-    except (BenchError, OSError) as error:
-        sys.exit(f"fit-prices: {error}")
+    exit_with("fit-prices", main)

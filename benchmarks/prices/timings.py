@@ -2,12 +2,12 @@
 
 import json
 import statistics
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..cpu.layers import BenchError
+from ..build import run_tool
+from ..command import BenchError
 from ..models.workload import Model
 
 Entry = dict[str, Any]
@@ -22,14 +22,8 @@ class Probe:
     schedule: str
 
     def call(self, command: str, *arguments: object, given: object = None) -> list[Entry]:
-        words = [str(word) for word in (self.program, command, self.schedule, *arguments)]
-        done = subprocess.run(
-            words, input=json.dumps(given), capture_output=True, text=True, check=False
-        )
-        if done.returncode != 0:
-            raise BenchError(done.stderr.strip())
-        entries: list[Entry] = json.loads(done.stdout)
-        return entries
+        words = (self.program, command, self.schedule, *arguments)
+        return list(json.loads(run_tool(*words, given=json.dumps(given))))
 
     def time(self, model: Model, seed: int) -> list[Entry]:
         return self.call("time", model.path, seed, *(model.shapes[0] if model.shapes else ()))

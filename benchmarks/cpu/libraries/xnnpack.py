@@ -14,10 +14,13 @@ from importlib.metadata import distribution
 
 import numpy as np
 
-from ..cache import run_tool
-from ..layers import BenchError
-from ..timing import Call, native_loop
-from ..workload import Array, Workload, aligned_copy, aligned_zeros, flip_sign, weights_scale
+from ...build import run_tool
+from ...command import BenchError
+from ...contest.timing import Call
+from ...contest.workload import Array, aligned_copy, aligned_zeros
+from ...layers.workload import LayerWork, flip_sign
+from ..machine import native_loop
+from . import Library
 
 DATA_TYPES = {"float32": 1, "int8": 3, "uint8": 4, "int32": 5}
 INPUT, OUTPUT, INTERNAL = 0, 1, 0xFFFFFFFF
@@ -41,7 +44,7 @@ def hold_to_avx2(api: ctypes.CDLL) -> None:
         flags[index] = 0
 
 
-class Library:
+class Adapter(Library):
     def __init__(self, isa: str) -> None:
         wheel = distribution("executorch")
         path = wheel.locate_file("executorch/lib/libexecutorch_backend_xnnpack.so")
@@ -51,9 +54,7 @@ class Library:
             )
         self.builds = {f"ExecuTorch {wheel.version}": ctypes.CDLL(str(path))}
         if system := ctypes.util.find_library("XNNPACK"):
-            version = run_tool(
-                ["dpkg-query", "--show", "--showformat=${Version}", "libxnnpack-dev"]
-            )
+            version = run_tool("dpkg-query", "-W", "--showformat=${Version}", "libxnnpack-dev")
             self.builds[f"Debian {version}"] = ctypes.CDLL(system)
         self.version = " and ".join(self.builds)
         for api in self.builds.values():
@@ -62,7 +63,7 @@ class Library:
             api.xnn_initialize(None)
             api.pthreadpool_create.restype = c_void_p
 
-    def calls(self, work: Workload, threads: int, cleanup: ExitStack) -> Iterator[Call]:
+    def layer_calls(self, work: LayerWork, threads: int, cleanup: ExitStack) -> Iterator[Call]:
         for build, api in self.builds.items():
             pool = c_void_p(api.pthreadpool_create(c_size_t(threads)) if threads > 1 else None)
             cleanup.callback(api.pthreadpool_destroy, pool)
@@ -81,7 +82,7 @@ class Library:
 class Graph:
     """A subgraph of one node."""
 
-    def __init__(self, api: ctypes.CDLL, work: Workload, cleanup: ExitStack) -> None:
+    def __init__(self, api: ctypes.CDLL, work: LayerWork, cleanup: ExitStack) -> None:
         self.api, self.work, self.cleanup = api, work, cleanup
         self.handle = c_void_p()
         api.xnn_create_subgraph(2, 0, byref(self.handle))
@@ -99,7 +100,7 @@ class Graph:
             self.api.xnn_define_tensor_value(*head, *tail, *place)
             return identifier
         if role == INTERNAL:
-            zero, scale = 128 if array.dtype == np.uint8 else 0, weights_scale(self.work.layer)
+            zero, scale = 128 if array.dtype == np.uint8 else 0, self.work.layer.weights_scale
         else:
             zero, scale = -128 if array.dtype == np.int8 else 0, 1.0
         self.api.xnn_define_quantized_tensor_value(*head, zero, c_float(scale), *tail, *place)
@@ -133,5 +134,5 @@ class Graph:
         )
         if api.xnn_setup_runtime(runtime, c_size_t(2), values):
             return None
-        loop = native_loop(api.xnn_invoke_runtime, runtime.value)
-        return Call(variant, loop, lambda: output)
+        loop = native_loop(api.xnn_invoke_runtime, runtime)
+        return Call(loop, lambda: [output.transpose(0, 3, 1, 2)], variant)

@@ -1,34 +1,17 @@
 """A layer's random data, and the check of an answer against double precision."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from .layers import Layer
+from ..contest.workload import Array, Workload
+from .spec import Layer
 
-Array = NDArray[Any]
-
-ALIGNMENT = 64
 SAMPLED_PIXELS = 64
 # Largest error over largest output for floats (convc's loosest bounds); steps for 8-bit, where
 # libraries round differently.
 TOLERANCE = {"f32": 1e-4, "f16": 1e-3, "u8": 1.0, "s8": 1.0}
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """With slack at the end, because XNNPACK reads past its buffers."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 4 * ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def aligned_copy(array: Array) -> Array:
-    copy = aligned_zeros(array.shape, array.dtype)
-    copy[...] = array
-    return copy
 
 
 def flip_sign(array: Array) -> Array:
@@ -37,16 +20,17 @@ def flip_sign(array: Array) -> Array:
     return flipped.view(np.int8 if array.dtype == np.uint8 else np.uint8)
 
 
-class Workload:
+class LayerWork(Workload):
     """NHWC input, OHWI weights and bias.
 
     8-bit data is that of a layer between two ReLUs: u8 input and output with zero point 0 (or s8
     with -128), symmetric s8 weights, and an input scale and output scale of 1.
     """
 
-    def __init__(self, layer: Layer, dtype: str) -> None:
-        self.layer = layer
-        self.dtype = dtype
+    def __init__(self, layer: Layer, dtype: str, network: tuple[Layer, ...] = ()) -> None:
+        super().__init__(layer.name, TOLERANCE[dtype])
+        self.layer, self.dtype, self.network = layer, dtype, network
+        self.shape, self.repeat, self.flops = layer.input, layer.repeat, layer.flops
         self.quantized = dtype in ("u8", "s8")
         random = np.random.default_rng(0)
         self.input: Array
@@ -67,10 +51,11 @@ class Workload:
         self._pixels[:4] = np.array(corners) * (np.array(layer.output[:3]) - 1)
         self._expected = self._sampled_sums()
         if self.quantized:
-            self._expected = np.clip(np.rint(self._expected * weights_scale(layer)), 0, 255)
+            self._expected = np.clip(np.rint(self._expected * layer.weights_scale), 0, 255)
 
-    def error(self, output: Array) -> float:
-        """Of an NHWC answer, in the unit of TOLERANCE."""
+    def error(self, outputs: Sequence[Array]) -> float:
+        (planes,) = outputs
+        output = (planes[:, :, None] if planes.ndim == 3 else planes).transpose(0, 2, 3, 1)
         if output.shape != self.layer.output or not np.isfinite(output).all():
             return math.inf
         sample = output[tuple(self._pixels.T)]
@@ -102,10 +87,3 @@ class Workload:
             position, phase = outputs * layer.strides[axis] + reach, np.zeros_like(outputs)
         inside = (phase == 0) & (position >= 0) & (position < layer.input[1 + axis])
         return position * inside, inside
-
-
-def weights_scale(layer: Layer) -> float:
-    """Gives 8-bit outputs a standard deviation of about 80 steps."""
-    terms = math.prod(layer.weights[1:]) / (math.prod(layer.strides) if layer.transposed else 1)
-    input_rms, weights_rms = 147, 73
-    return float(np.float32(80 / (input_rms * weights_rms * math.sqrt(terms))))

@@ -1,24 +1,26 @@
-"""The layers to time, read from spec files."""
+"""The layers to time, read from spec files, and the specs that convc is given for them."""
 
+import fnmatch
 import json
 import math
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-BENCHMARKS = Path(__file__).resolve().parents[1]
-ROOT = BENCHMARKS.parent
+import numpy as np
+
+from ..command import ROOT, BenchError
+
+SUITE = sorted((ROOT / "benchmarks/networks").glob("*.json"))
 
 # The benchmark chooses types and layouts itself, and times no fused operation but the bias.
 REQUIRED_KEYS = {"name", "input", "out_channels", "kernel"}
 KEYS = REQUIRED_KEYS | {"op", "strides", "dilations", "pads", "output_padding", "groups", "repeat"}
+LENGTHS = {"input": 4, "kernel": 2, "strides": 2, "dilations": 2, "output_padding": 2, "pads": 4}
 
 Pair = tuple[int, int]
-
-
-class BenchError(Exception):
-    """A fault that the user can mend."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Layer:
         pixels = math.prod((self.input if self.transposed else self.output)[:3])
         return 2 * pixels * math.prod(self.weights)
 
+    @property
+    def weights_scale(self) -> float:
+        """Gives 8-bit outputs a standard deviation of about 80 steps."""
+        terms = math.prod(self.weights[1:]) / (math.prod(self.strides) if self.transposed else 1)
+        input_rms, weights_rms = 147, 73
+        return float(np.float32(80 / (input_rms * weights_rms * math.sqrt(terms))))
+
     def enlarged(self, factor: int) -> "Layer":
         """The same layer on an image with about `factor` times the pixels."""
         batch, height, width, channels = self.input
@@ -74,27 +83,53 @@ class Layer:
         return (size + pads - extent) // stride + 1
 
 
+@dataclass(frozen=True)
+class Build:
+    """What the benchmark adds to each layer's spec."""
+
+    dtype: str = "f32"
+    algorithm: str = "auto"
+    layout: str = "nhwc"
+    run_time_sizes: bool = False
+
+    @property
+    def axes(self) -> list[int]:
+        """Those of an NHWC tensor, in the order of the layout."""
+        return ["nhwc".index(axis) for axis in self.layout]
+
+    def spec(self, layers: Sequence[Layer]) -> str:
+        return json.dumps({"name": "network", "kernels": list(map(self._kernel, layers))})
+
+    def _kernel(self, layer: Layer) -> dict[str, Any]:
+        sizes = [layer.input[axis] for axis in self.axes]
+        entry = asdict(layer) | {"dtype": self.dtype, "algorithm": self.algorithm}
+        entry |= {"layout": self.layout, "input": sizes}
+        if not layer.transposed:
+            del entry["output_padding"]
+        if self.run_time_sizes:
+            open_sizes = [layer.input[3] if axis == "c" else "?" for axis in self.layout]
+            entry |= {"input": open_sizes, "typical": sizes}
+        if self.dtype in ("u8", "s8"):
+            ends = {"scale": 1, "zero_point": 0 if self.dtype == "u8" else -128}
+            weights = {"scale": layer.weights_scale, "zero_point": 0}
+            entry["weights_dtype"] = "s8"
+            entry["quantization"] = {"input": ends, "weights": weights, "output": ends}
+        return entry
+
+
 def read_layer(entry: dict[str, Any]) -> Layer:
     if unknown := sorted(entry.keys() - KEYS):
         raise ValueError(f"{entry.get('name')}: the benchmark does not take {', '.join(unknown)}")
     if missing := sorted(REQUIRED_KEYS - entry.keys()):
         raise ValueError(f"{entry.get('name')}: {', '.join(missing)} must be given")
     fields = dict(entry)
-    lengths = {
-        "input": 4,
-        "kernel": 2,
-        "strides": 2,
-        "dilations": 2,
-        "output_padding": 2,
-        "pads": 4,
-    }
-    for key in lengths.keys() & entry.keys():
+    for key in LENGTHS.keys() & entry.keys():
         sizes = entry[key] if isinstance(entry[key], list) else [entry[key]]
-        allowed = (4,) if key == "input" else (1, 2, lengths[key])
+        allowed = (4,) if key == "input" else (1, 2, LENGTHS[key])
         if len(sizes) not in allowed or not all(type(size) is int for size in sizes):
-            wanted = f"give {key} as {lengths[key]} numbers"
+            wanted = f"give {key} as {LENGTHS[key]} numbers"
             raise ValueError(f"{entry.get('name')}: {wanted}, not {entry[key]!r}")
-        fields[key] = tuple(sizes) * (lengths[key] // len(sizes))
+        fields[key] = tuple(sizes) * (LENGTHS[key] // len(sizes))
     fields["op"] = str(entry.get("op", "conv")).lower()
     layer = Layer(**fields)
     counts = (*layer.input, *layer.kernel, *layer.strides, *layer.dilations, layer.groups)
@@ -107,16 +142,12 @@ def read_layer(entry: dict[str, Any]) -> Layer:
 
 def find_spec(name: str) -> Path:
     """A path, or the name of one of the benchmark's own spec files."""
-    own = {path.stem: path for path in [*suite(), BENCHMARKS / "unseen.json"]}
+    own = {path.stem: path for path in [*SUITE, ROOT / "benchmarks/unseen.json"]}
     if name in own:
         return own[name]
     if Path(name).is_file():
         return Path(name)
     raise BenchError(f"{name} is neither a file nor one of {', '.join(own)}")
-
-
-def suite() -> list[Path]:
-    return sorted((BENCHMARKS / "networks").glob("*.json"))
 
 
 def read_layers(path: Path) -> list[Layer]:
@@ -128,3 +159,19 @@ def read_layers(path: Path) -> list[Layer]:
         raise BenchError(f"{path}: {error} is missing") from error
     except (ValueError, TypeError, AttributeError) as error:
         raise BenchError(f"{path}: {error}") from error
+
+
+def chosen_networks(names: list[str], patterns: list[str]) -> dict[str, tuple[Layer, ...]]:
+    paths = list(dict.fromkeys(map(find_spec, names))) or SUITE
+    stems = [path.stem for path in paths]
+    networks = {
+        path.stem if stems.count(path.stem) == 1 else str(path): read_layers(path) for path in paths
+    }
+    known = [layer.name for layers in networks.values() for layer in layers]
+    wanted = set()
+    for pattern in patterns:
+        if not (matches := fnmatch.filter(known, pattern)):
+            raise BenchError(f"no layer matches {pattern}")
+        wanted.update(matches)
+    kept = {name: [x for x in layers if x.name in wanted] for name, layers in networks.items()}
+    return {name: tuple(layers) for name, layers in kept.items() if layers}

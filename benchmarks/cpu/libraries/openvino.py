@@ -4,7 +4,8 @@ from pathlib import Path
 
 import openvino
 
-from ...cpu.workload import Array
+from ...contest.workload import Array
+from . import Library
 
 
 class Session:
@@ -25,3 +26,8 @@ class Session:
 
     def outputs(self) -> list[Array]:
         return [tensor.data for tensor in self.request.output_tensors]
+
+
+class Adapter(Library):
+    version = str(openvino.__version__).partition("-")[0]
+    session = Session

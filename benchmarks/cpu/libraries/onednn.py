@@ -8,9 +8,12 @@ from ctypes import byref, c_int, c_int64, c_void_p
 
 import numpy as np
 
-from ..layers import ROOT, BenchError
-from ..timing import Call, native_loop
-from ..workload import Array, Workload, aligned_copy, aligned_zeros, weights_scale
+from ...command import ROOT, BenchError
+from ...contest.timing import Call
+from ...contest.workload import Array, aligned_copy, aligned_zeros
+from ...layers.workload import LayerWork
+from ..machine import native_loop
+from . import Library
 
 LIBRARY = ROOT / ".deps/onednn/lib/libdnnl.so.3"
 
@@ -37,7 +40,7 @@ def dims(sizes: Sequence[int]) -> "ctypes.Array[c_int64]":
     return (c_int64 * 12)(*sizes)
 
 
-class Library:
+class Adapter(Library):
     def __init__(self, isa: str) -> None:
         if isa == "avx2":
             os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
@@ -52,7 +55,7 @@ class Library:
         api.dnnl_engine_create(byref(self.engine), CPU, ctypes.c_size_t(0))
         api.dnnl_stream_create(byref(self.stream), self.engine, IN_ORDER)
 
-    def calls(self, work: Workload, threads: int, cleanup: ExitStack) -> Iterator[Call]:
+    def layer_calls(self, work: LayerWork, threads: int, cleanup: ExitStack) -> Iterator[Call]:
         self.api.omp_set_num_threads(threads)
         builder = Builder(self, work, cleanup)
         algorithms = DECONVOLUTIONS if work.layer.transposed else CONVOLUTIONS
@@ -77,7 +80,7 @@ class Library:
 class Builder:
     """Makes oneDNN's objects for one layer, and frees them with `cleanup`."""
 
-    def __init__(self, library: Library, work: Workload, cleanup: ExitStack) -> None:
+    def __init__(self, library: Adapter, work: LayerWork, cleanup: ExitStack) -> None:
         self.api, self.engine, self.stream = library.api, library.engine, library.stream
         self.work, self.cleanup = work, cleanup
         self.input = work.input.transpose(0, 3, 1, 2)
@@ -88,7 +91,7 @@ class Builder:
         self.constants = {BIAS: work.bias}
         self.attributes = self.create("primitive_attr", "primitive_attr_create")
         if work.quantized:  # oneDNN adds the bias after scaling
-            scale = np.array([weights_scale(work.layer)], np.float32)
+            scale = np.array([work.layer.weights_scale], np.float32)
             self.constants = {BIAS: work.bias.astype(np.float32) * scale, SCALES | WEIGHTS: scale}
             self.api.dnnl_primitive_attr_set_scales_mask(self.attributes, WEIGHTS, 0)
 
@@ -154,11 +157,8 @@ class Builder:
     def loop(self, descriptor: c_void_p, memories: dict[int, c_void_p]) -> Callable[[int], None]:
         primitive = self.create("primitive", "primitive_create", descriptor)
         arguments = (Argument * len(memories))(*(Argument(*pair) for pair in memories.items()))
-        return native_loop(
-            self.api.dnnl_primitive_execute,
-            *(primitive.value, self.stream.value, len(memories), ctypes.addressof(arguments)),
-            keep=arguments,
-        )
+        execute = self.api.dnnl_primitive_execute
+        return native_loop(execute, primitive, self.stream, len(memories), byref(arguments))
 
     def call(self, variant: str, descriptor: c_void_p) -> Call:
         memories = {
@@ -169,8 +169,8 @@ class Builder:
         for role, array in self.constants.items():
             memories[role] = self.memory(self.format(array), aligned_copy(array))
 
-        def output() -> Array:
+        def outputs() -> list[Array]:
             self.reorder(memories[DESTINATION], self.memory(self.format(self.output), self.output))
-            return self.output.transpose(0, 2, 3, 1)
+            return [self.output]
 
-        return Call(variant, self.loop(descriptor, memories), output)
+        return Call(self.loop(descriptor, memories), outputs, variant)

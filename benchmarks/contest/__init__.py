@@ -1,0 +1,1 @@
+"""One contest for layers and models, on any device: its timing, results, tables and chart."""
