@@ -1,42 +1,40 @@
 """CLBlast's Convgemm, on convc's queue and in its own layout, NCHW."""
 
 import ctypes
-from contextlib import ExitStack
+from collections.abc import Iterator
 from ctypes import byref, c_size_t, c_void_p
 
 import numpy as np
 
-from ..cpu.layers import BenchError
-from .contender import Contender, Operands
-from .kernels import Library
+from ..command import BenchError
+from ..contest.timing import Call, looped
+from .convc import DeviceArchive
+from .workload import ENDS, DeviceLayer
 
 CROSS_CORRELATION = 151
 
 
-def clblast_contender(library: Library, operands: Operands, cleanup: ExitStack) -> Contender | None:
+def layer_calls(library: DeviceArchive, work: DeviceLayer) -> Iterator[Call]:
     """None for what Convgemm lacks. Its F16 needs cl_khr_fp16, which NVIDIA's driver has not."""
-    layer = operands.layer
+    layer, dtype = work.layer, work.input.dtype
     plain = not layer.transposed and layer.groups == 1 and layer.pads[:2] == layer.pads[2:]
-    if not plain or operands.input.dtype != np.float32:
-        return None
+    if not plain or dtype != np.float32:
+        return
     convgemm = ctypes.CDLL("libclblast.so.1").CLBlastSconvgemm
     batch, height, width, channels = layer.input
-    result = np.empty((batch, layer.out_channels, *layer.output[1:3]), np.float32)
-    tensors = [
-        library.upload(operands.input.transpose(0, 3, 1, 2), cleanup),
-        library.upload(operands.weights.transpose(0, 3, 1, 2), cleanup),
-        library.allocate(result, cleanup),
-    ]
+    operands = [library.upload(each.transpose(0, 3, 1, 2)) for each in (work.input, work.weights)]
+    result = library.allocate(np.empty(layer.output, dtype).transpose(0, 3, 1, 2))
     window = (*layer.kernel, *layer.pads[:2], *layer.strides, *layer.dilations)
     sizes = (channels, height, width, *window, layer.out_channels, batch)
     arguments: list[object] = [CROSS_CORRELATION, *map(c_size_t, sizes)]
-    for tensor in tensors:
+    for tensor in (*operands, result):
         arguments += [c_void_p(tensor.buffer), c_size_t(0)]
 
     def enqueue() -> None:
         if status := convgemm(*arguments, byref(library.queue), None):
             raise BenchError(f"{layer.name}: CLBlast returned {status}")
 
-    return Contender(
-        enqueue, library.finish, lambda: library.download_ends(tensors[2], result, "nchw")
+    yield Call(
+        looped(enqueue, library.finish),
+        lambda: [np.concatenate([library.download(result, dtype, end) for end in ENDS])],
     )
