@@ -1,15 +1,16 @@
 """Times a call of a model from Python and from C. Run it where convc's wheel is installed."""
 
 import argparse
-import statistics
 import tempfile
-import timeit
+from ctypes import byref
 from pathlib import Path
 
 import convc
 import numpy as np
 
-from benchmarks.systems.timed import native_timer
+from ..c_api import Session, link_session
+from ..contest.timing import LAYERS, Call, interleave, looped, median
+from ..cpu.machine import native_loop
 
 
 def main() -> None:
@@ -19,14 +20,14 @@ def main() -> None:
     arguments = parser.parse_args()
     model = convc.compile(arguments.model, shape=arguments.shape)
     shape = [int(size) for size in arguments.shape.split(",")]
-    image = np.float32(np.arange(np.prod(shape)).reshape(shape) * 7919 % 1000 / 1000)
+    image = np.random.default_rng(0).random(shape, np.float32)
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--shape", arguments.shape, "--target=host"]
-        timer = native_timer("convc", arguments.model, flags, Path(folder))
-    samples = [
-        (timer("run_often")[0], timeit.timeit(lambda: model(image), number=1000)) for _ in range(21)
-    ]
-    from_c, from_python = (1e3 * statistics.median(each) for each in zip(*samples, strict=True))
+        model.save(folder, target="host")
+        session = Session(link_session(Path(folder)), 1)
+    session.bind({"image": image})
+    in_c = native_loop(session.api.convc_run_session, byref(session.state), session.views)
+    calls = {"C": Call(in_c), "Python": Call(looped(lambda: model(image)))}
+    from_c, from_python = (1e6 * median(rounds) for rounds in interleave(calls, LAYERS).values())
     print(f"{from_c:.1f} microseconds from C, and {from_python:.1f} from Python")
 
 

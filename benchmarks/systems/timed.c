@@ -46,8 +46,3 @@ double run(void) {
   if (convc_run_session(&session, &input) != CONVC_OK) abort();
   return 0;
 }
-
-double run_often(void) {
-  for (int i = 0; i < 1000; ++i) run();
-  return 0;
-}
