@@ -1,20 +1,18 @@
 """Checks convc's kernels for two trained models against ONNX Runtime, on real activations."""
 
-import argparse
 import statistics
-import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 from kernels import Kernels
-from numpy.typing import NDArray
 from sources import Tensors, piper_voice, resnet18
 
-ROOT = Path(__file__).resolve().parents[2]
+from benchmarks.command import ROOT, exit_with, new_parser
+from benchmarks.contest.workload import Array, distance
+
 # Relative L2 error, and largest error over largest output.
 F32_BOUNDS = {"direct": (1e-5, 3e-5), "winograd": (2e-5, 1e-4)}
 
@@ -34,14 +32,11 @@ def record_activations(path: Path, inputs: Tensors) -> Tensors:
     return stored | inputs | dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def errors(actual: NDArray[Any], expected: NDArray[Any]) -> tuple[float, float]:
+def errors(actual: Array, expected: Array) -> tuple[float, float]:
     if actual.shape != expected.shape:
         raise ValueError(f"the output has the shape {actual.shape}, not {expected.shape}")
-    difference = actual.astype(np.float64) - expected
-    return (
-        float(np.linalg.norm(difference) / np.linalg.norm(expected.astype(np.float64))),
-        float(np.abs(difference).max() / np.abs(expected).max()),
-    )
+    largest = np.abs(actual.astype(np.float64) - expected).max() / np.abs(expected).max()
+    return distance(actual, expected), float(largest)
 
 
 def check_layers(title: str, kernels: Kernels, tensors: Tensors, has_bounds: bool) -> bool:
@@ -49,7 +44,7 @@ def check_layers(title: str, kernels: Kernels, tensors: Tensors, has_bounds: boo
     passed = True
     by_algorithm: dict[str, list[tuple[float, float]]] = {}
     for step in (step for step in kernels.steps if "kernel" in step):
-        algorithm = kernels.algorithms[step["kernel"]]
+        algorithm = kernels.kernel(step["kernel"])["algorithm"]
         measured = errors(kernels.run(step, tensors), tensors[step["output"]])
         by_algorithm.setdefault(algorithm, []).append(measured)
         bounds = F32_BOUNDS[algorithm] if has_bounds else (np.inf, np.inf)
@@ -65,7 +60,7 @@ def check_layers(title: str, kernels: Kernels, tensors: Tensors, has_bounds: boo
     return passed
 
 
-def max_pool(x: NDArray[Any]) -> NDArray[Any]:
+def max_pool(x: Array) -> Array:
     """ResNet's: 3x3, stride 2, padding 1."""
     padded = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=-np.inf)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
@@ -101,11 +96,10 @@ def check_classes(title: str, kernels: Kernels, recorded: Tensors) -> bool:
     return bool(ours == theirs)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--convc", type=Path, default=ROOT / "build/bin/convc")
+def main(words: list[str]) -> int:
+    parser = new_parser("scripts/check-models", __doc__)
     parser.add_argument("--image", type=Path, default=ROOT / "examples/upscaler/sunset.png")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
 
     passed = True
     with tempfile.TemporaryDirectory() as temporary:
@@ -124,4 +118,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_with("check-models", main)

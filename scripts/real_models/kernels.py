@@ -1,84 +1,35 @@
 """A model's kernels, built by convc with their weights embedded and called through the C API."""
 
-import ctypes
 import json
-import subprocess
+from ctypes import byref, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Shape = ctypes.c_int64 * 4
-DTYPES = {"f32": (np.float32, 1), "f16": (np.float16, 2)}
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("dtype", ctypes.c_int),
-        ("shape", Shape),
-        ("strides", Shape),
-    )
+from benchmarks.build import Compiler, link, run_tool
+from benchmarks.c_api import Archive, Shape, tensor_of
+from benchmarks.contest.workload import Array, aligned_copy
 
 
-class Context(ctypes.Structure):
-    _fields_ = (
-        ("workspace", ctypes.c_void_p),
-        ("workspace_size", ctypes.c_size_t),
-        ("threads", ctypes.c_int),
-        ("parallel_for", ctypes.c_void_p),
-        ("pool", ctypes.c_void_p),
-    )
-
-
-class Kernels:
+class Kernels(Archive):
     def __init__(self, convc: Path, model: Path, dtype: str, folder: Path) -> None:
-        for command in (["import"], ["compile", "--target=host"]):
-            subprocess.run(
-                [convc, *command, model, "--dtype", dtype, "-o", folder],
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
-        (archive,) = folder.glob("lib*.a")
-        name = archive.stem.removeprefix("lib")
-        shared = archive.with_suffix(".so")
-        whole = ["-Wl,--whole-archive", str(archive), "-Wl,--no-whole-archive"]
-        subprocess.run(["cc", "-shared", *whole, "-lm", "-o", str(shared)], check=True)
+        Compiler(convc).run("compile", model, "--layers", "--dtype", dtype, "-o", folder)
+        run_tool(convc.resolve(), "import", model, "--dtype", dtype, "-o", folder)
+        super().__init__(link(folder))
+        self.steps = json.loads((folder / f"{self.name}.graph.json").read_text())["steps"]
+        self.dtype = np.float16 if dtype == "f16" else np.float32
 
-        self.steps = json.loads((folder / f"{name}.graph.json").read_text())["steps"]
-        manifest = json.loads((folder / f"{name}.manifest.json").read_text())
-        self.algorithms = {kernel["name"]: kernel["algorithm"] for kernel in manifest["kernels"]}
-        self._library = ctypes.CDLL(str(shared))
-        self._dtype, self._dtype_code = DTYPES[dtype]
-
-    def run(self, step: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> NDArray[np.float32]:
+    def run(self, step: dict[str, Any], tensors: dict[str, Array]) -> Array:
         """Computes a kernel's step from the graph's tensors, in the model's own rank."""
-
-        def call(suffix: str, result: Any, *arguments: Any) -> Any:  # noqa: ANN401
-            function = self._library[f"{step['kernel']}_{suffix}"]
-            function.restype = result
-            return function(*arguments)
-
-        def check(status: int) -> None:
-            if status != 0:
-                self._library.convc_last_error.restype = ctypes.c_char_p
-                raise RuntimeError(self._library.convc_last_error().decode())
-
-        inputs = [self._as_4d(tensors[step[key]]) for key in ("input", "residual") if key in step]
-        input_shape, output_shape = Shape(*inputs[0].shape), Shape()
-        check(call("output_shape", ctypes.c_int, input_shape, output_shape))
-        output = np.empty(tuple(output_shape), self._dtype)
-        workspace = np.empty(call("workspace_size", ctypes.c_size_t, input_shape, 1), np.uint8)
-        context = ctypes.pointer(Context(workspace.ctypes.data, workspace.size))
-        packed = ctypes.c_void_p(call("packed", ctypes.c_void_p))
-        first, *others = (ctypes.pointer(self._view(array)) for array in [*inputs, output])
-        check(call("run", ctypes.c_int, context, first, packed, *others))
+        name, shape = step["kernel"], Shape()
+        given = (
+            tensors[step[key]].astype(self.dtype) for key in ("input", "residual") if key in step
+        )
+        inputs = [aligned_copy(x[:, :, None] if x.ndim == 3 else x) for x in given]
+        self.call(f"{name}_output_shape", Shape(*inputs[0].shape), shape)
+        output = np.empty(tuple(shape), self.dtype)
+        first, *others = (byref(tensor_of(array)) for array in [*inputs, output])
+        context, packed = self.context(name, inputs[0], 1), c_void_p(self.get(f"{name}_packed"))
+        self.call(f"{name}_run", byref(context), first, packed, *others)
         return np.array(output[:, :, 0] if step["rank"] == 3 else output, np.float32)
-
-    def _as_4d(self, array: NDArray[Any]) -> NDArray[Any]:
-        return np.ascontiguousarray(array[:, :, None] if array.ndim == 3 else array, self._dtype)
-
-    def _view(self, array: NDArray[Any]) -> Tensor:
-        strides = (int(np.prod(array.shape[axis + 1 :])) for axis in range(4))
-        return Tensor(array.ctypes.data, self._dtype_code, Shape(*array.shape), Shape(*strides))

@@ -2,18 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
 from PIL import Image
 
-Tensors = dict[str, NDArray[Any]]
+from benchmarks.contest.workload import Array
+from benchmarks.models.export import VOICE
 
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+Tensors = dict[str, Array]
+
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
 
 
