@@ -11,7 +11,7 @@ function(convc_embed_files target function base)
     COMMAND "${CMAKE_COMMAND}" "-DFUNCTION=${function}" "-DBASE=${base}" "-DFILES=${ARGN}"
             "-DOUTPUT=${source}" -P "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
     DEPENDS ${inputs} "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"
-    VERBATIM)
+    DEPENDS_EXPLICIT_ONLY VERBATIM)
   target_sources(${target} PRIVATE "${source}")
   set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 endfunction()

@@ -16,7 +16,7 @@ convc_component(schedules
 convc_embed_files(convc_schedules matrix_sources "${CMAKE_CURRENT_SOURCE_DIR}/opencl/matrix"
   instructions.cl layout.cl product.cl)
 
-# The CPU's and the GPU's schedules have names in common, so they are compiled apart.
+# Each kind of chip, and each of a GPU's cost models, has names of its own, so they are compiled apart.
 foreach(target IN ITEMS convc_schedules convc_schedules_halide)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
@@ -25,3 +25,5 @@ foreach(target IN ITEMS convc_schedules convc_schedules_halide)
   list(FILTER sources INCLUDE REGEX "^opencl/")
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP opencl)
 endforeach()
+set_source_files_properties(opencl/depthwise_cost.cpp PROPERTIES UNITY_GROUP depthwise)
+set_source_files_properties(opencl/matrix/cost.cpp opencl/matrix/offer.cpp PROPERTIES UNITY_GROUP matrix)

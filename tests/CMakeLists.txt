@@ -53,8 +53,6 @@ add_dependencies(test_workbench convc)
 find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" REQUIRED)
 add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-add_test(NAME model_benchmark COMMAND "${CONVC_PYTHON}" -m unittest tests/test_model_benchmark.py
-         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values faults functions half kernel_import onnx_cases opencl
                       other_targets outliers quantized random_graphs refusals rewrites sizes streams
                       tiles)

@@ -6,7 +6,7 @@
 namespace convc::ir {
 namespace {
 
-using Op = Operation;
+using O = Operation;
 
 double rounded(DType type, double value) {
   if (type == DType::F32) return static_cast<float>(value);
@@ -27,55 +27,55 @@ double to_bfloat(double value) {
   return std::ldexp(std::rint(std::ldexp(value, -unit)), unit);
 }
 
-double on_floats(Op operation, double a, double b) {
+double on_floats(O operation, double a, double b) {
   switch (operation) {
-    case Op::Neg:
+    case O::Neg:
       return -a;
-    case Op::Abs:
+    case O::Abs:
       return std::abs(a);
-    case Op::Sqrt:
+    case O::Sqrt:
       return std::sqrt(a);
-    case Op::Exp:
+    case O::Exp:
       return std::exp(a);
-    case Op::Expm1:
+    case O::Expm1:
       return std::expm1(a);
-    case Op::Log:
+    case O::Log:
       return std::log(a);
-    case Op::Log1p:
+    case O::Log1p:
       return std::log1p(a);
-    case Op::Erf:
+    case O::Erf:
       return std::erf(a);
-    case Op::Erfc:
+    case O::Erfc:
       return std::erfc(a);
-    case Op::Sin:
+    case O::Sin:
       return std::sin(a);
-    case Op::Cos:
+    case O::Cos:
       return std::cos(a);
-    case Op::Tanh:
+    case O::Tanh:
       return std::tanh(a);
-    case Op::Sigmoid:
+    case O::Sigmoid:
       return 1 / (1 + std::exp(-a));
-    case Op::Floor:
+    case O::Floor:
       return std::floor(a);
-    case Op::Ceil:
+    case O::Ceil:
       return std::ceil(a);
-    case Op::ToHalf:
+    case O::ToHalf:
       return rounded(DType::F16, a);
-    case Op::ToBfloat:
+    case O::ToBfloat:
       return to_bfloat(a);
-    case Op::Round:
+    case O::Round:
       return std::rint(a);
-    case Op::Add:
+    case O::Add:
       return a + b;
-    case Op::Sub:
+    case O::Sub:
       return a - b;
-    case Op::Mul:
+    case O::Mul:
       return a * b;
-    case Op::Div:
+    case O::Div:
       return a / b;
-    case Op::Pow:
+    case O::Pow:
       return std::pow(a, b);
-    case Op::Min:
+    case O::Min:
       return std::isnan(b) || b < a ? b : a;
     default:
       return std::isnan(b) || b > a ? b : a;
@@ -91,29 +91,29 @@ std::uint64_t power(std::int64_t base, std::int64_t exponent) {
   return result;
 }
 
-std::uint64_t on_integers(Op operation, std::int64_t a, std::int64_t b) {
+std::uint64_t on_integers(O operation, std::int64_t a, std::int64_t b) {
   const std::uint64_t x = a, y = b;
   switch (operation) {
-    case Op::Neg:
+    case O::Neg:
       return -x;
-    case Op::Abs:
+    case O::Abs:
       return a < 0 ? -x : x;
-    case Op::Not:
+    case O::Not:
       return x ^ 1;
-    case Op::Add:
+    case O::Add:
       return x + y;
-    case Op::Sub:
+    case O::Sub:
       return x - y;
-    case Op::Mul:
+    case O::Mul:
       return x * y;
-    case Op::Div:
+    case O::Div:
       return b == 0 ? 0 : b == -1 ? -x : a / b;
-    case Op::FloorDiv:
+    case O::FloorDiv:
       return divide_down(a, b);
-    case Op::Pow:
+    case O::Pow:
       return power(a, b);
-    case Op::And:
-    case Op::Min:
+    case O::And:
+    case O::Min:
       return std::min(a, b);
     default:
       return std::max(a, b);
@@ -121,8 +121,8 @@ std::uint64_t on_integers(Op operation, std::int64_t a, std::int64_t b) {
 }
 
 template <typename T>
-Scalar compared(Op operation, T a, T b) {
-  const bool holds = operation == Op::Less ? a < b : operation == Op::LessEqual ? a <= b : a == b;
+Scalar compared(O operation, T a, T b) {
+  const bool holds = operation == O::Less ? a < b : operation == O::LessEqual ? a <= b : a == b;
   return Scalar::of_whole(holds ? 1 : 0);
 }
 
@@ -140,13 +140,13 @@ Scalar converted(DType to, DType from, Scalar value) {
 }
 
 Scalar calculate(const Term& part, Scalar a, Scalar b, Scalar c) {
-  const Op operation = part.operation;
+  const O operation = part.operation;
   const DType operand = part.arguments[0]->type;
-  if (operation == Op::Cast) return converted(part.type, operand, a);
-  if (operation == Op::Select) return a.whole != 0 ? b : c;
-  if (operation == Op::Quantize)
+  if (operation == O::Cast) return converted(part.type, operand, a);
+  if (operation == O::Select) return a.whole != 0 ? b : c;
+  if (operation == O::Quantize)
     return Scalar::of_whole(static_cast<std::int64_t>(quantized(a.real, b.real, part.type)));
-  if (operation >= Op::Less && operation <= Op::Equal) {
+  if (operation >= O::Less && operation <= O::Equal) {
     return is_floating(operand) ? compared(operation, a.real, b.real)
                                 : compared(operation, a.whole, b.whole);
   }

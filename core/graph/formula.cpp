@@ -17,7 +17,7 @@
 namespace convc::ir {
 namespace {
 
-using Op = Operation;
+using O = Operation;
 
 constexpr const char* kNames[] = {
     "constant",   "size",    "index",     "total", "load",   "load_or", "cast",
@@ -26,7 +26,7 @@ constexpr const char* kNames[] = {
     "ceil",       "to_half", "to_bfloat", "round", "not",    "add",     "sub",
     "mul",        "div",     "floor_div", "pow",   "min",    "max",     "less",
     "less_equal", "equal",   "and",       "or",    "select", "quantize"};
-static_assert(std::size(kNames) == static_cast<int>(Op::Quantize) + 1);
+static_assert(std::size(kNames) == static_cast<int>(O::Quantize) + 1);
 
 struct TermOrder {
   static auto key(const Term& term) {
@@ -38,19 +38,19 @@ struct TermOrder {
   bool operator()(const Term& a, const Term& b) const { return key(a) < key(b); }
 };
 
-DType result_type(Op operation, const Formulas& arguments) {
+DType result_type(O operation, const Formulas& arguments) {
   const DType type = arguments.back()->type;
-  if (operation == Op::Quantize && arguments[0]->type == DType::F32 && is_quantized(type))
+  if (operation == O::Quantize && arguments[0]->type == DType::F32 && is_quantized(type))
     return type;
-  const bool logical = operation == Op::Not || operation == Op::And || operation == Op::Or;
-  const bool real = operation >= Op::Sqrt && operation <= Op::Round;
-  const bool takes_any = operation == Op::Equal || operation == Op::Select ||
-                         operation == Op::Min || operation == Op::Max;
-  bool suits = operation != Op::Quantize &&
+  const bool logical = operation == O::Not || operation == O::And || operation == O::Or;
+  const bool real = operation >= O::Sqrt && operation <= O::Round;
+  const bool takes_any =
+      operation == O::Equal || operation == O::Select || operation == O::Min || operation == O::Max;
+  bool suits = operation != O::Quantize &&
                (takes_any || (real ? is_floating(type) : logical == (type == DType::Bool)));
   std::vector<std::string_view> types;
   for (const Formula& argument : arguments) {
-    const bool is_condition = operation == Op::Select && types.empty();
+    const bool is_condition = operation == O::Select && types.empty();
     suits = suits && argument->type == (is_condition ? DType::Bool : type);
     types.push_back(name_of(argument->type));
   }
@@ -58,26 +58,26 @@ DType result_type(Op operation, const Formulas& arguments) {
     throw InputError(fmt::format("{} cannot take {}", kNames[static_cast<int>(operation)],
                                  fmt::join(types, " and ")));
   }
-  return operation >= Op::Less && operation <= Op::Equal ? DType::Bool : type;
+  return operation >= O::Less && operation <= O::Equal ? DType::Bool : type;
 }
 
 std::optional<Dim> as_size(Formula formula) {
-  if (formula.is(Op::Size)) return formula->size;
-  if (!formula.is(Op::Constant) || formula->type != DType::S32) return std::nullopt;
+  if (formula.is(O::Size)) return formula->size;
+  if (!formula.is(O::Constant) || formula->type != DType::S32) return std::nullopt;
   return static_cast<std::int64_t>(formula->number);
 }
 
 // Arithmetic on sizes stays a Dim, so that kernels get its result and not its parts.
-std::optional<Dim> fold_sizes(Op operation, Formula left, Formula right) {
+std::optional<Dim> fold_sizes(O operation, Formula left, Formula right) {
   const std::optional<Dim> a = as_size(left);
   const std::optional<Dim> b = as_size(right);
   if (!a || !b) return std::nullopt;
-  if (operation == Op::Add) return *a + *b;
-  if (operation == Op::Sub) return *a - *b;
-  if (operation == Op::Mul) return *a * *b;
-  if (operation == Op::FloorDiv) return *a / *b;
-  if (operation == Op::Min) return min(*a, *b);
-  if (operation == Op::Max) return max(*a, *b);
+  if (operation == O::Add) return *a + *b;
+  if (operation == O::Sub) return *a - *b;
+  if (operation == O::Mul) return *a * *b;
+  if (operation == O::FloorDiv) return *a / *b;
+  if (operation == O::Min) return min(*a, *b);
+  if (operation == O::Max) return max(*a, *b);
   return std::nullopt;
 }
 
@@ -86,43 +86,43 @@ Formula fold_integers(const Term& term) {
   std::array<Scalar, 3> x;
   for (std::size_t i = 0; i < term.arguments.size(); ++i) {
     const Formula argument = term.arguments[i];
-    if (!argument.is(Op::Constant) || is_floating(argument->type)) return {};
+    if (!argument.is(O::Constant) || is_floating(argument->type)) return {};
     x.at(i) = Scalar::of(argument->type, argument->number);
   }
   return constant(term.type, calculate(term, x[0], x[1], x[2]).number(term.type));
 }
 
 Formula simplify_quantize(Formula steps, Formula zero_point) {
-  if (!zero_point.is(Op::Constant)) return {};
+  if (!zero_point.is(O::Constant)) return {};
   const DType type = zero_point->type;
   const double zero = zero_point.real();
   const Formulas& sides = steps->arguments;
-  if (steps.is(Op::Constant)) return constant(type, quantized(steps.real(), zero, type));
+  if (steps.is(O::Constant)) return constant(type, quantized(steps.real(), zero, type));
   // Saturation does the work of a ReLU whose zero is the lowest byte.
-  if (steps.is(Op::Max) && sides[1].is(Op::Constant) &&
+  if (steps.is(O::Max) && sides[1].is(O::Constant) &&
       quantized(sides[1].real(), zero, type) == lowest_of(type))
-    return apply(Op::Quantize, {sides[0], zero_point});
+    return apply(O::Quantize, {sides[0], zero_point});
   // Bytes that were dequantized with the same scale.
-  const bool shifts = steps.is(Op::Sub) && sides[1].is_constant(zero);
+  const bool shifts = steps.is(O::Sub) && sides[1].is_constant(zero);
   const Formula real = shifts ? sides[0] : steps;
-  if ((shifts || zero == 0) && real.is(Op::Cast) && real->arguments[0]->type == type)
+  if ((shifts || zero == 0) && real.is(O::Cast) && real->arguments[0]->type == type)
     return real->arguments[0];
   return {};
 }
 
-Formula simplify(Op operation, Formula a, Formula b) {
-  if (operation == Op::Quantize) return simplify_quantize(a, b);
+Formula simplify(O operation, Formula a, Formula b) {
+  if (operation == O::Quantize) return simplify_quantize(a, b);
   if (const auto folded = fold_sizes(operation, a, b)) return size(*folded);
-  const bool divides = operation == Op::Div || operation == Op::FloorDiv;
-  if ((operation == Op::Add || operation == Op::Sub) && b.is_constant(0)) return a;
-  if ((operation == Op::Mul || divides) && b.is_constant(1)) return a;
-  if (operation == Op::Add && a.is_constant(0)) return b;
-  if (operation == Op::Mul && a.is_constant(1)) return b;
-  if (!is_floating(a->type)) return operation == Op::Mul && b.is_constant(0) ? b : Formula();
+  const bool divides = operation == O::Div || operation == O::FloorDiv;
+  if ((operation == O::Add || operation == O::Sub) && b.is_constant(0)) return a;
+  if ((operation == O::Mul || divides) && b.is_constant(1)) return a;
+  if (operation == O::Add && a.is_constant(0)) return b;
+  if (operation == O::Mul && a.is_constant(1)) return b;
+  if (!is_floating(a->type)) return operation == O::Mul && b.is_constant(0) ? b : Formula();
   // Exporters spell GELU this way, which would cancel for negative arguments.
-  if (operation == Op::Add && b.is(Op::Erf)) std::swap(a, b);
-  if (operation == Op::Add && a.is(Op::Erf) && b.is_constant(1)) {
-    return apply(Op::Erfc, {apply(Op::Neg, a->arguments)});
+  if (operation == O::Add && b.is(O::Erf)) std::swap(a, b);
+  if (operation == O::Add && a.is(O::Erf) && b.is_constant(1)) {
+    return apply(O::Erfc, {apply(O::Neg, a->arguments)});
   }
   return {};
 }
@@ -141,7 +141,7 @@ std::string number_text(Formula constant) {
 
 Formula with_arguments(Formula formula, const Formulas& arguments) {
   if (arguments == formula->arguments) return formula;
-  if (formula.is(Op::Cast)) return cast(formula->type, arguments[0]);
+  if (formula.is(O::Cast)) return cast(formula->type, arguments[0]);
   if (!formula.is_load()) return apply(formula->operation, arguments);
   return Formula({formula->operation, formula->type, arguments, formula->subject});
 }
@@ -158,7 +158,7 @@ bool Formula::is(Operation operation) const {
 }
 
 bool Formula::is_constant(double value) const {
-  return is(Op::Constant) && term_->number == value;
+  return is(O::Constant) && term_->number == value;
 }
 
 double Formula::real() const {
@@ -169,12 +169,12 @@ Formula constant(DType type, Number number) {
   const bool is_whole = number == std::trunc(number) && number >= -0x1p63L && number < 0x1p63L;
   const DType from = is_whole && !is_floating(type) ? DType::S64 : DType::F64;
   return Formula(
-      {Op::Constant, type, {}, 0, converted(type, from, Scalar::of(from, number)).number(type)});
+      {O::Constant, type, {}, 0, converted(type, from, Scalar::of(from, number)).number(type)});
 }
 
 Formula size(const Dim& dim) {
   const auto fixed = dim.constant();
-  if (!fixed) return Formula({Op::Size, DType::S32, {}, 0, 0, dim});
+  if (!fixed) return Formula({O::Size, DType::S32, {}, 0, 0, dim});
   if (*fixed > INT_MAX || *fixed < INT_MIN) {
     throw InputError(fmt::format("the number {} exceeds the limit of 2^31 - 1", *fixed));
   }
@@ -182,7 +182,7 @@ Formula size(const Dim& dim) {
 }
 
 Formula index(int axis) {
-  return Formula({Op::Index, DType::S32, {}, axis});
+  return Formula({O::Index, DType::S32, {}, axis});
 }
 
 Formulas indices(int count, int first) {
@@ -192,29 +192,29 @@ Formulas indices(int count, int first) {
 }
 
 Formula total(DType type) {
-  return Formula({Op::Total, type});
+  return Formula({O::Total, type});
 }
 
 Formula load(ValueId value, DType type, const Formulas& position) {
-  return Formula({Op::Load, type, position, value});
+  return Formula({O::Load, type, position, value});
 }
 
 Formula load_or(ValueId value, DType type, Formulas position, Formula outside) {
   position.push_back(outside);
-  return Formula({Op::LoadOr, type, position, value});
+  return Formula({O::LoadOr, type, position, value});
 }
 
 Formulas position_of(Formula load) {
-  return {load->arguments.begin(), load->arguments.end() - (load.is(Op::LoadOr) ? 1 : 0)};
+  return {load->arguments.begin(), load->arguments.end() - (load.is(O::LoadOr) ? 1 : 0)};
 }
 
 Formula cast(DType type, Formula value) {
   if (value->type == type) return value;
-  if (value.is(Op::Constant)) {
+  if (value.is(O::Constant)) {
     return constant(
         type, converted(type, value->type, Scalar::of(value->type, value->number)).number(type));
   }
-  return Formula({Op::Cast, type, {value}});
+  return Formula({O::Cast, type, {value}});
 }
 
 Formula apply(Operation operation, const Formulas& arguments) {
@@ -229,37 +229,37 @@ Formula apply(Operation operation, const Formulas& arguments) {
 }
 
 Formula operator+(Formula a, Operand b) {
-  return apply(Op::Add, {a, b.like(a)});
+  return apply(O::Add, {a, b.like(a)});
 }
 Formula operator-(Formula a, Operand b) {
-  return apply(Op::Sub, {a, b.like(a)});
+  return apply(O::Sub, {a, b.like(a)});
 }
 Formula operator*(Formula a, Operand b) {
-  return apply(Op::Mul, {a, b.like(a)});
+  return apply(O::Mul, {a, b.like(a)});
 }
 Formula operator/(Formula a, Operand b) {
-  return apply(Op::Div, {a, b.like(a)});
+  return apply(O::Div, {a, b.like(a)});
 }
 Formula floor_div(Formula a, Operand b) {
-  return apply(Op::FloorDiv, {a, b.like(a)});
+  return apply(O::FloorDiv, {a, b.like(a)});
 }
 Formula floor_mod(Formula a, Operand b) {
   return a - floor_div(a, b) * b;
 }
 Formula min(Formula a, Operand b) {
-  return apply(Op::Min, {a, b.like(a)});
+  return apply(O::Min, {a, b.like(a)});
 }
 Formula max(Formula a, Operand b) {
-  return apply(Op::Max, {a, b.like(a)});
+  return apply(O::Max, {a, b.like(a)});
 }
 Formula clamp(Formula value, Operand low, Operand high) {
   return min(max(value, low), high);
 }
 Formula less(Formula a, Operand b) {
-  return apply(Op::Less, {a, b.like(a)});
+  return apply(O::Less, {a, b.like(a)});
 }
 Formula select(Formula condition, Formula yes, Operand no) {
-  return apply(Op::Select, {condition, yes, no.like(yes)});
+  return apply(O::Select, {condition, yes, no.like(yes)});
 }
 
 Formulas parts_of(const Formulas& roots) {
@@ -283,20 +283,19 @@ Formula transform(Formula formula, const std::function<Formula(Formula)>& change
 }
 
 Formula at(Formula formula, const Formulas& position) {
-  return transform(formula, [&](Formula part) {
-    return part.is(Op::Index) ? position.at(part->subject) : part;
-  });
+  return transform(
+      formula, [&](Formula part) { return part.is(O::Index) ? position.at(part->subject) : part; });
 }
 
 std::optional<Affine> as_affine(Formula formula) {
   if (const auto dim = as_size(formula)) return Affine{*dim, {}};
-  if (formula.is(Op::Index)) return Affine{0, {{formula->subject, 1}}};
-  if (!formula.is(Op::Add) && !formula.is(Op::Sub) && !formula.is(Op::Mul)) return std::nullopt;
+  if (formula.is(O::Index)) return Affine{0, {{formula->subject, 1}}};
+  if (!formula.is(O::Add) && !formula.is(O::Sub) && !formula.is(O::Mul)) return std::nullopt;
   std::optional<Affine> a = as_affine(formula->arguments[0]);
   std::optional<Affine> b = a ? as_affine(formula->arguments[1]) : std::nullopt;
   if (!b) return std::nullopt;
-  std::int64_t factor = formula.is(Op::Sub) ? -1 : 1;
-  if (formula.is(Op::Mul)) {
+  std::int64_t factor = formula.is(O::Sub) ? -1 : 1;
+  if (formula.is(O::Mul)) {
     if (!a->steps.empty()) std::swap(a, b);
     if (!a->steps.empty() || !a->offset.constant()) return std::nullopt;
     factor = *a->offset.constant();
@@ -324,18 +323,18 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
     for (const Formula& argument : part->arguments) arguments.push_back(texts.at(argument));
     const std::string list = fmt::format("{}", fmt::join(arguments, ", "));
     std::string& text = texts[part];
-    if (part.is(Op::Constant)) {
+    if (part.is(O::Constant)) {
       text = number_text(part);
-    } else if (part.is(Op::Size)) {
+    } else if (part.is(O::Size)) {
       text = part->size.text(symbol_names);
-    } else if (part.is(Op::Index)) {
+    } else if (part.is(O::Index)) {
       text = fmt::format("i{}", part->subject);
     } else if (part.is_load()) {
-      text = fmt::format("{}{}[{}]", name_of_value(part->subject), part.is(Op::Load) ? "" : ".or",
+      text = fmt::format("{}{}[{}]", name_of_value(part->subject), part.is(O::Load) ? "" : ".or",
                          list);
     } else {
-      text = part.is(Op::Cast) ? name_of(part->type) : kNames[static_cast<int>(part->operation)];
-      if (!part.is(Op::Total)) text += "(" + list + ")";
+      text = part.is(O::Cast) ? name_of(part->type) : kNames[static_cast<int>(part->operation)];
+      if (!part.is(O::Total)) text += "(" + list + ")";
     }
     if (uses[part] < 2 || arguments.empty()) continue;
     named += fmt::format("t{} = {}; ", names, text);
@@ -345,8 +344,8 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
 }
 
 bool is_function(Formula part) {
-  return (part->operation >= Op::Exp && part->operation <= Op::Sigmoid) ||
-         (part.is(Op::Pow) && is_floating(part->type));
+  return (part->operation >= O::Exp && part->operation <= O::Sigmoid) ||
+         (part.is(O::Pow) && is_floating(part->type));
 }
 
 bool is_exactly_rounded(Formula formula) {

@@ -1,4 +1,4 @@
-convc_component(operators
+convc_component(operators OPTIMISE 0
   SOURCES builder.cpp convolution_attributes.cpp convolutions.cpp element_types.cpp
           given_values.cpp operator.cpp parts.cpp quantized_values.cpp signatures.cpp
           size_folding.cpp size_values.cpp source_model.cpp translation.cpp
@@ -12,5 +12,3 @@ convc_component(operators
           model/refusal.cpp model/summary.cpp model/whole_model.cpp
   PUBLIC convc_reference
   PRIVATE nlohmann_json::nlohmann_json)
-# These run once for each node, and their tables of lambdas are slow to optimise.
-target_compile_options(convc_operators PRIVATE -O0)

@@ -23,7 +23,7 @@ struct Row {
   const char* attributes;
 };
 
-constexpr Row kRows[] = {
+constexpr Row kSignatures[] = {
     {"Add And Div Equal Greater Less Mul Or Pow Sub Xor", 2, 2, "axis:int<7 broadcast:int<7"},
     {"Expand GreaterOrEqual LessOrEqual MatMul PRelu Tile", 2, 2, ""},
     {"Max Mean Min Sum", 1, kMany, ""},
@@ -120,7 +120,7 @@ struct Signature {
 Signature signature_of(const std::string& name) {
   static const auto table = [] {
     std::map<std::string, Signature> all;
-    for (const Row& row : kRows) {
+    for (const Row& row : kSignatures) {
       Signature signature{row.least_inputs, row.most_inputs, {}};
       std::istringstream operators(row.operators), attributes(row.attributes);
       for (std::string word; attributes >> word;) {

@@ -21,7 +21,7 @@ using Kind = ir::Requirement::Kind;
 constexpr std::int64_t kLargestComputed = (std::int64_t{1} << 62) - 1;
 constexpr int kSingleDigits = 24, kHalfDigits = 11;
 
-Dim real(double number) {
+Dim real_number(double number) {
   return convc_rt_real_bits(number);
 }
 Dim real_sum(const Dim& a, const Dim& b) {
@@ -31,7 +31,7 @@ Dim real_product(const Dim& a, const Dim& b) {
   return Dim::real(CONVC_RT_REAL_PRODUCT, a, b);
 }
 Dim real_negative(const Dim& a) {
-  return real_product(a, real(-1));
+  return real_product(a, real_number(-1));
 }
 Dim real_floor(const Dim& a) {
   return Dim::real(CONVC_RT_REAL_FLOOR, a);
@@ -226,8 +226,9 @@ class Calculation {
     constexpr double kRounder = 0x1.8p52;
     const Dim nearest = (over * 2 + under) / (under * 2);
     const Dim is_tie = 1 - is_positive(over * 2 + under - nearest * under * 2);
-    return choose(real_floor(real_sum(real_sum(bits, real(kRounder)), real(-kRounder))),
-                  nearest - is_tie * (nearest - nearest / 2 * 2));
+    return choose(
+        real_floor(real_sum(real_sum(bits, real_number(kRounder)), real_number(-kRounder))),
+        nearest - is_tie * (nearest - nearest / 2 * 2));
   }
 
   Dim is_below(const SizeValue& a, const SizeValue& b) {
@@ -329,7 +330,7 @@ std::optional<Ratio> ratio_of(double number) {
 
 SizeValue SizeValue::of(DType type, Number number) {
   if (is_floating(type))
-    return {real(static_cast<double>(number)), ratio_of(static_cast<double>(number))};
+    return {real_number(static_cast<double>(number)), ratio_of(static_cast<double>(number))};
   SizeValue value{static_cast<std::int64_t>(number)};
   // A Dim is one above the least int64. That suits a size, and any assumption keeps it out of data.
   if (number == ir::least_of(DType::S64)) value.assumptions.emplace_back();

@@ -14,7 +14,7 @@ Stmt within(const std::string& stage, const Stmt& body, const std::string& after
   const auto enter = [](const std::string& name) {
     return Evaluate::make(Call::make(Halide::Int(32), "convc_profile_enter", {name}, Call::Extern));
   };
-  return Block::make({enter(stage), body, enter(afterwards)});
+  return Halide::Internal::Block::make({enter(stage), body, enter(afterwards)});
 }
 
 class FindLoop : public IRVisitor {

@@ -17,7 +17,7 @@ namespace {
 
 using Values = std::map<std::string, std::string>;
 
-constexpr const char* kBeforeFunctions = R"(
+constexpr const char* kLayerHead = R"(
 static const convc_rt_layer* convc_layer_of_$k(void);
 static const convc_kernel* convc_description_of_$k(void);
 static convc_status convc_run_of_$k(const convc_context* context, const convc_tensor* input,
@@ -27,7 +27,7 @@ static convc_status convc_run_of_$k(const convc_context* context, const convc_te
 static int convc_plan_of_$k(void) { return convc_rt_$driver_variant($tables->model); }
 )";
 
-constexpr const char* kAfterFunctions = R"(
+constexpr const char* kLayerTail = R"(
 static const convc_kernel convc_kernel_of_$k = {"$k", $description, $k_packed_size_$tag, $k_pack_$tag,
   $k_check_packed_$tag, $k_output_shape_$tag, $k_workspace_size_$tag, convc_run_of_$k, convc_plan_of_$k, $preparer};
 static const convc_kernel* convc_description_of_$k(void) { return &convc_kernel_of_$k; }
@@ -146,8 +146,8 @@ Member member_of(const PlannedKernel& planned, const Driver& driver, std::string
     const ModelTables tables = tables_of(*plan, kernels, places_of(*plan, layout), 0, {});
     values.insert({{"ports", tables.ports}, {"fields", tables.fields}});
     return (weights.empty() ? "" : "extern const char " + weights + "[];\n") + tables.text +
-           filled(kBeforeFunctions, values) + definitions_of(functions, tag) +
-           filled(kAfterFunctions, values) + plain_forwarders(functions, tag);
+           filled(kLayerHead, values) + definitions_of(functions, tag) +
+           filled(kLayerTail, values) + plain_forwarders(functions, tag);
   };
   return {plan.get(), true, functions, definitions, weights, [&planned] {
             return pack_on_host(planned.kernel.problem, planned.plans, *planned.kernel.constants);

@@ -46,7 +46,7 @@ Json ports_json(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
   return list;
 }
 
-std::string text_of(const std::string& name, const Target& target, const Json& contents) {
+std::string manifest_of(const std::string& name, const Target& target, const Json& contents) {
   Json manifest = {{"version", kManifestVersion},
                    {"name", name},
                    {"target", target.name},
@@ -99,7 +99,7 @@ std::string manifest_text(const Library& library) {
                        {"packed_layout", fmt::format("{:016x}", header.layout_hash)}});
     add_layer(problem, planned.plans, kernels.back());
   }
-  return text_of(library.name, library.target, {{"kernels", kernels}});
+  return manifest_of(library.name, library.target, {{"kernels", kernels}});
 }
 
 std::string manifest_text(const ModelPlan& plan, const BuildOptions& options,
@@ -121,7 +121,7 @@ std::string manifest_text(const ModelPlan& plan, const BuildOptions& options,
   if (plan.stream)
     contents["stream"] = {{"chunk", plan.stream->chunk}, {"delay", plan.stream->delay}};
   if (plan.tiles) contents["max_workspace"] = plan.tiles->max_workspace;
-  return text_of(plan.name, plan.target, contents);
+  return manifest_of(plan.name, plan.target, contents);
 }
 
 std::string target_of_manifest(const std::filesystem::path& manifest) {

@@ -8,10 +8,9 @@ namespace convc {
 namespace {
 
 using Channels = std::vector<double>;
-using Kind = Activation::Kind;
 
 // y = scale * x + shift, for each output channel.
-struct Affine {
+struct ChannelLine {
   Channels scale;
   Channels shift;
 };
@@ -28,7 +27,7 @@ Channels spread(const Array& values, int channels) {
   return result;
 }
 
-std::optional<Affine> batch_normalization(const SourceNode& node, const FusedLayer& layer,
+std::optional<ChannelLine> batch_normalization_of(const SourceNode& node, const FusedLayer& layer,
                                           const Picking& picking) {
   if (node.input(0) != layer.output() || node.outputs.size() != 1 ||
       node.integer("training_mode", 0) != 0) {
@@ -41,7 +40,7 @@ std::optional<Affine> batch_normalization(const SourceNode& node, const FusedLay
     if (values == nullptr || values->count() != channels) return {};
     operands.push_back(spread(*values, channels));
   }
-  Affine affine = {operands[0], operands[1]};
+  ChannelLine affine = {operands[0], operands[1]};
   for (int c = 0; c < channels; ++c) {
     affine.scale[c] /= std::sqrt(operands[3][c] + node.get("epsilon", 1e-5F));
     affine.shift[c] -= affine.scale[c] * operands[2][c];
@@ -49,9 +48,9 @@ std::optional<Affine> batch_normalization(const SourceNode& node, const FusedLay
   return affine;
 }
 
-std::optional<Affine> channel_arithmetic(const SourceNode* node, const FusedLayer& layer,
+std::optional<ChannelLine> channel_arithmetic(const SourceNode* node, const FusedLayer& layer,
                                          const Picking& picking) {
-  if (is_op(node, "BatchNormalization")) return batch_normalization(*node, layer, picking);
+  if (is_op(node, "BatchNormalization")) return batch_normalization_of(*node, layer, picking);
   if (!is_op(node, "Add") && !is_op(node, "Mul")) return {};
   const Array* values = picking.plain_constant(other_input(*node, layer.output()));
   // Before opset 7, an `axis` attribute could align the operands otherwise.
@@ -64,8 +63,8 @@ std::optional<Affine> channel_arithmetic(const SourceNode* node, const FusedLaye
   const bool is_per_channel = sizes.size() + 1 >= rank && values->count() == channels &&
                               sizes[sizes.size() + 1 - rank] == channels;
   if (sizes.size() > rank || (values->count() != 1 && !is_per_channel)) return {};
-  if (is_op(node, "Add")) return Affine{Channels(channels, 1), spread(*values, channels)};
-  return Affine{spread(*values, channels), Channels(channels, 0)};
+  if (is_op(node, "Add")) return ChannelLine{Channels(channels, 1), spread(*values, channels)};
+  return ChannelLine{spread(*values, channels), Channels(channels, 0)};
 }
 
 Array scaled_weights(const Problem& problem, const Array& weights, const Channels& scale) {
@@ -89,7 +88,7 @@ std::optional<float> scalar(const std::string& tensor, const Picking& picking) {
   return static_cast<float>(value->get(0));
 }
 
-std::optional<Activation> clip(const SourceNode& node, const Picking& picking) {
+std::optional<Activation> clip_of(const SourceNode& node, const Picking& picking) {
   const auto limit = [&](const char* attribute, int index, float fallback) {
     const std::string tensor = node.input(index);
     return tensor.empty() ? node.get(attribute, fallback) : scalar(tensor, picking);
@@ -97,31 +96,33 @@ std::optional<Activation> clip(const SourceNode& node, const Picking& picking) {
   const std::optional<float> low = limit("min", 1, -HUGE_VALF);
   const std::optional<float> high = limit("max", 2, HUGE_VALF);
   if (!low || !high || !(*low < *high)) return {};
-  return Activation{Kind::Clamp, *low, *high};
+  return Activation{Activation::Kind::Clamp, *low, *high};
 }
 
 std::optional<Activation> activation_of(const SourceNode& node, const Picking& picking) {
-  const auto leaky = [](float slope) { return Activation{Kind::LeakyRelu, 0, 0, slope}; };
-  if (is_op(&node, "Relu")) return Activation{Kind::Clamp, 0, HUGE_VALF};
-  if (is_op(&node, "Clip")) return clip(node, picking);
+  const auto leaky = [](float slope) {
+    return Activation{Activation::Kind::LeakyRelu, 0, 0, slope};
+  };
+  if (is_op(&node, "Relu")) return Activation{Activation::Kind::Clamp, 0, HUGE_VALF};
+  if (is_op(&node, "Clip")) return clip_of(node, picking);
   if (is_op(&node, "LeakyRelu")) return leaky(node.get("alpha", 0.01F));
   if (const auto slope = scalar(node.input(1), picking); slope && is_op(&node, "PRelu"))
     return leaky(*slope);
-  if (is_op(&node, "Tanh")) return Activation{Kind::Tanh};
-  if (is_op(&node, "HardSwish")) return Activation{Kind::Hardswish};
+  if (is_op(&node, "Tanh")) return Activation{Activation::Kind::Tanh};
+  if (is_op(&node, "HardSwish")) return Activation{Activation::Kind::Hardswish};
   if (is_op(&node, "Swish") && node.get("alpha", 1.0F) == 1) {
-    return Activation{Kind::Silu};
+    return Activation{Activation::Kind::Silu};
   }
   return {};
 }
 
 // What x * gate(x) is.
-Kind gated_kind(const SourceNode* gate) {
-  if (is_op(gate, "Sigmoid")) return Kind::Silu;
+Activation::Kind gated_kind(const SourceNode* gate) {
+  if (is_op(gate, "Sigmoid")) return Activation::Kind::Silu;
   const bool is_hardswish = is_op(gate, "HardSigmoid") &&
                             std::abs(gate->get("alpha", 0.2F) - 1.0 / 6) < 1e-6 &&
                             gate->get("beta", 0.5F) == 0.5F;
-  return is_hardswish ? Kind::Hardswish : Kind::None;
+  return is_hardswish ? Activation::Kind::Hardswish : Activation::Kind::None;
 }
 
 void fuse_gated_activation(FusedLayer& layer, const Picking& picking) {
@@ -130,7 +131,7 @@ void fuse_gated_activation(FusedLayer& layer, const Picking& picking) {
   if (is_op(readers[0], "Mul")) std::swap(readers[0], readers[1]);
   const SourceNode* gate = readers[0];
   const SourceNode* product = readers[1];
-  if (gated_kind(gate) == Kind::None || !is_op(product, "Mul") ||
+  if (gated_kind(gate) == Activation::Kind::None || !is_op(product, "Mul") ||
       picking.model.readers(gate->outputs[0]) != std::vector{product}) {
     return;
   }
@@ -145,7 +146,7 @@ void fold_channel_arithmetic(FusedLayer& layer, const Picking& picking) {
       (layer.problem.bias && picking.plain_constant(layer.bias.tensor) == nullptr))
     return;
   const int channels = layer.problem.out_channels;
-  Affine total = {Channels(channels, 1),
+  ChannelLine total = {Channels(channels, 1),
                   layer.bias.value ? spread(*layer.bias.value, channels) : Channels(channels, 0)};
   while (const auto next = channel_arithmetic(picking.next_node(layer), layer, picking)) {
     layer.nodes.push_back(picking.next_node(layer));

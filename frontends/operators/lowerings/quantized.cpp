@@ -130,13 +130,13 @@ Results quantized_by(const Operator& op, std::size_t scale, ValueId real, DType 
   return {quantize(op.builder, real, scaling)};
 }
 
-OperatorLowering unary(const std::string& name) {
+OperatorLowering quantized_unary(const std::string& name) {
   return [=](const Operator& op) {
     return quantized_by(op, 3, lower_as(name, op, {real_input(op, 0)}), op.type(0));
   };
 }
 
-OperatorLowering binary(const std::string& name) {
+OperatorLowering quantized_binary(const std::string& name) {
   return [=](const Operator& op) {
     const ValueId left = real_input(op, 0);
     const ValueId right = real_input(op, 3, op.rank(3) - 1);
@@ -146,14 +146,14 @@ OperatorLowering binary(const std::string& name) {
 
 OperatorLowering pool(const std::string& name) {
   return [=](const Operator& op) {
-    if (op.integer("channels_last", 0) == 0 || op.rank(0) < 3) return unary(name)(op);
+    if (op.integer("channels_last", 0) == 0 || op.rank(0) < 3) return quantized_unary(name)(op);
     std::vector<int> inwards = axis_range(0, op.rank(0));
     std::vector<int> outwards = inwards;
     std::rotate(inwards.begin() + 1, inwards.end() - 1, inwards.end());
     std::rotate(outwards.begin() + 1, outwards.begin() + 2, outwards.end());
     Operator moved = op;
     moved.inputs[0] = op.builder.transpose(op.input(0), inwards);
-    return Results{op.builder.transpose(unary(name)(moved).at(0), outwards)};
+    return Results{op.builder.transpose(quantized_unary(name)(moved).at(0), outwards)};
   };
 }
 
@@ -167,7 +167,7 @@ Results matmul(const Operator& op) {
   return quantized_by(op, 6, lower_as("MatMul", op, inputs), op.type(0));
 }
 
-Results gemm(const Operator& op) {
+Results quantized_gemm(const Operator& op) {
   const std::vector inputs = {real_input(op, 0),
                               real_input(op, 3, op.integer("transB", 0) != 0 ? 0 : 1),
                               real_bias(op, 6, op.real("alpha", 1))};
@@ -175,17 +175,17 @@ Results gemm(const Operator& op) {
   return op.has_input(7) ? quantized_by(op, 7, real, op.type(0)) : Results{real};
 }
 
-Results concat(const Operator& op) {
+Results quantized_concat(const Operator& op) {
   std::vector<ValueId> parts;
   for (std::size_t first = 2; first < op.inputs.size(); first += 3)
     parts.push_back(real_input(op, first));
   return quantized_by(op, 0, lower_as("Concat", op, parts), op.type(2));
 }
 
-Results softmax(const Operator& op) {
+Results quantized_softmax(const Operator& op) {
   Operator versioned = op;
   versioned.opset = static_cast<int>(op.integer("opset"));
-  return unary("Softmax")(versioned);
+  return quantized_unary("Softmax")(versioned);
 }
 
 Results where(const Operator& op) {
@@ -207,15 +207,15 @@ Operators quantized_operators() {
       {"QLinearMatMul", matmul},
       {"QuantizeLinear", quantize_linear},
       {"com.microsoft.DequantizeLinear", dequantize_linear},
-      {"com.microsoft.QGemm", gemm},
-      {"com.microsoft.QLinearAdd", binary("Add")},
+      {"com.microsoft.QGemm", quantized_gemm},
+      {"com.microsoft.QLinearAdd", quantized_binary("Add")},
       {"com.microsoft.QLinearAveragePool", pool("AveragePool")},
-      {"com.microsoft.QLinearConcat", concat},
+      {"com.microsoft.QLinearConcat", quantized_concat},
       {"com.microsoft.QLinearGlobalAveragePool", pool("GlobalAveragePool")},
-      {"com.microsoft.QLinearLeakyRelu", unary("LeakyRelu")},
-      {"com.microsoft.QLinearMul", binary("Mul")},
-      {"com.microsoft.QLinearSigmoid", unary("Sigmoid")},
-      {"com.microsoft.QLinearSoftmax", softmax},
+      {"com.microsoft.QLinearLeakyRelu", quantized_unary("LeakyRelu")},
+      {"com.microsoft.QLinearMul", quantized_binary("Mul")},
+      {"com.microsoft.QLinearSigmoid", quantized_unary("Sigmoid")},
+      {"com.microsoft.QLinearSoftmax", quantized_softmax},
       {"com.microsoft.QLinearWhere", where},
       {"com.microsoft.QuantizeLinear", quantize_linear},
   };

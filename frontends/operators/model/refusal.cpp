@@ -96,16 +96,6 @@ ImportOptions options_for(const ModelPart& whole, const ModelPart& part, ImportO
 }
 
 // The name of a tensor, as a shell takes it.
-std::string as_argument(const std::string& name) {
-  const bool is_plain = std::all_of(name.begin(), name.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::strchr("_/.:+-", c) != nullptr;
-  });
-  if (is_plain) return name;
-  std::string quoted;
-  for (const char c : escaped(name)) quoted += c == '\'' ? "\\'" : std::string(1, c);
-  return (quoted == name ? "'" : "$'") + quoted + "'";
-}
-
 // Empty if no part is worth having. Trying one may show further faults, which are added.
 std::string offer_of_part(const SourceModel& model, const ModelPart& whole,
                           const ImportOptions& options, InnerTensors& inner, Faults& faults) {
@@ -149,6 +139,16 @@ std::string without_names_and_numbers(std::string cause) {
 }
 
 }  // namespace
+
+std::string as_argument(const std::string& name) {
+  const bool is_plain = std::all_of(name.begin(), name.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_/.:+-", c) != nullptr;
+  });
+  if (is_plain) return name;
+  std::string quoted;
+  for (const char c : escaped(name)) quoted += c == '\'' ? "\\'" : std::string(1, c);
+  return (quoted == name ? "'" : "$'") + quoted + "'";
+}
 
 std::vector<Refusal> grouped_faults(const ModelPart& part, const Faults& faults) {
   std::vector<Refusal> refusals;

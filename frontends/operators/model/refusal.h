@@ -12,6 +12,9 @@ struct NodesRefused : InputError {
   std::vector<Refusal> refusals;  // all of them, where the message has only a screenful
 };
 
+// The name of a tensor or node, as a shell takes it.
+std::string as_argument(const std::string& name);
+
 std::vector<Refusal> grouped_faults(const ModelPart& part, const Faults& faults);
 
 // Throws NodesRefused. Its message offers a part that compiles, if one is worth having.

@@ -6,6 +6,7 @@
 
 #include "core/reference/interpreter.h"
 #include "core/support/error.h"
+#include "frontends/operators/model/refusal.h"
 #include "tools/analysis/model_report.h"
 #include "tools/cli/model/model.h"
 #include "tools/harness/verification.h"
