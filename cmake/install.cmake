@@ -56,7 +56,7 @@ configure_package_config_file(cmake/convc-config.cmake.in package/convc-config.c
   INSTALL_DESTINATION "${package_dir}" PATH_VARS private_libdir private_includedir)
 # A cross build runs the host's tool, whatever its own pointer size.
 write_basic_package_version_file(package/convc-config-version.cmake
-  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(
   FILES "${PROJECT_BINARY_DIR}/package/convc-config.cmake"
         "${PROJECT_BINARY_DIR}/package/convc-config-version.cmake"

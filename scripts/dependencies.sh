@@ -28,6 +28,10 @@ need_packages() {
   "${apt[@]}" update
   for name in "${missing[@]}"; do
     if is_offered "${name%|*}"; then chosen+=("${name%|*}"); else chosen+=("${name#*|}"); fi
+    if [[ "$name" == llvm-22-dev* ]] && ! is_offered "${chosen[-1]}"; then
+      echo "This distribution has no LLVM 21 or 22: add https://apt.llvm.org, or set LLVM_DIR." >&2
+      return 1
+    fi
   done
   "${apt[@]}" install --yes --no-install-recommends "${chosen[@]}"
 }
@@ -49,10 +53,13 @@ need_wheels() {
   "${pip[@]}" "$@"
 }
 
-# What the tool needs. Halide_DIR or Halide_ROOT names a Halide 21 to use instead of the wheel.
+# What the tool needs. Halide_DIR or Halide_ROOT names a Halide 21 to use instead of the wheel, and
+# LLVM_DIR an LLVM 21 or 22 to use instead of the distribution's.
 need_build_dependencies() {
+  local llvm=()
+  [[ -n "${LLVM_DIR:-}" ]] || llvm=('llvm-22-dev|llvm-21-dev')
   need_packages g++ libcli11-dev libfmt-dev nlohmann-json3-dev libonnx-dev libprotobuf-dev \
-    'llvm-19|llvm'
+    libzstd-dev zlib1g-dev "${llvm[@]}"
   if [[ -n "${Halide_DIR:-}${Halide_ROOT:-}" ]]; then
     need_wheels cmake ninja
   else
@@ -60,13 +67,16 @@ need_build_dependencies() {
   fi
 }
 
+# These run x86, Arm, OpenCL and WebAssembly code.
 need_test_dependencies() {
   need_packages catch2 clang git make libpng-dev libonnx-testdata g++-aarch64-linux-gnu qemu-user \
     ocl-icd-opencl-dev opencl-c-headers pocl-opencl-icd oclgrind libgdk-pixbuf-2.0-dev \
-    libsndfile1-dev pkg-config bochs bochs-term bochsbios vgabios
-  # For other systems.
-  need_packages lld llvm wasi-libc libclang-rt-dev-wasm32 libc++-dev-wasm32 clang-tools \
-    nodejs emscripten chromium g++-mingw-w64-x86-64-win32 wine wine64 musl-tools
-  command -v javac >/dev/null || need_packages default-jdk-headless
+    libsndfile1-dev pkg-config lld wasi-libc libclang-rt-dev-wasm32 nodejs
   need_wheels numpy onnx onnxruntime
+}
+
+need_system_dependencies() {
+  need_packages llvm libc++-dev-wasm32 clang-tools emscripten chromium g++-mingw-w64-x86-64-win32 \
+    wine wine64 musl-tools bochs bochs-term bochsbios vgabios
+  command -v javac >/dev/null || need_packages default-jdk-headless
 }

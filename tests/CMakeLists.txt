@@ -4,7 +4,7 @@ find_package(Catch2 REQUIRED)
 #
 # Builds the Catch2 program test_<name>. Cases with one of TAGS form the CTest test <name>.<tag>,
 # labelled with the tag; the rest form the test <name>. The default run leaves out the labels
-# `full` and `large`.
+# `full`, `large` and `systems`.
 function(convc_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;TAGS")
   add_executable(test_${name} ${arg_SOURCES})
@@ -22,6 +22,15 @@ function(convc_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${name};${arg_LABELS}")
 endfunction()
 
+# convc_python_test(<folder> <name> [<label>...]) runs <folder>/test_<name>.py as <folder>.<name>.
+function(convc_python_test folder name)
+  add_test(NAME ${folder}.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/tests/${folder}")
+  set(environment "CONVC_TOOL=$<TARGET_FILE:convc>" "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/models"
+                  "WINEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/wine")
+  set_tests_properties(${folder}.${name} PROPERTIES LABELS "${folder};${ARGN}" ENVIRONMENT "${environment}")
+endfunction()
+
 convc_test(spec SOURCES spec/files_test.cpp spec/spec_test.cpp)
 convc_test(harness
   SOURCES harness/harness_test.cpp harness/reference_test.cpp
@@ -32,7 +41,7 @@ convc_test(kernels
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
           opencl/limits_test.cpp opencl/matrix_test.cpp
-  LIBRARIES convc_cli convc_conv ${CMAKE_DL_LIBS}
+  LIBRARIES convc_harness convc_conv ${CMAKE_DL_LIBS}
   TAGS awkward f16 matrix oclgrind opencl outliers property quantized sizes threads full large)
 add_executable(opencl_relay opencl/relay/host.c)
 target_compile_definitions(opencl_relay PRIVATE _GNU_SOURCE)
@@ -54,14 +63,15 @@ find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" R
 add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values faults functions half kernel_import onnx_cases opencl
-                      other_targets outliers quantized random_graphs refusals rewrites sizes streams
-                      tiles)
-  add_test(NAME models.${name} COMMAND "${CONVC_PYTHON}" -m unittest test_${name}
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/models")
-  set_tests_properties(models.${name} PROPERTIES LABELS models
-    ENVIRONMENT "CONVC_TOOL=$<TARGET_FILE:convc>;XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
+                      outliers quantized random_graphs refusals rewrites sizes streams tiles)
+  convc_python_test(models ${name})
 endforeach()
-set_tests_properties(models.other_targets PROPERTIES LABELS "models;full" TIMEOUT 7200)
+convc_python_test(models other_targets full)
+set_tests_properties(models.other_targets PROPERTIES TIMEOUT 7200)
+convc_python_test(cli cache)
+convc_python_test(cli names)
+convc_python_test(opencl devices)
+convc_python_test(python module)
 add_test(NAME arm_model
   COMMAND "${CONVC_PYTHON}" "${PROJECT_SOURCE_DIR}/benchmarks/arm/model.py" --convc $<TARGET_FILE:convc>
           --networks resnet50 --layers res3b_reduce)
@@ -70,12 +80,12 @@ set(met "neoverse-n1[^\n]* 0 . 0 .\n[^\n]* 0 . 0 .\n")
 set_tests_properties(arm_model PROPERTIES
   PASS_REGULAR_EXPRESSION "f32 . ${met}. f16 . ${met}. s8 . ${met}")
 
-# Tests compile these files themselves. The target gives clang-tidy their compile commands.
-add_library(test_programs OBJECT EXCLUDE_FROM_ALL harness/faulty_kernels.c models/app.c
-            models/bochs/main.c models/stream_app.c opencl/app.c opencl/model_app.c
-            opencl/relay/driver.c)
-target_include_directories(test_programs PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
+convc_check_c_files(test_programs EXCLUDE_FROM_ALL
+  harness/faulty_kernels.c models/app.c models/pool_app.c models/state_app.c models/stream_app.c
+  opencl/app.c opencl/host_app.c opencl/model_app.c opencl/odd_driver.c opencl/relay/driver.c
+  systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c)
 
+add_subdirectory(systems)
 add_subdirectory(importer)
 if(CONVC_INSTALL)
   add_subdirectory(package)

@@ -21,7 +21,7 @@ TEST_CASE("help, the version and the targets are listed") {
   const Workspace here;
   here.expect(0, "convc --help", {"compile", "run", "verify", "bench", "diff", "targets"});
   here.expect(0, "convc verify --help", {"--full", "--runner", "--target", "Example"});
-  here.expect(0, "convc --version", {"convc 1."});
+  here.expect(0, "convc --version", {"convc 2."});
   here.expect(0, "convc targets", {"x86-avx2", "arm-neon-f16", "emulated", "host", "reference"});
 }
 

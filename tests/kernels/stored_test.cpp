@@ -1,5 +1,6 @@
 // What users stored with the first release must keep working.
-#include "compiler/codegen/kernels/kernel_pipeline.h"
+#include "compiler/codegen/faces/manifest.h"
+#include "compiler/codegen/weights/host_packing.h"
 #include "core/support/files.h"
 #include "tests/kernels/support.h"
 

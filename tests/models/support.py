@@ -76,7 +76,7 @@ class Workspace:
 
     def convc(self, command, model, *flags, name="model", **options):
         onnx.save(model, self.path / f"{name}.onnx")
-        return self.call(TOOL, command, f"{name}.onnx", "--whole", *flags, **options)
+        return self.call(TOOL, command, f"{name}.onnx", *flags, **options)
 
     def input_flags(self, inputs):
         flags = []

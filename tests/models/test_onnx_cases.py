@@ -101,10 +101,10 @@ class OnnxCases(unittest.TestCase):
         listed = [case for case in self.cases if case.name in EXPECTED_TO_DIFFER]
         self.assertEqual({case.name for case in listed}, EXPECTED_TO_DIFFER)
         for case in listed:
-            with self.subTest(case.name), Workspace() as work, self.assertRaises(AssertionError):
+            with self.subTest(case.name), Workspace() as work:
                 outputs = work.run(case.model, case.inputs, "--target", "reference")
-                for name, expected in case.expected.items():
-                    self.assertLessEqual(relative_error(outputs[name], expected), 1e-4)
+                errors = [relative_error(outputs[n], e) for n, e in case.expected.items()]
+                self.assertGreater(max(errors), 1e-4)
 
 
 class OwnCases(unittest.TestCase):

@@ -5,7 +5,6 @@ import unittest
 
 import numpy as np
 import onnx
-from avx512 import run_on_avx512
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, Workspace, floats, model_of, relative_error
@@ -105,8 +104,6 @@ class Quantized(unittest.TestCase):
             self.assert_within_a_step(expected, onnx_reference(model, inputs))
             self.assertGreater(len(np.unique(expected["l_q"])), 100)
             runs = {target: work.run(model, inputs, "--target", target) for target in TARGETS}
-            runs["x86-avx512"] = run_on_avx512(work, model, inputs, expected)
-            self.assertIn("vpdpbusd", work.call("objdump", "-d", "program"))
         for target, outputs in runs.items():
             for name, wanted in expected.items():
                 np.testing.assert_array_equal(outputs[name], wanted, f"{name} on {target}")

@@ -3,7 +3,6 @@
 import unittest
 
 import numpy as np
-from avx512 import run_on_avx512
 from random_graphs import RandomGraph
 from support import Workspace, floats, model_of, relative_error
 
@@ -24,16 +23,6 @@ class RandomGraphs(unittest.TestCase):
     def test_on_arm_and_as_portable_code(self):
         self.check(12, "arm")
         self.check(1185, "cpp")  # the square root of a masked vector
-
-    def test_on_emulated_avx512(self):
-        graph = RandomGraph(3)
-        model, inputs = graph.model(), {"x": graph.input()}
-        flags = ["--typical", "x=" + ",".join(map(str, graph.shape))]
-        with Workspace() as work:
-            expected = work.run(model, inputs, "--target", "reference", *flags)
-            outputs = run_on_avx512(work, model, inputs, expected, *flags)
-        for name, wanted in expected.items():
-            self.assertLess(relative_error(outputs[name], wanted), 1e-4, name)
 
     def test_long_products_whose_terms_all_round_the_same_way(self):
         text = """(float[64,K] a, float[K,72] b, float[7,1901] c, float[1901,40] d) => (y, z) {

@@ -15,15 +15,16 @@ function(add_package_test name)
 endfunction()
 
 add_package_test(install FIXTURES_SETUP installed_package)
-foreach(name IN ITEMS android combined cross custom_schedule examples fetch_with_tool first_release
-                      halide_app model_examples regeneration toolchains web)
+foreach(name IN ITEMS combined cross custom_schedule examples fetch_with_tool halide_app model_examples
+                      regeneration)
   add_package_test(${name} FIXTURES_REQUIRED installed_package)
+endforeach()
+foreach(name IN ITEMS android toolchains web)
+  add_package_test(${name} FIXTURES_REQUIRED installed_package LABELS systems)
 endforeach()
 foreach(name IN ITEMS archive fetch_and_build fetch_cross wheel)
   add_package_test(${name} LABELS full TIMEOUT 3600)
 endforeach()
-
-add_subdirectory(../systems systems)
 
 find_package(PNG REQUIRED)
 add_executable(upscaler_check upscaler_check.c)

@@ -10,7 +10,8 @@ work="$3/$(basename "$0" .sh) test"
 rm -rf "$work"
 mkdir -p "$work"
 cd "$work"
-export CMAKE_GENERATOR=Ninja
+# The lint takes these projects' compile commands.
+export CMAKE_GENERATOR=Ninja CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 fail() {
   echo "FAILED: $*" >&2

@@ -10,7 +10,8 @@ mv "$work/first prefix" "$prefix"
 if grep -rIlF -e "$checkout" -e "$build" "$prefix"; then fail "these files name the checkout"; fi
 if readelf --dynamic "$prefix/bin/convc" | grep -F "$checkout"; then fail "the RPATH does"; fi
 libraries=$(ldd "$prefix/bin/convc")
-for library in libHalide libonnx libonnx_proto libprotobuf; do
+for library in libHalide libconvc_llvm libonnx_proto libprotobuf; do
   grep -F "$library.so" <<<"$libraries" | grep -F "=> $prefix/" || fail "$library is not carried"
 done
+if grep libLLVM <<<"$libraries"; then fail "the tool needs LLVM"; fi
 expect_equal "$("$prefix/bin/convc" --version)" "$("$build/bin/convc" --version)"

@@ -23,7 +23,7 @@ cmake --build emscripten
 expect_choice emscripten wasm wasm
 expect_equal "$(node emscripten/minimal.js)" "$box_sums"
 
-# A project as it could be written when these systems got `cpp`. It links nothing, so clang alone
+# A project that sets its library's options and installs it. It links nothing, so clang alone
 # stands in for their toolchains.
 mkdir library
 cp "$checkout/examples/minimal/blur.json" library

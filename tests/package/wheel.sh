@@ -18,8 +18,8 @@ import convc, numpy
 small = numpy.random.default_rng(0).random((1, 3, 20, 30), numpy.float32)
 numpy.save("small.npy", small)
 numpy.save("from_python.npy", convc.compile("enlarger.onnx", threads=2)(small))'
-  convc verify enlarger.onnx --whole --input small.npy
-  convc run enlarger.onnx --whole --input small.npy -o from_command.npy
+  convc verify enlarger.onnx --input small.npy
+  convc run enlarger.onnx --input small.npy -o from_command.npy
   python -c '
 import numpy
 numpy.testing.assert_allclose(numpy.load("from_python.npy"), numpy.load("from_command.npy"), atol=1e-4)'
@@ -32,4 +32,5 @@ numpy.testing.assert_allclose(numpy.load("from_python.npy"), numpy.load("from_co
 check_installed from_git "git+${url// /%20}@$(git -C repository rev-parse HEAD)"
 wheel=$(find "$work/cache" -name 'convc-*.whl')
 if python3 -m zipfile --list "$wheel" | grep libHalide; then fail "the wheel carries Halide"; fi
+(($(stat --format %s "$wheel") < 60000000)) || fail "the wheel is over 60 MB"
 check_installed from_wheel "$wheel"

@@ -10,10 +10,10 @@ endfunction()
 
 add_sanitized_test(spec)
 add_sanitized_test(harness reference harness)
-add_sanitized_test(importer onnx)
+add_sanitized_test(importer operators onnx)
 
 # The C runtime and the runner are built for each library, so --cc instruments them.
-convc_add_sanitized_twin(convc support layer reference harness onnx runtime)
+convc_add_sanitized_twin(convc support layer reference harness operators onnx runtime)
 list(JOIN CONVC_SANITIZER_FLAGS " " flags)
 add_test(NAME verify.sanitized
   COMMAND convc_sanitized verify "${CMAKE_CURRENT_SOURCE_DIR}/layers.json" --threads 2

@@ -28,7 +28,7 @@ Channels spread(const Array& values, int channels) {
 }
 
 std::optional<ChannelLine> batch_normalization_of(const SourceNode& node, const FusedLayer& layer,
-                                          const Picking& picking) {
+                                                  const Picking& picking) {
   if (node.input(0) != layer.output() || node.outputs.size() != 1 ||
       node.integer("training_mode", 0) != 0) {
     return {};
@@ -49,7 +49,7 @@ std::optional<ChannelLine> batch_normalization_of(const SourceNode& node, const 
 }
 
 std::optional<ChannelLine> channel_arithmetic(const SourceNode* node, const FusedLayer& layer,
-                                         const Picking& picking) {
+                                              const Picking& picking) {
   if (is_op(node, "BatchNormalization")) return batch_normalization_of(*node, layer, picking);
   if (!is_op(node, "Add") && !is_op(node, "Mul")) return {};
   const Array* values = picking.plain_constant(other_input(*node, layer.output()));
@@ -146,8 +146,8 @@ void fold_channel_arithmetic(FusedLayer& layer, const Picking& picking) {
       (layer.problem.bias && picking.plain_constant(layer.bias.tensor) == nullptr))
     return;
   const int channels = layer.problem.out_channels;
-  ChannelLine total = {Channels(channels, 1),
-                  layer.bias.value ? spread(*layer.bias.value, channels) : Channels(channels, 0)};
+  ChannelLine total = {Channels(channels, 1), layer.bias.value ? spread(*layer.bias.value, channels)
+                                                               : Channels(channels, 0)};
   while (const auto next = channel_arithmetic(picking.next_node(layer), layer, picking)) {
     layer.nodes.push_back(picking.next_node(layer));
     for (int c = 0; c < channels; ++c) {
