@@ -14,3 +14,6 @@ convc_component(operators
   PRIVATE nlohmann_json::nlohmann_json)
 # These run once for each node, and their tables of lambdas are slow to optimise.
 target_compile_options(convc_operators PRIVATE -O0)
+# Most of these files are shorter than the headers that they all read.
+target_precompile_headers(convc_operators PRIVATE
+  <fmt/format.h> <fmt/ranges.h> "${CMAKE_CURRENT_SOURCE_DIR}/operator.h")
