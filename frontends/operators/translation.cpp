@@ -31,6 +31,31 @@ bool gives_halves(const SourceNode& node, const Translation& translation) {
   return false;
 }
 
+// Of the operators that have no lowering, those whose result has the type and sizes of input 0.
+bool keeps_type_and_sizes(const SourceNode& node) {
+  static const std::set<std::string> operators = {"Acos",
+                                                  "Acosh",
+                                                  "Asin",
+                                                  "Asinh",
+                                                  "Atan",
+                                                  "Atanh",
+                                                  "Cosh",
+                                                  "CumSum",
+                                                  "MeanVarianceNormalization",
+                                                  "RandomNormalLike",
+                                                  "RandomUniformLike",
+                                                  "ReverseSequence",
+                                                  "ScatterElements",
+                                                  "ScatterND",
+                                                  "Shrink",
+                                                  "Sinh",
+                                                  "Softsign",
+                                                  "Tan",
+                                                  "ThresholdedRelu",
+                                                  "Trilu"};
+  return operators.count(node.full_op()) > 0 && node.find("dtype") == nullptr;
+}
+
 // Translates again whenever a node shows that a size of an input must be another.
 class Translator {
  public:
@@ -160,7 +185,15 @@ class Translator {
       if (output.empty()) continue;
       if (is_guessed || !result_.find(output)) result_.guessed.insert(output);
       if (result_.find(output)) continue;
-      if (const auto declared = declared_type(model_, output)) add_input(output, *declared);
+      Builder& b = result_.builder;
+      const std::string first = node.input(0);
+      if (const auto like = result_.find(first);
+          like && keeps_type_and_sizes(node) && result_.vague.count(first) == 0) {
+        result_.tensors[output] = b.graph.add_value({output, b.type(*like), b.shape(*like)});
+        if (result_.halves.count(first) > 0) result_.halves.insert(output);
+      } else if (const auto declared = declared_type(model_, output)) {
+        add_input(output, *declared);
+      }
     }
   }
 

@@ -52,8 +52,8 @@ struct Translation {
 Translation translate(const SourceModel& model, const ModelPart& part, InputTypes inputs);
 
 // Works out all that it can of a model that need not run as a whole, and asks nothing of run-time
-// sizes. An unknown tensor becomes an input, if the file declares it or a convolution reads it.
-// `after_node` may change what later nodes see.
+// sizes. An unknown tensor becomes an input, if its declaration, its operator or a convolution that
+// reads it gives its rank. `after_node` may change what later nodes see.
 using NodeHook = std::function<void(Translation&, const SourceNode&)>;
 Translation translate_tolerantly(const SourceModel& model, const ModelPart& part, InputTypes inputs,
                                  const NodeHook& after_node = {});

@@ -37,18 +37,19 @@ void take_fixed_sizes(const SourceNode& concat, const Translation& translation, 
 }
 
 // A node states none of its sizes if the model computes them, and otherwise only those that are
-// fixed or are its inputs'. A declaration states the rest.
+// fixed or that it leaves alone. A declaration states the rest.
 void open_unstated_sizes(const SourceModel& model, Translation& translation,
                          const SourceNode& node) {
   if (is_convolution(node) || translation.primitives.count(&node) == 0) return;
   Builder& b = translation.builder;
   bool is_vague = states_no_rank(node), is_computed = false;
+  const bool resizes = node.op == "Resize" || node.op == "Upsample";
+  const bool pools = node.op == "MaxPool" || node.op == "AveragePool";
   std::set<ir::Dim> given;
   for (const std::string& input : node.inputs) {
     if (input.empty() || model.is_stored(input)) continue;
     const ir::ValueId value = translation.tensors.at(input);
-    const bool is_scale = (node.op == "Resize" || node.op == "Upsample") && input != node.inputs[0];
-    is_computed |= is_scale || is_size_list(b, value);
+    is_computed |= is_size_list(b, value) || (resizes && input != node.inputs[0]);
     is_vague |= translation.vague.count(input) > 0;
     for (const ir::Dim& size : b.shape(value)) given.insert(size);
   }
@@ -64,8 +65,8 @@ void open_unstated_sizes(const SourceModel& model, Translation& translation,
     if (b.constant(*value) != nullptr) continue;
     if (node.op == "Concat") take_fixed_sizes(node, translation, shape);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      const bool is_stated =
-          !is_vague && !is_computed && (shape[axis].constant() || given.count(shape[axis]) > 0);
+      const bool is_kept = given.count(shape[axis]) > 0 && !resizes && !(pools && axis >= 2);
+      const bool is_stated = !is_vague && !is_computed && (shape[axis].constant() || is_kept);
       if (is_stated || (declared && declared->sizes[axis] != kRunTimeSize)) continue;
       shape[axis] = translation.open_size(output, axis, declared ? declared->size_names[axis] : "",
                                           shape[axis].at(b.graph.typical));

@@ -62,7 +62,8 @@ std::optional<InputType> declared_input(const SourceModel& model, const std::str
   const DeclaredTensor& declared = model.declared.at(tensor);
   if (!declared.is_tensor) throw InputError("it is not a tensor");
   const DType type = dtype_of(declared.type);
-  return declared.sizes ? std::optional(InputType{type, *declared.sizes}) : std::nullopt;
+  if (!declared.sizes) return std::nullopt;
+  return InputType{type, *declared.sizes, {}, declared.size_names};
 }
 
 Numbers channels_first(Numbers sizes) {

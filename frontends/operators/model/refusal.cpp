@@ -16,6 +16,7 @@ constexpr int kMostPartsTried = 16;
 // Of the model's arithmetic. With less, an app gains little from compiling the part.
 constexpr double kFairShare = 0.25;
 
+// A node that has none reads a tensor of unknown rank, so no part can hold it.
 using Shares = std::map<const SourceNode*, double>;
 
 struct Stretch {
@@ -31,14 +32,16 @@ Shares shares_of_arithmetic(const SourceModel& model, const ModelPart& part, Inp
   Shares shares;
   double total = 0;
   for (const SourceNode* node : part.nodes) {
-    total += shares[node] =
+    const double work =
         multiply_adds(model, translation, *node) + 1 + static_cast<double>(node->captures.size());
+    if (translation.primitives.count(node) > 0) shares[node] = work;
+    total += work;
   }
   for (auto& entry : shares) entry.second /= total;
   return shares;
 }
 
-// The nodes with equally many faults on the longest way to them, as a cut each, largest first.
+// The nodes with equally many obstacles on the longest way to them, as a cut each, largest first.
 std::vector<Stretch> stretches_between(const SourceModel& model, const ModelPart& part,
                                        const Faults& faults, const Shares& shares) {
   // Tensors that depend on an input. Others are constants, which every stretch computes itself.
@@ -46,14 +49,15 @@ std::vector<Stretch> stretches_between(const SourceModel& model, const ModelPart
   for (const std::string& input : part.inputs) levels[input] = 0;
   std::map<const SourceNode*, int> members;
   for (const SourceNode* node : part.nodes) {
-    int level = faults.count(node) > 0 ? 0 : -1;
+    const bool is_obstacle = faults.count(node) > 0 || shares.count(node) == 0;
+    int level = is_obstacle ? 0 : -1;
     for (const std::string& tensor : node->tensors_read()) {
       if (levels.count(tensor) > 0) level = std::max(level, levels[tensor]);
     }
     if (level < 0) continue;
-    if (faults.count(node) == 0) members[node] = level;
+    if (!is_obstacle) members[node] = level;
     for (const std::string& tensor : node->outputs)
-      levels.emplace(tensor, level + static_cast<int>(faults.count(node)));
+      levels.emplace(tensor, level + (is_obstacle ? 1 : 0));
   }
   const auto level_of = [&](const SourceNode* node) {
     return members.count(node) > 0 ? members[node] : -1;
