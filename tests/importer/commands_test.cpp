@@ -1,9 +1,8 @@
 // ONNX models on the command line, and ONNX's own test cases.
 #include <cmath>
 
-#include "compiler/onnx/geometry.h"
-#include "compiler/onnx/tensors.h"
 #include "core/support/process.h"
+#include "frontends/onnx/reader.h"
 #include "tests/importer/model_file.h"
 
 namespace convc {
@@ -20,7 +19,7 @@ ProcessResult convc(Command arguments) {
 Array run(Command arguments, const Array& input) {
   const TemporaryFolder folder;
   write_npy(folder.path() / "x.npy", input);
-  arguments.insert(arguments.begin(), "run");
+  arguments.insert(arguments.begin(), {"run", "--layers"});
   arguments.insert(arguments.end(),
                    {"--input", folder.path() / "x.npy", "-o", folder.path() / "y.npy"});
   const ProcessResult result = convc(arguments);
@@ -30,18 +29,18 @@ Array run(Command arguments, const Array& input) {
 }
 
 Array read_array(const fs::path& file) {
-  return to_array(read_tensor(file), file).value();
+  return read_onnx_tensor(file).read();
 }
 
-void check_case(const fs::path& folder, const Graph& graph) {
+void check_case(const fs::path& folder, const SourceModel& graph) {
   const fs::path data = folder / "test_data_set_0";
-  Command arguments = {graph.path()};
+  Command arguments = {folder / "model.onnx"};
   int index = 0;
-  for (const auto& input : graph.proto().input()) {
-    if (!graph.is_open_input(input.name())) continue;
+  for (const auto& input : graph.inputs) {
+    if (!graph.is_open_input(input.name)) continue;
     const fs::path file = data / ("input_" + std::to_string(index++) + ".pb");
     if (index > 1)
-      arguments.insert(arguments.end(), {"--constant", input.name() + "=" + file.string()});
+      arguments.insert(arguments.end(), {"--constant", input.name + "=" + file.string()});
   }
   const Array actual = run(arguments, read_array(data / "input_0.pb"));
   const Array expected = read_array(data / "output_0.pb");
@@ -65,11 +64,11 @@ TEST_CASE("onnx: every 1D and 2D convolution of ONNX's test data passes, and 3D 
         read_file(entry.path()).find("Conv") == std::string::npos) {
       continue;
     }
-    const Graph graph(entry.path(), {});
-    if (graph.nodes().size() != 1 || !is_convolution(*graph.nodes()[0])) continue;
+    const SourceModel graph = read_onnx(entry.path(), Calls::Kept);
+    if (graph.nodes().size() != 1 || !is_convolution(graph.nodes()[0])) continue;
     INFO(entry.path());
-    if (graph.proto().input(0).type().tensor_type().shape().dim_size() == 5) {
-      const ProcessResult result = convc({"verify", entry.path()});
+    if (graph.inputs[0].sizes.value().size() == 5) {
+      const ProcessResult result = convc({"verify", entry.path(), "--layers"});
       CHECK(result.status == 2);
       check_mentions(result.errors, {"3D convolution"});
     } else {
@@ -110,16 +109,16 @@ TEST_CASE("onnx: run takes a 1D model's arrays in its own rank, also after conve
 
   const ProcessResult imported = convc({"import", model, "-o", file("out")});
   CHECK(imported.status == 0);
-  check_mentions(imported.output,
-                 {"My_Model.json: 1 kernel\n", "Left to the app: 1 Softmax (--whole"});
+  check_mentions(imported.output, {"My_Model.json: 1 kernel\n", "Left to the app: 1 Softmax"});
   CHECK(values_of(read_npy(file("out/My_Model.c.bias.npy"))) == std::vector<double>{100, 200});
 
   const std::pair<Command, const char*> refusals[] = {
-      {{"run", model, "--input", file("r.npy"), "-o", file("y.npy")}, "with shape [2, 2, 1]"},
-      {{"verify", model, "--constant", "w"}, "expected NAME=FILE"},
+      {{"run", model, "--layers", "--input", file("r.npy"), "-o", file("y.npy")},
+       "with shape [2, 2, 1]"},
+      {{"verify", model, "--constant", "w"}, "expected NAME="},
       {{"verify", model, "--dtype", "u8"}, "expected f32 or f16"},
       {{"verify", model, "--layout", "chw"}, "expected nchw or nhwc"},
-      {{"verify", model, "--prefix", "a-"}, "expected a C identifier"},
+      {{"verify", model, "--layers", "--prefix", "a-"}, "expected a C identifier"},
       {{"verify", file("out/My_Model.json"), "--dtype", "f16"}, ".onnx models only"},
       {{"import", file("gone.onnx"), "-o", file("none")}, "No such file"}};
   for (const auto& [arguments, cause] : refusals) {

@@ -52,7 +52,7 @@ TEST_CASE("onnx: external data is read from the model's folder and nowhere else"
   fs::create_symlink("../outside.bin", folder / "link.bin");
   const auto import = [&](const std::string& location, const std::string& offset = "4") {
     replace_file(folder / "model.onnx", with_external_data(location, offset));
-    return import_model(folder / "model.onnx").spec;
+    return import_layers(folder / "model.onnx").spec;
   };
 
   const Spec spec = import("./data/w.bin");
@@ -70,7 +70,7 @@ TEST_CASE("onnx: external data is read from the model's folder and nowhere else"
   // As in a download cache, where both files are links into one other folder.
   replace_file(root.path() / "blob", with_external_data("link.bin"));
   fs::create_symlink("../blob", folder / "cached.onnx");
-  CHECK(weights_of(import_model(folder / "cached.onnx").spec.kernels[0]) ==
+  CHECK(weights_of(import_layers(folder / "cached.onnx").spec.kernels[0]) ==
         std::vector<double>{5, 7});
 }
 
@@ -83,7 +83,7 @@ TEST_CASE("onnx: --constant supplies a graph's input, if it fits") {
     Array array = Array::zeros(dtype, std::move(sizes));
     array.set(1, 3);
     ImportOptions options;
-    write_npy(options.constants[name] = folder.path() / "w.npy", array);
+    write_npy(options.constants[name] = (folder.path() / "w.npy").string(), array);
     return import_text(graph, options).spec.kernels[0];
   };
   CHECK(weights_of(import("w", DType::F32, {1, 2, 1})) == std::vector<double>{0, 3});
@@ -95,25 +95,27 @@ TEST_CASE("onnx: --constant supplies a graph's input, if it fits") {
 TEST_CASE("onnx: a node that no kernel can compute is refused with its name and the cause") {
   const std::pair<const char*, const char*> cases[] = {
       {"y = Conv(x3, x3)", "Conv node \"y\": 3D convolution is not supported"},
-      {"y = Conv(wide, wide)", "its type is DOUBLE"},
+      {"y = Conv(wide, wide)", "its type is f64"},
       {"y = Conv(x, any)", "give --constant any=FILE"},
-      {"y = Conv(x, w, w)", "its bias: has shape [1, 2, 1]"},
+      {"y = Conv(x, w, w)", "the length of its bias is 2, but must be 1"},
       {"y = Conv(x, short)", "holds 4 bytes, but f32 of sizes [1, 2, 1] takes 8"},
       {"y = Conv<group = 2>(x, w)", "cannot be divided among 2 groups"},
-      {"y = Conv(x, q)", "do not fit an input of 2 channels"},
+      {"y = Conv(x, q)", "its type is u8"},
+      {"y = Conv(x, narrow)", "channels is 2, but must be 1"},
       {"y = Conv<strides = [0]>(x, w)", "strides is 0"},
       {"y = Conv<pads = [1]>(x, w)", "pads is [1], but must have 2 values"},
       {"y = Conv<kernel_shape = [3]>(x, w)", "kernel_shape is [3]"},
-      {"y = Conv<auto_pad = \"SAME\">(x, w)", "auto_pad has the unknown value \"SAME\""},
+      {"y = Conv<auto_pad = \"SAME\">(x, w)", "its auto_pad is \"SAME\""},
       {"y = ConvTranspose<output_shape = [9]>(any, w)", "needs an input whose sizes are fixed"},
-      {"y = QLinearConv(q, s, z, q, s, z, s, z)", "give --constant s=FILE"},
+      {"y = QLinearConv(q, s, z, q, s, z, s, z)", "give --constant s=VALUE"},
       {"y = Relu(x)", "no Conv, ConvTranspose or QLinearConv node to import"},
       {"y = Conv(t, w)  t = Relu(y)", "the graph has a cycle"},
       {"y = Conv(x, w)  y = Relu(x)", "two nodes write the tensor \"y\""}};
   const auto graph = [](const std::string& nodes) {
     return R"((float[1,2,3] x, float[1,1,2,2,2] x3, double[1,1,2] wide, float[] any, float s,
                uint8[1,1,2] q, uint8 z) => (float[] y)
-              <float[1,2,1] w = {1,70000}, float[1,2,1] short = {1}> {)" +
+              <float[1,2,1] w = {1,70000}, float[1,2,1] short = {1},
+               float[1,1,1] narrow = {1}> {)" +
            nodes + "}";
   };
   for (const auto& entry : cases) {

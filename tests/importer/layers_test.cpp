@@ -1,4 +1,4 @@
-// What the importer makes of a model's nodes.
+// What --layers makes of a model's nodes.
 #include <cmath>
 
 #include "tests/importer/model_file.h"
@@ -21,7 +21,7 @@ std::string after_conv(const std::string& nodes, const std::string& outputs = ""
 }
 
 Kernel only_kernel(const std::string& graph, const ImportOptions& options = {}) {
-  const Model model = import_text(graph, options);
+  const PickedLayers model = import_text(graph, options);
   REQUIRE(model.spec.kernels.size() == 1);
   REQUIRE(operators_left(model).empty());
   return model.spec.kernels[0];
@@ -46,7 +46,7 @@ TEST_CASE("onnx: each spelling of an activation is fused, after the residual") {
   const std::pair<const char*, Activation> cases[] = {
       {"y = Relu(r)", {Kind::Clamp, 0, HUGE_VALF}},
       {"y = Clip(r, zero, six)", {Kind::Clamp, 0, 6}},
-      {"y = Clip<max = 2.0>(r)", {Kind::Clamp, -HUGE_VALF, 2}},
+      {"y = Clip(r, zero)", {Kind::Clamp, 0, HUGE_VALF}},
       {"y = LeakyRelu<alpha = 0.25>(r)", {Kind::LeakyRelu, 0, 0, 0.25}},
       {"y = PRelu(r, six)", {Kind::LeakyRelu, 0, 0, 6}},
       {"y = Tanh(r)", {Kind::Tanh}},
@@ -83,7 +83,7 @@ TEST_CASE("onnx: what a kernel cannot compute is left to the app") {
 }
 
 TEST_CASE("onnx: a residual block with symbolic sizes is fused, in an order that can run") {
-  const Model model = import_text(R"((float[n,2,h,w] x, float[4,2,3,3] a, float[4,4,3,3] b,
+  const PickedLayers model = import_text(R"((float[n,2,h,w] x, float[4,2,3,3] a, float[4,4,3,3] b,
                                       float[4,2,1,1] s) => (float[] y) {
       y = Relu(sum)
       pooled = MaxPool<kernel_shape = [2,2], strides = [2,2]>(x)
@@ -101,9 +101,9 @@ TEST_CASE("onnx: a residual block with symbolic sizes is fused, in an order that
   CHECK(second.input_sizes() == Sizes{1, 4, 64, 64});
 }
 
-TEST_CASE("onnx: an operator newer than the library gives run-time sizes, not wrong ones") {
+TEST_CASE("onnx: an unknown operator gives run-time sizes, unless the model declares them") {
   const std::string body = R"(
-      <int64[1] axes = {2}, float[1,2,1,1] w = {1,2}> { m = ReduceMean(x, axes)  y = Conv(m, w) })";
+      <float[1,2,1,1] w = {1,2}> { m = vendor.Mean(x)  y = Conv(m, w) })";
   onnx::ModelProto model = parse_model("(float[1,2,4,6] x) => (float[] y)" + body);
   CHECK(import_bytes(model.SerializeAsString()).spec.kernels[0].problem.width.dynamic);
 
@@ -112,6 +112,30 @@ TEST_CASE("onnx: an operator newer than the library gives run-time sizes, not wr
   const Problem declared = import_bytes(model.SerializeAsString()).spec.kernels[0].problem;
   CHECK_FALSE(declared.has_dynamic_size());
   CHECK(declared.input_sizes() == Sizes{1, 2, 1, 6});
+}
+
+TEST_CASE("onnx: sizes and constants that the model computes decide no kernel's signature") {
+  const auto picked = [](const std::string& nodes, const ImportOptions& options = {}) {
+    return import_text(
+        "(float[1,2,h,4] x) => (float[] y) <float[2,2,1,1] w = {1,2,3,4}, "
+        "float two = {2}> {" +
+            nodes + "}",
+        options);
+  };
+  ImportOptions options;
+  options.typical[""] = {1, 2, 40, 4};
+  const PickedLayers reshaped =
+      picked("s = Shape(x)  m = Reshape(x, s)  c = Conv(m, w)  y = Add(c, m)", options);
+  CHECK(operators_left(reshaped) == "1 Add, 1 Reshape, 1 Shape");
+  CHECK(reshaped.spec.kernels[0].problem.width.dynamic);
+  CHECK(reshaped.spec.kernels[0].problem.input_sizes() == Sizes{1, 2, 40, 4});
+
+  const PickedLayers scaled = picked("k = Mul(w, two)  c = Conv(x, k)  y = Mul(c, two)");
+  CHECK(operators_left(scaled) == "1 Mul");
+  CHECK(weights_of(scaled.spec.kernels[0]) == Values{2, 4, 6, 8});
+
+  CHECK(operators_left(picked("m = Tan(x)  c = Conv(m, w)  y = Add(c, x)")) == "1 Tan");
+  CHECK(picked("y = Conv(w, w)").spec.kernels[0].problem.input_sizes() == Sizes{2, 2, 1, 1});
 }
 
 TEST_CASE("onnx: auto_pad and output_shape put the odd element where ONNX does") {
@@ -180,7 +204,7 @@ TEST_CASE("onnx: a convolution between DequantizeLinear and QuantizeLinear is 8-
   CHECK(weights_of(trained) == Values{-7, 9});
   CHECK(bias_of(trained) == Values{8, -5});
 
-  const Model mixed = import_text(quantized_graph(weights, "b = Identity(fb)", "signed"));
+  const PickedLayers mixed = import_text(quantized_graph(weights, "b = Identity(fb)", "signed"));
   CHECK(mixed.spec.kernels[0].problem.dtype == DType::F32);
   CHECK(weights_of(mixed.spec.kernels[0]) == Values{-1.75, 32});
   CHECK(operators_left(mixed) == "1 DequantizeLinear, 1 QuantizeLinear");
@@ -206,7 +230,7 @@ TEST_CASE("onnx: node names become safe, unique identifiers") {
     node.set_output(0, "out" + label);
   }
   Names names;
-  for (const Step& step : import_bytes(model.SerializeAsString()).steps) {
+  for (const PickedStep& step : import_bytes(model.SerializeAsString()).steps) {
     names.push_back(step.kernel);
   }
   CHECK(names == Names{"block_0_conv_Conv", "block_0_conv_Conv_2", "conv_3x3", "conv_int",
@@ -214,9 +238,9 @@ TEST_CASE("onnx: node names become safe, unique identifiers") {
 }
 
 TEST_CASE("onnx: the written spec reads back as the same kernels") {
-  const Model model = import_text(after_conv("r = Relu(c)  y = Softmax(r)"));
+  const PickedLayers model = import_text(after_conv("r = Relu(c)  y = Softmax(r)"));
   const TemporaryFolder folder;
-  write_model(model, folder.path());
+  write_layers(model, folder.path());
   const Kernel kernel = read_spec(folder.path() / "model.json").kernels.at(0);
   CHECK(to_json_text(kernel.problem) == to_json_text(model.spec.kernels[0].problem));
   CHECK(weights_of(kernel) == Values{1, 2, 3, 4});

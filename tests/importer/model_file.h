@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/onnx/importer.h"
 #include "core/support/files.h"
+#include "frontends/onnx/import.h"
 #include "tests/test.h"
 
 namespace convc {
@@ -22,13 +22,13 @@ inline onnx::ModelProto parse_model(const std::string& graph) {
   return model;
 }
 
-inline Model import_bytes(const std::string& bytes, const ImportOptions& options = {}) {
+inline PickedLayers import_bytes(const std::string& bytes, const ImportOptions& options = {}) {
   const TemporaryFolder folder;
   replace_file(folder.path() / "model.onnx", bytes);
-  return import_model(folder.path() / "model.onnx", options);
+  return import_layers(folder.path() / "model.onnx", options);
 }
 
-inline Model import_text(const std::string& graph, const ImportOptions& options = {}) {
+inline PickedLayers import_text(const std::string& graph, const ImportOptions& options = {}) {
   return import_bytes(parse_model(graph).SerializeAsString(), options);
 }
 

@@ -1,4 +1,4 @@
-"""Without --whole, a model's kernels get their sizes and constants from the same graph."""
+"""With --layers, a model's kernels get their sizes and constants from the same graph."""
 
 import json
 import unittest
@@ -20,7 +20,7 @@ class KernelImport(unittest.TestCase):
             steps = json.loads((work.path / f"out/{name}.graph.json").read_text())["steps"]
             self.assertEqual([step["op"] for step in steps if "op" in step], left_to_the_app)
             np.save(work.path / "x.npy", kernel_input(arrays["x"]))
-            work.call(TOOL, "run", path, "--input", "x.npy", "-o", "y.npy")
+            work.call(TOOL, "run", path, "--layers", "--input", "x.npy", "-o", "y.npy")
             expected = arrays[onnx.load(path).graph.output[0].name]
             self.assertLess(relative_error(np.load(work.path / "y.npy"), expected), 1e-5)
 

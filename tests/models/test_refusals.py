@@ -1,4 +1,4 @@
-"""Models and flags that --whole refuses, and what it says."""
+"""Models and flags that convc refuses, and what it says."""
 
 import functools
 import resource
@@ -20,9 +20,18 @@ class Refusals(unittest.TestCase):
         for phrase in phrases:
             self.assertIn(phrase, message)
 
-    def test_one_message_lists_every_node_and_the_largest_part(self):
+    def test_one_message_lists_every_cause_and_the_largest_part(self):
         model = model_of(f"{VECTOR} {{ a = Tan(x) b = Relu(a) c = Neg(b) d = Exp(c) y = Atan(d) }}")
         self.assert_refused(model, ['Tan node "a"', 'Atan node "y"', "--from a --to d"])
+
+    def test_nodes_with_one_cause_are_counted(self):
+        body = " ".join(f"t{i + 1} = local.Unknown(t{i})" for i in range(200))
+        model = model_of(f"(float[4] x) => (t200) {{ t0 = Relu(x) {body} }}")
+        with Workspace() as work:
+            message = work.refusal(model)
+        self.assertIn('200 local.Unknown nodes, such as "t1"', message)
+        self.assertLess(len(message.splitlines()), 5)
+        self.assertNotIn("--to", message)
 
     def test_a_size_that_depends_on_data(self):
         model = model_of("(float[4] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }")
@@ -93,7 +102,11 @@ class Refusals(unittest.TestCase):
                     model.graph.output.add(name=node.output[0])
             with self.subTest(opset), Workspace() as work:
                 self.assertGreater(len(model.graph.node), 50)
-                self.assertNotRegex(work.refusal(model), "no attribute|has the type|operator takes")
+                # A refusal has only a screenful of the causes.
+                onnx.save(model, work.path / "m.onnx")
+                causes = work.call(TOOL, "info", "m.onnx")
+                self.assertIn("this operator is not supported", causes)
+                self.assertNotRegex(causes, "no attribute|has the type|operator takes")
 
     def test_kernels_have_their_attributes_and_opset_checked_too(self):
         text = "(float[1, 1, 8] x) => (y) { a = Conv%s(x, w) y = LeakyRelu%s(a) }"
