@@ -10,12 +10,12 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "compiler/onnx/whole_model.h"
+#include "frontends/onnx/import.h"
 #include "compiler/plan/targets.h"
 #include "core/layer/spec.h"
 #include "schedules/cpu/cpu_schedule.h"
-#include "tools/harness/model_verification.h"
-#include "tools/harness/random_data.h"
+#include "tools/harness/built_library.h"
+#include "tools/harness/trials.h"
 
 namespace convc {
 
@@ -63,11 +63,11 @@ Plan random_plan(const ModelStep& step, bool keeps_rows, Random& random) {
 
 Json time_layers(const std::string& schedule, const std::string& path, int seed,
                  const std::vector<std::int64_t>& shape) {
-  WholeImportOptions options;
+  ImportOptions options;
   if (!shape.empty()) options.shapes[""] = shape;
   ModelPlanOptions planning;
   planning.threads = 1;
-  ModelPlan plan = plan_model(import_whole_model(path, options).graph, "sample",
+  ModelPlan plan = plan_model(import_model(path, options).graph, "sample",
                               find_target(schedule), planning);
   Random random(seed);
   Json entries = Json::array();
@@ -85,7 +85,7 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
                          {"is_default", is_default}});
     }
   }
-  const Outcome outcome = BuiltModel(plan, {}).run(random_inputs(plan.graph, plan.graph.typical, 1),
+  const Outcome outcome = BuiltLibrary(plan, {}).runner().run(plan, random_inputs(plan.graph, 1),
                                                    {Placement::Heap, 1, false, 0.5});
   for (Json& entry : entries) entry["seconds"] = outcome.step_seconds[entry["step"]];
   return entries;
