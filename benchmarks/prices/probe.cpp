@@ -10,9 +10,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "frontends/onnx/import.h"
 #include "compiler/plan/targets.h"
 #include "core/layer/spec.h"
+#include "frontends/onnx/import.h"
 #include "schedules/cpu/cpu_schedule.h"
 #include "tools/harness/built_library.h"
 #include "tools/harness/trials.h"
@@ -67,8 +67,8 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
   if (!shape.empty()) options.shapes[""] = shape;
   ModelPlanOptions planning;
   planning.threads = 1;
-  ModelPlan plan = plan_model(import_model(path, options).graph, "sample",
-                              find_target(schedule), planning);
+  ModelPlan plan =
+      plan_model(import_model(path, options).graph, "sample", find_target(schedule), planning);
   Random random(seed);
   Json entries = Json::array();
   for (const StepGroup& group : plan.groups) {
@@ -86,7 +86,7 @@ Json time_layers(const std::string& schedule, const std::string& path, int seed,
     }
   }
   const Outcome outcome = BuiltLibrary(plan, {}).runner().run(plan, random_inputs(plan.graph, 1),
-                                                   {Placement::Heap, 1, false, 0.5});
+                                                              {Placement::Heap, {}, 1, false, 0.5});
   for (Json& entry : entries) entry["seconds"] = outcome.step_seconds[entry["step"]];
   return entries;
 }

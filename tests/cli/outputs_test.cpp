@@ -4,7 +4,7 @@
 namespace convc {
 namespace {
 
-const std::string kImage = R"("input": [1, 14, 14, 32], "out_channels": 32, "kernel": 3)";
+const std::string kSmallImage = R"("input": [1, 14, 14, 32], "out_channels": 32, "kernel": 3)";
 
 const char* tool() {
   const char* other = std::getenv("CONVC_TOOL");
@@ -13,7 +13,7 @@ const char* tool() {
 
 TEST_CASE("folders may have any name") {
   const Workspace here;
-  here.write("net.json", spec_text(kImage));
+  here.write("net.json", spec_text(kSmallImage));
   here.expect(0, "convc compile net.json -o plain");
   const std::string odd = "feature%2Fx \"a\\b";
   fs::create_directories(here.path(odd + "/out"));
@@ -26,10 +26,10 @@ TEST_CASE("folders may have any name") {
 
 TEST_CASE("a failure to write names the file, and leaves the earlier outputs") {
   const Workspace here;
-  here.write("net.json", spec_text(kImage));
+  here.write("net.json", spec_text(kSmallImage));
   here.expect(0, "convc compile net.json -o out");
   const auto before = here.file_hashes("out");
-  here.write("net.json", spec_text(kImage + R"(, "activation": "relu")"));
+  here.write("net.json", spec_text(kSmallImage + R"(, "activation": "relu")"));
   here.expect(2, "convc compile net.json -o out --depfile missing/net.d", {"missing"});
   here.expect(2, "convc compile net.json -o out --depfile out", {"folder"});
   CHECK(here.file_hashes("out") == before);
@@ -50,7 +50,7 @@ TEST_CASE("a failure to write names the file, and leaves the earlier outputs") {
 TEST_CASE("objects keep an app's branch protection, and Arm code leaves x18 alone") {
   const Workspace here;
   here.write("w.npy", Array::zeros(DType::F32, {32, 3, 3, 32}));
-  here.write("net.json", spec_text(kImage + R"(, "bias": false, "weights_file": "w.npy")"));
+  here.write("net.json", spec_text(kSmallImage + R"(, "bias": false, "weights_file": "w.npy")"));
   for (const std::string target : {"x86", "arm"}) {
     const std::string tools = target == "arm" ? "aarch64-linux-gnu-" : "";
     here.expect(0, "convc compile net.json -o out --emit asm --target " + target);

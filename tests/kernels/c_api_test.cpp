@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "compiler/codegen/faces/manifest.h"
 #include "runtime/include/convc/convc.h"
 #include "tests/kernels/support.h"
 

@@ -8,7 +8,8 @@ namespace convc {
 namespace {
 
 const char* const kChoice = "CONVC_OPENCL_TENSOR_CORES";
-const std::string kDense = R"("input": [2, 5, 7, 32], "out_channels": 40, "kernel": 3, "pads": 1)";
+const std::string kDenseLayer =
+    R"("input": [2, 5, 7, 32], "out_channels": 40, "kernel": 3, "pads": 1)";
 const std::string kBytes =
     R"(, "quantization": {"input": {"scale": 0.1, "zero_point": 37}, "weights": {"scale": 0.01}, )"
     R"("output": {"scale": 3, "zero_point": 100}}, "weights_dtype": "s8")";
@@ -22,11 +23,12 @@ struct Emulation {
 // Between them, these copy and gather in every arithmetic.
 Library every_kind_of_tile() {
   Cases cases = {
-      {kDense + R"(, "dtype": "f16", "residual": true)", {{"stage_chunks", "8"}, {"teams", "2"}}},
-      {kDense, {{"algorithm", "direct"}, {"stage_chunks", "16"}}},
-      {kDense, {{"algorithm", "winograd"}}},
-      {kDense + R"(, "precision": "tf32", "strides": 2)", {{"stage_chunks", "4"}}},
-      {kDense + R"(, "dtype": "u8")" + kBytes, {{"stage_chunks", "2"}, {"team_tiles", "2"}}},
+      {kDenseLayer + R"(, "dtype": "f16", "residual": true)",
+       {{"stage_chunks", "8"}, {"teams", "2"}}},
+      {kDenseLayer, {{"algorithm", "direct"}, {"stage_chunks", "16"}}},
+      {kDenseLayer, {{"algorithm", "winograd"}}},
+      {kDenseLayer + R"(, "precision": "tf32", "strides": 2)", {{"stage_chunks", "4"}}},
+      {kDenseLayer + R"(, "dtype": "u8")" + kBytes, {{"stage_chunks", "2"}, {"team_tiles", "2"}}},
       {R"("input": [1, 3, 9, 8], "layout": "nchw", "dtype": "s8", "out_channels": 7, "kernel": 2)" +
            kBytes,
        {}},
@@ -90,8 +92,8 @@ TEST_CASE("many more matrix tiles verify", "[full]") {
 }
 
 TEST_CASE("one archive takes tensor cores only where the device has them", "[matrix]") {
-  const Library library = library_with(find_target("opencl"),
-                                       {{kDense + R"(, "dtype": "f16")", {{"matrix_tile", "1"}}}});
+  const Library library = library_with(
+      find_target("opencl"), {{kDenseLayer + R"(, "dtype": "f16")", {{"matrix_tile", "1"}}}});
   const BuiltLibrary built = build(library);
   const PlannedKernel& planned = library.kernels[0];
   const Trial trial{planned.kernel.problem, data_kinds(DType::F16)[0]};
