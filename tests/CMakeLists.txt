@@ -83,7 +83,8 @@ set_tests_properties(arm_model PROPERTIES
 convc_check_c_files(test_programs EXCLUDE_FROM_ALL
   harness/faulty_kernels.c models/app.c models/pool_app.c models/state_app.c models/stream_app.c
   opencl/app.c opencl/host_app.c opencl/model_app.c opencl/odd_driver.c opencl/relay/driver.c
-  systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c)
+  systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c
+  ../runtime/src/libc/stack_probe.c)
 
 add_subdirectory(systems)
 add_subdirectory(importer)

@@ -19,30 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The frame's size is in rax, and every register is kept.
-constexpr const char* kStackProbeSource = R"(
-.section .text${0},"xr"
-.linkonce discard
-.globl {0}
-{0}:
-  push %rax
-  push %rcx
-  lea 24(%rsp), %rcx
-1:
-  cmp $4096, %rax
-  jb 2f
-  sub $4096, %rax
-  sub $4096, %rcx
-  testb $0, (%rcx)
-  jmp 1b
-2:
-  sub %rax, %rcx
-  testb $0, (%rcx)
-  pop %rcx
-  pop %rax
-  ret
-)";
-
 // Halide only warns of a pipeline that it knows to be invalid. Without assertions, such a kernel
 // would return wrong results.
 class StrictReporter : public Halide::CompileTimeErrorReporter {
@@ -80,10 +56,9 @@ void write_common_objects(const Build& build) {
     throw InputError(fmt::format("--cc {:?} does not compile for {} on {}", build.options.cc,
                                  target.name, system.name));
   }
-  if (target.system != System::Windows) return;
-  build.compile("print.c", runtime_declarations({}) + amalgamate({"src/libc/print.c"}));
-  if (target.processor == Processor::X86)
-    build.compile("stack_probe.s", fmt::format(kStackProbeSource, kStackProbe));
+  if (target.system == System::Windows)
+    build.compile("windows.c", runtime_declarations({}) +
+                                   amalgamate({"src/libc/print.c", "src/libc/stack_probe.c"}));
 }
 
 // Apple's linker checks each object's platform and oldest version against the app's.

@@ -130,7 +130,8 @@ class Emitter {
     function.addFnAttr("target-features", target_->getTargetFeatureString());
     if (triple_.isAArch64() && triple_.isOSBinFormatELF())
       function.addFnAttr("branch-target-enforcement");
-    if (triple_.isOSWindows() && triple_.isX86()) function.addFnAttr("probe-stack", kStackProbe);
+    // That of runtime/src/libc/stack_probe.c.
+    if (triple_.isOSWindows() && triple_.isX86()) function.addFnAttr("probe-stack", "convc_sp");
     // Windows requires unwind tables, and Apple frame pointers.
     if (!triple_.isOSWindows() && !triple_.isOSDarwin()) return;
     function.addFnAttr("frame-pointer", "all");

@@ -10,11 +10,6 @@
 
 namespace convc {
 
-// Windows grows a stack one page at a time, so a large frame must first touch its pages. MinGW
-// lacks Microsoft's routine for that on x86, so code there calls this one, which the archive must
-// have.
-constexpr const char* kStackProbe = "convc_sp";
-
 struct Machine {
   std::string triple;
   std::string features{};   // beyond those that Halide chose, such as "+avx512vnni"

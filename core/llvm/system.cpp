@@ -1,24 +1,14 @@
 #include "core/llvm/system.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
-#include <llvm/Support/StringSaver.h>
 #include <llvm/Support/Threading.h>
 #include <llvm/Support/xxhash.h>
 
 #include "core/support/error.h"
 
 namespace convc {
-
-std::vector<std::string> split_words(const std::string& text) {
-  llvm::BumpPtrAllocator memory;
-  llvm::StringSaver saver(memory);
-  llvm::SmallVector<const char*> words;
-  llvm::cl::TokenizeGNUCommandLine(text, saver, words);
-  return {words.begin(), words.end()};
-}
 
 std::optional<std::string> find_program(const std::string& name) {
   if (name.empty()) return std::nullopt;

@@ -11,9 +11,6 @@
 
 namespace convc {
 
-// As a shell would, with quotes and backslashes, but it expands nothing.
-std::vector<std::string> split_words(const std::string& text);
-
 // The file that a command's first word stands for, if it can be executed.
 std::optional<std::string> find_program(const std::string& name);
 

@@ -14,6 +14,7 @@
 #include <map>
 #include <optional>
 
+#include <cctype>
 #include "core/support/error.h"
 #include "core/support/files.h"
 #include "core/support/interruption.h"
@@ -112,11 +113,27 @@ pid_t fork_job(const std::function<void()>& job, const fs::path& message_file) {
 }  // namespace
 
 Command split_command(const std::string& text) {
-  // An unclosed quote swallows the word that follows it.
-  Command words = split_words(text + "  end");
-  if (words.back() != "end")
-    throw InputError(fmt::format("the command `{}` has an unclosed quote", text));
-  words.pop_back();
+  Command words;
+  bool in_word = false;
+  char quote = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char character = text[i];
+    if (quote == 0 && std::isspace(static_cast<unsigned char>(character)) != 0) {
+      in_word = false;
+      continue;
+    }
+    if (!in_word) words.emplace_back();
+    in_word = true;
+    if (character == '\\' && i + 1 < text.size() &&
+        (quote == 0 || (quote == '"' && std::strchr("\"\\", text[i + 1]) != nullptr))) {
+      words.back() += text[++i];
+    } else if (quote == 0 ? character == '"' || character == '\'' : character == quote) {
+      quote = quote == 0 ? character : '\0';
+    } else {
+      words.back() += character;
+    }
+  }
+  if (quote != 0) throw InputError(fmt::format("the command `{}` has an unclosed quote", text));
   if (words.empty()) throw InputError("the command is empty");
   return words;
 }

@@ -180,7 +180,7 @@ class SameNames(Linked):
             self.work.call("cc", "main.c", "2.c", "3.c", "2/libnet.a", "3/libnet.a", "-lm")
 
     def test_of_models(self):
-        self.check(MODEL_CALL, "--whole")
+        self.check(MODEL_CALL)
 
     def test_of_kernels(self):
-        self.check(KERNEL_CALL)
+        self.check(KERNEL_CALL, "--layers")

@@ -147,7 +147,7 @@ class Linked(unittest.TestCase):
             whole = [f"/wholearchive:{archive}" for archive in archives]
             self.work.call("lld-link", "/WX", *program, "bare.o", *whole, *imports)
             unwinding = self.work.call(LLVM / "llvm-readobj", "--unwind", archives[1])
-            self.assertIn("convc_run0_of_dots", unwinding)
+            self.assertRegex(unwinding, r"convc_\w+_argv")
             if target == "arm":
                 self.assert_leaves_x18("a.exe")
         self.work.call("wine", "a.exe", status=42)
