@@ -2,7 +2,9 @@
 
 import gc
 import json
+import multiprocessing
 import os
+import pickle
 import shutil
 import sys
 import tempfile
@@ -10,6 +12,7 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -148,3 +151,89 @@ class Module(unittest.TestCase):
             environment = {**os.environ, "PYTHONPATH": SITE.name}
             version = work.call(sys.executable, "-m", "convc", "--version", env=environment)
             self.assertEqual(version, work.call(TOOL, "--version"))
+            self.assertEqual(version, f"convc {convc.__version__}\n")
+            self.assertRaisesRegex(
+                convc.InputError, "another machine.*android", convc.load, work.path / "out"
+            )
+
+    def test_numbers_take_their_inputs_types(self):
+        text = """(float[3] x, float k, int32[1] n, bool b) => (y, m, c) {
+            y = Mul(x, k)  m = Neg(n)  c = Not(b)
+        }"""
+        model, x = compiled(model_of(text)), np.float32([1, 2, 3])
+        for numbers in [(2, 7, True), (2.0, 7.0, 1)]:
+            results = [each.tolist() for each in model(x, *numbers)]
+            self.assertEqual(results, [[2, 4, 6], [-7], False])
+        for inputs, cause in [
+            ((1.0, 2, 7, True), '"x".*needs an array'),
+            ((x, 1e39, 7, True), '"k".*cannot hold'),
+            ((x, 10**400, 7, True), '"k".*cannot hold'),
+            ((x, 2, 7.5, True), '"n".*cannot hold 7.5'),
+            ((x, 2, 2**31, True), '"n".*cannot hold'),
+            ((x, 2, float("nan"), True), '"n".*cannot hold'),
+            ((x, 2, 7, 2), '"b".*cannot hold'),
+        ]:
+            self.assertRaisesRegex(convc.InputError, cause, model, *inputs)
+
+    def test_constants_may_be_arrays_and_numbers(self):
+        graph = model_of(
+            "(float[3] x, float[3] w, float k) => (y) { p = Mul(x, w)  y = Add(p, k) }"
+        )
+        x, w = np.float32([1, 2, 3]), np.float32([10, 0, 20, 0, 30])[::2]
+        model = compiled(graph, constant={"w": w, "k": 0.5})
+        w[:] = 0
+        with Workspace() as work:
+            model.save(work.path, target="host")
+            for each in (model, convc.load(work.path)):
+                self.assertEqual(each(x).tolist(), [10.5, 40.5, 90.5])
+        for value, cause in [(np.zeros(3), "--constant w=.*holds"), (None, '"w" is neither')]:
+            self.assertRaisesRegex(convc.InputError, cause, compiled, graph, constant={"w": value})
+
+    def test_a_pickle_needs_no_file_and_no_compiler(self):
+        a, b = floats(1, 2, 5), floats(1, 1, 5)
+        apart = compiled(joiner(), "gone", no_embed=True, pack="build")
+        (FOLDER / "gone.onnx").unlink()
+        pickled = pickle.dumps(apart)
+        del apart
+        with mock.patch.dict(os.environ, PATH=""):
+            self.check(a, b, pickle.loads(pickle.dumps(pickle.loads(pickled))))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                results = pool.starmap_async(self.model, [(a, b)] * 2).get(timeout=60)
+        np.testing.assert_array_equal(results, [self.model(a, b)] * 2)
+        later = self.model.__getstate__() | {"version": 2}
+        self.assertRaisesRegex(convc.Error, "version 2", self.model.__setstate__, later)
+
+    def test_a_saved_model_loads_without_its_file_or_a_compiler(self):
+        a, b = floats(1, 2, 5), floats(1, 1, 5)
+        with Workspace() as work:
+            out = work.path / "out"
+            compiled(joiner(), "gone").save(out, target="host", no_embed=True)
+            (FOLDER / "gone.onnx").unlink()
+            with mock.patch.dict(os.environ, PATH=""):
+                first = convc.load(out, threads=2)
+            self.assertRaisesRegex(convc.InputError, "copy its folder", first.save, out)
+            # The command leaves the stored code behind, which must not run in place of its own.
+            work.convc("compile", joiner(2), "-o", "out", "--target", "host", name="gone")
+            self.assertLess(relative_error(convc.load(out)(a, b), 2 * joined(a, b)), 1e-6)
+            self.model.save(out, target="host", name="other")
+            self.assertRaisesRegex(convc.InputError, "gone.*other.*name=", convc.load, out)
+            stored = out / "other.python"
+            stored.write_bytes(stored.read_bytes()[:5000])
+            self.check(a, b, convc.load(out, name="other"))
+        self.check(a, b, pickle.loads(pickle.dumps(first)))
+
+    def test_load_says_why_a_folder_will_not_do(self):
+        whole = {"target": "x86", "system": "linux", "model_version": 1}
+        with Workspace() as work:
+            for folder in (work.path, work.path / "absent"):
+                self.assertRaisesRegex(convc.InputError, "not a saved model", convc.load, folder)
+            for manifest, cause in [
+                ([], "not a convc manifest"),
+                ({"target": "x86", "kernels": []}, "single layers"),
+                (whole | {"model_version": 2}, "version 2"),
+                (whole | {"target": "arm"}, "another machine.*arm on linux"),
+                (whole | {"system": "windows"}, "another machine.*x86 on windows"),
+                (whole, "not a complete saved model.*libm.a"),
+            ]:
+                (work.path / "m.manifest.json").write_text(json.dumps(manifest))
+                self.assertRaisesRegex(convc.InputError, cause, convc.load, work.path)

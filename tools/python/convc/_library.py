@@ -2,13 +2,15 @@
 
 import _ctypes
 import ctypes
+import mmap
 import os
+import tempfile
 import weakref
 from collections.abc import Sequence
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,8 @@ from convc._tool import Error, InputError
 DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?", "f8")]
 ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX = 2, 3, 16
 MAX_RANK = 8
+# Of all that this file expects of a shared library, which pickles and saved folders hold.
+BRIDGE_VERSION = 1
 
 
 class CDims(ctypes.Structure):
@@ -85,11 +89,30 @@ def release_device(code: ctypes.CDLL, prepared: NDArray[np.uint8], process: int)
         code.convc_bridge_release(c_void_p(prepared.ctypes.data))
 
 
+class Binary(NamedTuple):
+    """All that a process needs to run a model."""
+
+    code: bytes  # the shared library
+    weights: NDArray[np.uint8] | None  # unless they are in the code
+    on_device: bool
+
+
 class Library:
     """The loaded code and its prepared weights, which all threads share."""
 
-    def __init__(self, path: Path, weights: Path | None, on_device: bool) -> None:
-        self.code = code = ctypes.CDLL(str(path))
+    def __init__(self, binary: Binary) -> None:
+        self.weights = weights = binary.weights
+        self.on_device = on_device = binary.on_device
+        # The file's name goes at once, and its bytes stay for as long as it is open.
+        with tempfile.TemporaryDirectory(prefix="convc-") as folder:
+            path = Path(folder, "model.so")
+            path.write_bytes(binary.code)
+            try:
+                self.code = code = ctypes.CDLL(str(path))
+            except OSError as error:
+                raise Error(f"the model's code cannot be loaded here: {error}") from error
+            self.file = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.file).atexit = False
         # An OpenCL driver's threads may still call into the library.
         if not on_device:
             weakref.finalize(self, _ctypes.dlclose, code._handle).atexit = False
@@ -116,10 +139,13 @@ class Library:
         if weights is None:
             self.check(model.prepare(*memory))
         else:
-            self.weights = np.fromfile(weights, np.uint8)
-            self.check(model.prepare_from(self.weights.ctypes.data, self.weights.size, *memory))
+            self.check(model.prepare_from(weights.ctypes.data, weights.size, *memory))
         if on_device:
             weakref.finalize(self, release_device, code, self.prepared, os.getpid()).atexit = False
+
+    def binary(self) -> Binary:
+        with mmap.mmap(self.file, 0, access=mmap.ACCESS_READ) as code:
+            return Binary(code[:], self.weights, self.on_device)
 
     def share_queue(self) -> None:
         key = (os.getpid(), os.environ.get("CONVC_OPENCL_DEVICE"))

@@ -1,58 +1,36 @@
-"""Has the tool compile a model, and links the archive into this process."""
+"""A compiled model as a Python object: making, calling, saving, loading and pickling it."""
 
-import json
 import os
-import shlex
 import tempfile
-import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from convc._library import Lane, Library, Port
-from convc._tool import PACKAGE, TOOL, Error, InputError, call, words_of
-
-
-def write_archive(path: Path, folder: Path, flags: Mapping[str, object], start: Path) -> None:
-    """Relative paths among the flags begin at `start`."""
-    command = [str(TOOL), "compile", str(path), "-o", str(folder)]
-    for warning in call(command + words_of({**flags, "whole": True}), start):
-        warnings.warn(warning, stacklevel=3)
-
-
-def load_archive(folder: Path, flags: Mapping[str, object], start: Path) -> Library:
-    (archive,) = folder.glob("lib*.a")
-    name = archive.stem.removeprefix("lib")
-    shared = folder / "model.so"
-    compiler = shlex.split(str(flags.get("cc") or "cc"))
-    options = ["-O1", "-shared", "-fPIC", "-pthread", "-Wl,-Bsymbolic", f"-DMODEL={name}_model"]
-    files = ["-iquote", str(folder), "-o", str(shared), str(PACKAGE / "bridge.c"), str(archive)]
-    weights = folder / f"{name}.weights"
-    target = json.loads((folder / f"{name}.manifest.json").read_bytes())["target"]
-    try:
-        call([*compiler, *options, *files, "-lm", "-ldl"], start)
-        return Library(shared, weights if weights.exists() else None, "opencl" in target)
-    except (Error, OSError) as error:
-        if shared.exists() and isinstance(error, Error):
-            raise
-        hint = "the code cannot be loaded here; for another machine, give its flags to save()"
-        raise Error(f"{hint}\n{error}") from error
+from convc._folder import Folder
+from convc._inputs import dense
+from convc._library import BRIDGE_VERSION, Binary, Lane, Library, Port
+from convc._source import Source
+from convc._tool import Error, InputError
 
 
 class Model:
-    """A compiled model. Any number of threads may call it at once."""
+    """A compiled model. Any number of threads may call it at once, and it can be pickled."""
 
     def __init__(self, path: str | os.PathLike[str], **flags: object) -> None:
-        self._path, self._flags, self._start = Path(path).absolute(), flags, Path.cwd()
+        source = Source(Path(path).absolute(), {}, Path.cwd()).with_flags(flags)
         # Unlike what save() writes, this code runs only here.
         here = {} if flags.get("target") or flags.get("plan") else {"target": "host"}
-        with tempfile.TemporaryDirectory(prefix="convc-") as folder:
-            write_archive(self._path, Path(folder), flags | here, self._start)
-            self._library = load_archive(Path(folder), flags, self._start)
-        self._threads = int(str(flags.get("threads") or 1))
+        with tempfile.TemporaryDirectory(prefix="convc-") as scratch:
+            folder = Folder(Path(scratch), source.with_flags(here).write(Path(scratch)))
+            if not folder.is_for_this_machine():
+                raise InputError(f"{for_another_machine(folder)}; give those flags to save()")
+            binary = folder.binary(source.cc, source.start)
+        self._begin(binary, int(str(flags.get("threads") or 1)), source)
+
+    def _begin(self, binary: Binary, threads: int, source: Source | None) -> None:
+        self._library, self._threads, self._source = Library(binary), threads, source
         self._idle_lanes: list[Lane] = []
 
     @property
@@ -84,7 +62,31 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str], **flags: object) -> None:
         """Writes what `convc compile` does, with the model's flags and these in their place."""
-        write_archive(self._path, Path(folder).absolute(), self._flags | flags, self._start)
+        if self._source is None:
+            raise InputError("a loaded model has no ONNX file to compile; copy its folder instead")
+        source, path = self._source.with_flags(flags), Path(folder).absolute()
+        Folder(path, source.write(path)).store_code(source.cc, source.start)
+
+    def __getstate__(self) -> dict[str, Any]:
+        code, weights, on_device = self._library.binary()
+        source = self._source
+        return {
+            "version": BRIDGE_VERSION,
+            "binary": (code, weights, on_device),
+            "threads": self._threads,
+            "source": source and (source.path, source.flags, source.start),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != BRIDGE_VERSION:
+            raise Error(
+                f"the pickled model has version {state['version']}, and this convc reads "
+                f"{BRIDGE_VERSION}"
+            )
+        code, weights, on_device = state["binary"]
+        # Inside a pickle's buffer, the weights might not be aligned.
+        binary = Binary(code, None if weights is None else np.copy(weights), on_device)
+        self._begin(binary, state["threads"], state["source"] and Source(*state["source"]))
 
     def _take_lane(self) -> Lane:
         try:
@@ -95,16 +97,22 @@ class Model:
         return lane
 
 
-def dense(value: ArrayLike, port: Port) -> NDArray[Any]:
-    """The array itself where C can read it, or else a copy."""
-    array = np.asarray(value, order="C")
-    if array.dtype != port.dtype:
-        raise InputError(
-            f'input "{port.name}" has type {array.dtype}, but the model\'s is {port.dtype}'
-        )
-    return array if array.flags.aligned else array.copy()
+def for_another_machine(folder: Folder) -> str:
+    return f"the code is for another machine, with the target {folder.target} on {folder.system}"
 
 
 def compile(path: str | os.PathLike[str], **flags: object) -> Model:
     """Compiles an ONNX model whole. The keywords are the flags of `convc compile`."""
     return Model(path, **flags)
+
+
+def load(folder: str | os.PathLike[str], *, threads: int = 1, name: str | None = None) -> Model:
+    """Opens what save() or `convc compile` wrote for this machine, and runs the code in it."""
+    if threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    saved = Folder(Path(folder).absolute(), name)
+    if not saved.is_for_this_machine():
+        raise InputError(f"{saved.path}: {for_another_machine(saved)}")
+    model = Model.__new__(Model)
+    model._begin(saved.binary("cc", saved.path), threads, None)
+    return model

@@ -1,5 +1,6 @@
 """Runs the convc command that the package carries."""
 
+import functools
 import importlib.util
 import os
 import signal
@@ -59,19 +60,24 @@ def words_of(flags: Mapping[str, object]) -> list[str]:
     return words
 
 
-def call(command: Sequence[str | Path], folder: Path) -> list[str]:
-    """Runs the tool or the C compiler in the folder. Returns the tool's warnings."""
+def call(command: Sequence[str | Path], folder: Path) -> subprocess.CompletedProcess[bytes]:
+    """Runs the tool or the C compiler in the folder."""
     try:
         result = subprocess.run(
             command, cwd=folder, env=environment(), capture_output=True, check=False
         )
     except OSError as error:
         raise Error(f"cannot start {command[0]}: {error}") from error
-    messages = result.stderr.decode(errors="replace")
     if result.returncode == 0:
-        return [line for line in messages.splitlines() if line.startswith("convc: warning")]
+        return result
+    messages = result.stderr.decode(errors="replace")
     kind = InputError if result.returncode == INPUT_ERROR_STATUS else Error
     raise kind(messages.strip() or f"{command[0]} ended with status {result.returncode}")
+
+
+@functools.cache
+def version() -> str:
+    return call([TOOL, "--version"], PACKAGE).stdout.decode().split()[-1]
 
 
 def main() -> NoReturn:

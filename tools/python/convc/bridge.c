@@ -1,4 +1,5 @@
-/* What Python calls in a compiled model's shared library. MODEL is the model's NAME_model. */
+/* What Python calls in a compiled model's shared library. MODEL is the model's NAME_model.
+ * Users store such libraries, so a change here needs a new BRIDGE_VERSION in _library.py. */
 #include "convc/pool.h"
 #include "convc/session.h"
 
