@@ -1,89 +1,66 @@
-/* upscale IN.png OUT.png: enlarges an image of any size four times. */
+/* enlarge PICTURE OUT.png: enlarges a picture of any size three times, with a trained model. */
+#include <gdk-pixbuf/gdk-pixbuf.h>
 #include <math.h>
-#include <png.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "upscale.h"
+#include "convc/session.h"
+#include "enlarger.h"
 
-enum { ALPHA = 3 };
-
-static void fail(const char* subject, const char* cause) {
-  fprintf(stderr, "upscale: %s: %s\n", subject, cause);
+static void fail(const char* cause) {
+  fprintf(stderr, "enlarge: %s\n", cause);
   exit(EXIT_FAILURE);
 }
 
-static void* allocate_pixels(int width, int height, size_t element_size) {
-  void* memory = calloc((size_t)width * (size_t)height, CHANNELS * element_size);
-  if (memory == NULL) fail("the image", "out of memory");
-  return memory;
+static guchar* pixel_of(const GdkPixbuf* picture, int x, int y) {
+  return gdk_pixbuf_get_pixels(picture) + (ptrdiff_t)y * gdk_pixbuf_get_rowstride(picture) +
+         (ptrdiff_t)x * gdk_pixbuf_get_n_channels(picture);
 }
 
-static image new_image(int width, int height) {
-  const image result = {width, height, allocate_pixels(width, height, sizeof(float))};
-  return result;
-}
-
-static size_t nearest_inside(int position, png_uint_32 size) {
-  if (position < 0) return 0;
-  return (png_uint_32)position < size ? (size_t)position : size - 1;
-}
-
-/* The margin repeats the edge, since zero padding would darken it. */
-static image read_with_margin(const char* path) {
-  png_image png = {.version = PNG_IMAGE_VERSION};
-  if (!png_image_begin_read_from_file(&png, path)) fail(path, png.message);
-  png.format = PNG_FORMAT_RGBA;
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  png_byte* bytes = allocate_pixels((int)png.width, (int)png.height, 1);
-  if (!png_image_finish_read(&png, NULL, bytes, 0, NULL)) fail(path, png.message);
-
-  const image result = new_image((int)png.width + 2 * MARGIN, (int)png.height + 2 * MARGIN);
-  float* value = result.values;
-  for (int y = 0; y < result.height; ++y) {
-    for (int x = 0; x < result.width; ++x) {
-      const size_t row = nearest_inside(y - MARGIN, png.height);
-      const size_t column = nearest_inside(x - MARGIN, png.width);
-      const png_byte* pixel = bytes + (row * png.width + column) * CHANNELS;
-      const float alpha = (float)pixel[ALPHA] / 255;
-      for (int c = 0; c < ALPHA; ++c) *value++ = (float)pixel[c] / 255 * alpha;
-      *value++ = alpha;
+static convc_array colours_of(const GdkPixbuf* picture) {
+  const int width = gdk_pixbuf_get_width(picture), height = gdk_pixbuf_get_height(picture);
+  convc_array array = {NULL, CONVC_F32, {4, {1, height, width, 3}}};
+  float* value = array.data = g_malloc(convc_array_bytes(&array));
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      for (int c = 0; c < 3; ++c) *value++ = (float)pixel_of(picture, x, y)[c] / 255;
     }
   }
-  free(bytes);
-  return result;
+  return array;
 }
 
-static void write_image(const char* path, const image* picture) {
-  png_byte* bytes = allocate_pixels(picture->width, picture->height, 1);
-  const size_t count = (size_t)picture->width * (size_t)picture->height * CHANNELS;
-  for (size_t i = 0; i < count; i += CHANNELS) {
-    const float alpha = picture->values[i + ALPHA];
-    for (int c = 0; c < ALPHA && alpha > 0; ++c) {
-      bytes[i + c] = (png_byte)lrintf(255 * fminf(picture->values[i + c] / alpha, 1));
+/* The model knows only colours, so any transparency is interpolated. */
+static GdkPixbuf* with_colours(const GdkPixbuf* small, const convc_array* colours) {
+  const int width = (int)colours->dims.sizes[2], height = (int)colours->dims.sizes[1];
+  GdkPixbuf* large = gdk_pixbuf_scale_simple(small, width, height, GDK_INTERP_BILINEAR);
+  if (!large) fail("out of memory");
+  const float* value = colours->data;
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      for (int c = 0; c < 3; ++c) pixel_of(large, x, y)[c] = (guchar)lrintf(255 * *value++);
     }
-    bytes[i + ALPHA] = (png_byte)lrintf(255 * alpha);
   }
-  png_image png = {.version = PNG_IMAGE_VERSION,
-                   .width = (png_uint_32)picture->width,
-                   .height = (png_uint_32)picture->height,
-                   .format = PNG_FORMAT_RGBA};
-  if (!png_image_write_to_file(&png, path, 0, bytes, 0, NULL)) fail(path, png.message);
-  free(bytes);
+  return large;
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) fail("usage", "upscale IN.png OUT.png");
-  const image small = read_with_margin(argv[1]);
-  const int width = small.width - 2 * MARGIN;
-  const int height = small.height - 2 * MARGIN;
-  const image large = new_image(FACTOR * width, FACTOR * height);
+  if (argc != 3) fail("usage: enlarge PICTURE OUT.png");
+  GError* error = NULL;
+  GdkPixbuf* stored = gdk_pixbuf_new_from_file(argv[1], &error);
+  if (!stored) fail(error->message);
+  GdkPixbuf* small = gdk_pixbuf_apply_embedded_orientation(stored);
 
-  const char* error = upscale(&small, &large);
-  if (error != NULL) fail(argv[1], error);
-  write_image(argv[2], &large);
-  printf("%s (%dx%d) -> %s (%dx%d)\n", argv[1], width, height, argv[2], large.width, large.height);
-  free(large.values);
-  free(small.values);
+  const convc_array input = colours_of(small);
+  convc_session session;
+  if (convc_create_session(&session, enlarger_model()) || convc_run_session(&session, &input))
+    fail(convc_last_error());
+  GdkPixbuf* large = with_colours(small, &session.outputs[0]);
+  convc_destroy_session(&session);
+  g_free(input.data);
+
+  if (!gdk_pixbuf_save(large, argv[2], "png", &error, NULL)) fail(error->message);
+  printf("%s (%dx%d) -> %s (%dx%d)\n", argv[1], gdk_pixbuf_get_width(small),
+         gdk_pixbuf_get_height(small), argv[2], gdk_pixbuf_get_width(large),
+         gdk_pixbuf_get_height(large));
   return EXIT_SUCCESS;
 }

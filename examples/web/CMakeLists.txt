@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.20)
 project(web C)
 
 find_package(convc REQUIRED)
-convc_add_model(enlarger MODEL ../super_resolution/enlarger.onnx
+convc_add_model(enlarger MODEL ../upscaler/enlarger.onnx
                 OPTIONS --layout nhwc --typical small=1,240,320,3)
 
 add_executable(page page.c)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Builds and runs the examples as they are installed.
+# Builds and runs the examples of single layers as they are installed.
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 
-for example in minimal onnx_model opencl_chain upscaler; do
+for example in minimal onnx_model opencl_chain; do
   build_project "$prefix/share/doc/convc/examples/$example" "$example"
 done
 
@@ -22,11 +22,6 @@ expect_equal "$(opencl_chain/opencl_chain programs)" "\
 2.5 2.5 4.5 4.5
 10.5 10.5 12.5 12.5
 10.5 10.5 12.5 12.5"
-"$build/bin/upscaler_check" upscaler/upscale
-"$build/bin/upscaler_check" upscaler/upscale_opencl
-if upscaler/upscale "$checkout/LICENSE" out.png 2>error; then fail "text was read as a PNG"; fi
-grep "LICENSE: Not a PNG file" error
-[[ ! -e out.png ]] || fail "a failure left an output"
 
 # The project's flags reach the archive's C parts.
 build_project "$checkout/examples/minimal" flagged -DCMAKE_C_FLAGS=-fstack-protector-all

@@ -16,10 +16,12 @@ CLASSIFIER = """(uint8[8, 8, 3] pixels) => (float[3] probabilities) {
     probabilities = Softmax (means)
 }"""
 
-# Each frame becomes 21 samples of its channels' mean.
-VOICE = """(float[1, 192, n] noise) => (float[1, 1, m] output) {
+# Each frame becomes 21 samples of its channels' mean. The output has four axes, as Piper's has.
+VOICE = """(float[1, 192, n] noise) => (float[1, 1, 1, m] output) {
     "/Mul_7_output_0" = RandomNormalLike (noise)
-    output = ConvTranspose <strides = [21]> ("/Mul_7_output_0", weights)
+    samples = ConvTranspose <strides = [21]> ("/Mul_7_output_0", weights)
+    axes = Constant <value_ints = [1]> ()
+    output = Unsqueeze (samples, axes)
 }"""
 
 folder = Path(sys.argv[1])

@@ -1,5 +1,5 @@
-/* upscaler_check PROGRAM: gives the upscaler ramps of several sizes. Bicubic interpolation
- * reproduces a ramp, so a shifted, scaled or darkened picture shows. */
+/* upscaler_check PROGRAM: gives the upscaler ramps of several sizes. Its result is the same ramp,
+ * so a shifted, scaled or darkened picture shows. */
 #include <math.h>
 #include <png.h>
 #include <spawn.h>
@@ -7,7 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FACTOR = 4, LARGEST = 32, SLOPE = 8, BLUE = 200 };
+enum { FACTOR = 3, LARGEST = 32, SLOPE = 8, BLUE = 200 };
+/* The model pads with zeros, so it is less exact within MARGIN pixels of the border. */
+enum { MARGIN = 4, INNER_ERROR = 3, BORDER_ERROR = 48 };
 
 static int run(char* program) {
   char* arguments[] = {program, "ramp.png", "large ramp.png", NULL};
@@ -17,15 +19,37 @@ static int run(char* program) {
   return status == 0;
 }
 
-/* Within two pixels of the border, the repeated edge bends the ramp. */
-static int is_on_ramp(int value, int position, int size) {
-  const double source = (position + 0.5) / FACTOR - 0.5;
-  const int is_inside = source >= 1 && source <= size - 2;
-  return fabs(value - SLOPE * fmin(fmax(source, 0), size - 1)) <= (is_inside ? 0.5 : SLOPE / 4.0);
+static double ramp_at(int position, int size) {
+  return SLOPE * fmin(fmax((position + 0.5) / FACTOR - 0.5, 0), size - 1);
+}
+
+static int is_inner(int position, int size) {
+  return position / FACTOR >= MARGIN && position / FACTOR < size - MARGIN;
+}
+
+static png_byte pixels[FACTOR * LARGEST][FACTOR * LARGEST][3];
+
+static int is_ramp(int channel, int width, int height) {
+  double sum = 0;
+  for (int y = 0; y < FACTOR * height; ++y) {
+    for (int x = 0; x < FACTOR * width; ++x) {
+      const double wanted[] = {ramp_at(x, width), ramp_at(y, height), BLUE};
+      const double error = pixels[y][x][channel] - wanted[channel];
+      sum += error;
+      if (fabs(error) > (is_inner(x, width) && is_inner(y, height) ? INNER_ERROR : BORDER_ERROR)) {
+        printf("channel %d of pixel %d, %d is out by %g\n", channel, x, y, error);
+        return 0;
+      }
+    }
+  }
+  /* A shift by one pixel of the result would give SLOPE / FACTOR. */
+  const double mean = sum / (FACTOR * width * FACTOR * height);
+  if (fabs(mean) < 0.8 * SLOPE / FACTOR) return 1;
+  printf("channel %d is out by %g on average\n", channel, mean);
+  return 0;
 }
 
 static int enlarges(char* program, int width, int height) {
-  static png_byte pixels[FACTOR * LARGEST][FACTOR * LARGEST][3];
   for (int y = 0; y < height; ++y) {
     for (int x = 0; x < width; ++x) {
       pixels[y][x][0] = SLOPE * x;
@@ -41,22 +65,11 @@ static int enlarges(char* program, int width, int height) {
     return 0;
   }
   png.format = PNG_FORMAT_RGB;
-  if (!png_image_finish_read(&png, NULL, pixels, sizeof pixels[0], NULL)) return 0;
-
-  for (int y = 0; y < FACTOR * height; ++y) {
-    for (int x = 0; x < FACTOR * width; ++x) {
-      const png_byte* pixel = pixels[y][x];
-      if (is_on_ramp(pixel[0], x, width) && is_on_ramp(pixel[1], y, height) && pixel[2] == BLUE) {
-        continue;
-      }
-      printf("pixel %d, %d is %d %d %d\n", x, y, pixel[0], pixel[1], pixel[2]);
-      return 0;
-    }
-  }
-  return 1;
+  return png_image_finish_read(&png, NULL, pixels, sizeof pixels[0], NULL) &&
+         is_ramp(0, width, height) && is_ramp(1, width, height) && is_ramp(2, width, height);
 }
 
 int main(int argc, char** argv) {
   return !(argc == 2 && enlarges(argv[1], 1, 1) && enlarges(argv[1], 2, 19) &&
-           enlarges(argv[1], LARGEST, 7));
+           enlarges(argv[1], LARGEST, 13));
 }

@@ -8,4 +8,4 @@ package=$(dirname "$(find "$prefix" -name convc-config.cmake)")
 build_project "$examples/web" web --toolchain "$package/wasm32-wasi.cmake" -Dconvc_DIR="$package" \
   -DCMAKE_BUILD_TYPE=Release
 "$CONVC_PYTHON" "$checkout/tests/package/browser.py" web/site "$prefix/bin/convc" \
-  "$examples/super_resolution/enlarger.onnx"
+  "$examples/upscaler/enlarger.onnx"

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 
 make_fetching_project
 unset Halide_DIR
-cp "$checkout/examples/super_resolution/enlarger.onnx" .
+cp "$checkout/examples/upscaler/enlarger.onnx" .
 
 # check_installed ENVIRONMENT REQUIREMENT
 check_installed() (
