@@ -1,7 +1,7 @@
 // The kinds of work that the CPU cost model counts, and the cycles that each unit adds.
 //
 // They are a least-squares fit, in log time, so work that overlaps with arithmetic is cheap.
-// scripts/fit-prices rewrites the numbers; docs/tuning.md says which timings they come from.
+// scripts/fit-prices rewrites the numbers; docs/develop/benchmarks.md names their timings.
 #pragma once
 
 namespace convc {
