@@ -72,6 +72,7 @@ convc_python_test(cli cache)
 convc_python_test(cli names)
 convc_python_test(opencl devices)
 convc_python_test(python module)
+convc_python_test(manual snippets)
 add_test(NAME arm_model
   COMMAND "${CONVC_PYTHON}" "${PROJECT_SOURCE_DIR}/benchmarks/arm/model.py" --convc $<TARGET_FILE:convc>
           --networks resnet50 --layers res3b_reduce)
