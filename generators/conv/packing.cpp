@@ -41,7 +41,7 @@ class Packer {
         channel_(clamp(column_.channel, 0, problem.out_channels - 1)) {
     packing_.weights = Func("packed_weights");
     packing_.terms = Func("packed_terms");
-    packing_.overflowing_channel = Func("overflowing_channel");
+    packing_.refused_channel = Func("refused_channel");
     exact_ = transformed_weights(packing_.transforms);
     if (g_.points() > 1 && !format.packs_taps && !is_quantized(problem.dtype))
       exact_ = kept_unless_finite(packing_.transforms.front(), exact_);
@@ -171,14 +171,26 @@ class Packer {
         (g_.pieces() == 1 && !format_.skips_zeros)) {
       return bias;
     }
+    return select(!is_finite(channel_) && (bias & kInfinityBits) != kInfinityBits, kNotFiniteColumn,
+                  bias);
+  }
+
+  // Of all the channel's weights.
+  [[nodiscard]] Expr is_finite(const Expr& channel) const {
     const RDom r(
         {{0, problem_.width.kernel}, {0, problem_.height.kernel}, {0, problem_.group_inputs()}},
         "r_weights");
-    const Expr largest =
-        maximum(r, magnitude_bits(to_float(stored_weight(r.z, r.x, r.y, channel_), half_)),
-                "largest_weight");
-    return select(largest >= kInfinityBits && (bias & kInfinityBits) != kInfinityBits,
-                  kNotFiniteColumn, bias);
+    return maximum(r, magnitude_bits(to_float(stored_weight(r.z, r.x, r.y, channel), half_)),
+                   "largest_weight") < kInfinityBits;
+  }
+
+  // At its edges, a direct transposed layer multiplies its weights by zeros that are no inputs.
+  [[nodiscard]] Expr channel_spoiled_at_edges() const {
+    if (problem_.op == Op::Conv || format_.algorithm != Algorithm::Direct ||
+        !(g_.width.window.reads_padding || g_.height.window.reads_padding))
+      return -1;
+    const RDom channel(0, problem_.out_channels, "r_channel");
+    return maximum(channel, select(is_finite(channel), -1, channel), "last");
   }
 
   // What a column's weights at one point are divided by, so that the magnitudes of any run's
@@ -223,7 +235,7 @@ class Packer {
                     vector >= format_.vectors);
     }
     packing_.weights(dims_) = keeps_bits() ? exact_(dims_) : value;
-    packing_.overflowing_channel() = -1;
+    packing_.refused_channel() = channel_spoiled_at_edges();
   }
 
   void finish_quantized() {
@@ -266,8 +278,7 @@ class Packer {
     const Expr largest =
         sum(taps, magnitude, "magnitude") * reach_of(problem_.dtype, q.input_zero_point) +
         abs(cast<std::int64_t>(bias(channel)));
-    packing_.overflowing_channel() =
-        maximum(channel, select(largest > INT_MAX, channel, -1), "last");
+    packing_.refused_channel() = maximum(channel, select(largest > INT_MAX, channel, -1), "last");
   }
 
   const Problem& problem_;

@@ -13,8 +13,10 @@ struct RawWeights {
 struct Packing {
   Halide::Func weights;  // see Inputs
   Halide::Func terms;
-  // Zero-dimensional: an output channel whose 8-bit sums could overflow int32, or -1.
-  Halide::Func overflowing_channel;
+  // Zero-dimensional: an output channel whose weights the kernel cannot take, or -1. Those are
+  // 8-bit ones whose sums could overflow int32, and in a direct transposed layer any that are not
+  // finite.
+  Halide::Func refused_channel;
 
   // The stages before `weights`, with its dims, for a schedule to compute once per tile.
   std::vector<Halide::Func> transforms;

@@ -226,7 +226,7 @@ convc_status convc_rt_check_weights(const convc_rt_model* model, const void* wei
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);
 void convc_rt_prefer_large_pages(void* memory, size_t size);
-/* Gives a channel whose 8-bit sums could overflow, or -1. */
+/* Gives a channel whose weights the kernel cannot take, or -1. */
 int32_t convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
                               const void* bias, int64_t bias_stride, void* packed);
 /* `inputs` is NULL for the typical sizes, and its entries are `pitch` bytes apart. */

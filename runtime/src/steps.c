@@ -114,7 +114,7 @@ static void join_rows(convc_rt_buffer* buffers, int count) {
 CONVC_RT_SHARED int32_t convc_rt_pack_weights(const convc_rt_packing* packing, const void* weights,
                                               const void* bias, int64_t bias_stride, void* packed) {
   convc_rt_buffer buffers[5];
-  int32_t overflowing_channel = -1;
+  int32_t refused_channel = -1;
   convc_rt_begin_buffer(&buffers[0], weights, convc_rt_halide_type(CONVC_F32));
   for (int i = 0; i < CONVC_RT_MAX_DIMENSIONS; ++i)
     convc_rt_add_dimension(&buffers[0], packing->extents[i], packing->strides[i]);
@@ -123,12 +123,12 @@ CONVC_RT_SHARED int32_t convc_rt_pack_weights(const convc_rt_packing* packing, c
                          bias_stride);
   convc_rt_section_buffer(&buffers[2], packed, &packing->packed_weights);
   convc_rt_section_buffer(&buffers[3], packed, &packing->packed_terms);
-  convc_rt_begin_buffer(&buffers[4], &overflowing_channel, convc_rt_halide_type(CONVC_S32));
+  convc_rt_begin_buffer(&buffers[4], &refused_channel, convc_rt_halide_type(CONVC_S32));
   void* no_worker = NULL;
   void* arguments[] = {(void*)&no_worker, &buffers[0], &buffers[1],
                        &buffers[2],       &buffers[3], &buffers[4]};
   packing->pack(arguments);
-  return overflowing_channel;
+  return refused_channel;
 }
 
 /* Where the step's packed weights are, after packing those that come at run time. */

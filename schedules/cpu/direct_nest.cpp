@@ -21,10 +21,12 @@ Halide::Internal::Interval run_around(const Halide::Var& var, int size) {
 // infinite weight. So the padding gets a sign that only the packed weights know.
 void hide_padding(const Stages& stages) {
   Expr& value = stages.source.function().definition().values()[0];
-  const auto* padded = value.as<Halide::Internal::Select>();
+  const Expr without_lets = Halide::Internal::substitute_in_all_lets(value);
+  const auto* padded = without_lets.as<Halide::Internal::Select>();
   const Halide::Type bits = value.type().with_code(halide_type_uint);
   const Expr sign = cast(bits, stages.inputs.terms(0, 0, kBiasRow, 0)) << (bits.bits() - 1);
-  value = select(padded->condition, padded->true_value, reinterpret(value.type(), sign));
+  value = Halide::Internal::common_subexpression_elimination(
+      select(padded->condition, padded->true_value, reinterpret(value.type(), sign)));
 }
 
 }  // namespace

@@ -54,8 +54,8 @@ class Cache(unittest.TestCase):
         for path in (folder.parent, folder, *entries):
             self.assertEqual(path.stat().st_mode & 0o77, 0, path)
         for path in entries:
-            # Only numbers come before the object file.
-            self.assertRegex(path.read_bytes(), rb"^[0-9a-f \n\x00]+\x7fELF")
+            # Only symbols and numbers come before the object file.
+            self.assertRegex(path.read_bytes(), rb"^(convc_|[0-9a-f \n\x00])+\x7fELF")
 
     def test_another_halide_or_compiler_generates_the_kernels_again(self):
         compiler = self.work.path / "my-cc"

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 #include <map>
+#include "generators/conv/geometry.h"
 
 namespace convc {
 namespace {
@@ -114,9 +115,6 @@ void check_scenes(const Runner& runner, const PlannedKernel& planned) {
     operands.input.set(i, plain.input.get(i) * 1e36);
   check("all near the end of the range", operands, operands.input);
 
-  // At its edges, a direct transposed layer multiplies such weights by zeros that it need not.
-  if (problem.op == Op::ConvTranspose && planned.plans[0].format.algorithm == Algorithm::Direct)
-    return;
   // Half of the input is zero, so that such a weight gives NaN in some places.
   operands = plain;
   for (std::int64_t i = 0; i < operands.input.count(); ++i)
@@ -129,7 +127,13 @@ void check_scenes(const Runner& runner, const PlannedKernel& planned) {
                                                 random.integer(0, problem.group_inputs() - 1)),
                                    weight);
   }
-  check("weights that are not finite", operands, operands.input);
+  const Geometry g(problem, planned.plans[0].format);
+  if (problem.op == Op::ConvTranspose && planned.plans[0].format.algorithm == Algorithm::Direct &&
+      (g.width.window.reads_padding || g.height.window.reads_padding)) {
+    check_mentions(error_from([&] { (void)runner.run(problem, operands); }), {"not finite"});
+  } else {
+    check("weights that are not finite", operands, operands.input);
+  }
 }
 
 }  // namespace

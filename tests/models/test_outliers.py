@@ -93,6 +93,16 @@ class Outliers(unittest.TestCase):
             self.assertIn("skips_zeros=1", workspace.convc("explain", model))
             self.assertLess(relative_error(workspace.run(model, {"x": x})["y"], expected), 1e-5)
 
+    def test_an_infinite_weight_of_a_transposed_layer_meets_only_real_inputs(self):
+        w = np.ones((1, 1, 3, 3), np.float32)
+        w[0, 0, 0, 0] = np.inf
+        model = model_of("(float[1,1,2,2] x) => (y) { y = ConvTranspose(x, w) }", w=w)
+        with Workspace() as workspace:
+            y = workspace.run(model, {"x": np.ones((1, 1, 2, 2), np.float32)})["y"][0, 0]
+        expected = np.outer([1.0, 2, 2, 1], [1, 2, 2, 1])
+        expected[:2, :2] = np.inf
+        np.testing.assert_array_equal(y, expected)
+
     def test_an_infinite_weight_that_comes_at_run_time_meets_the_padding(self):
         model = model_of(
             "(float[1,16,5,9] x, float[8,16,3,3] w) => (y) { y = Conv<pads=[1,1,1,1]>(x, w) }"

@@ -84,10 +84,13 @@ class Layer : public Halide::Generator<Layer> {
     const Plan plan = rank_plans(problem_, cpu.name()).front().plan;
     const Packing packing = pack(plan.format);
     const Geometry geometry(problem_, plan.format);
-    const Expr overflowing = packing.overflowing_channel();
+    const Expr refused = packing.refused_channel();
     Func terms("checked_terms");
-    terms(Halide::_) = require(overflowing < 0, packing.terms(Halide::_),
-                               "int32 sums could overflow in output channel", overflowing);
+    terms(Halide::_) =
+        require(refused < 0, packing.terms(Halide::_),
+                is_quantized(problem_.dtype) ? "int32 sums could overflow in output channel"
+                                             : "a weight is not finite in output channel",
+                refused);
 
     const auto size = [&](int axis, bool dynamic, int fixed) {
       if (!dynamic) input_->dim(axis).set_extent(fixed);
@@ -133,7 +136,7 @@ class Layer : public Halide::Generator<Layer> {
 
     Packing packing =
         define_packing(problem_, format, {grouped, bias_ != nullptr ? Func(*bias_) : Func()});
-    packing.overflowing_channel.compute_root();
+    packing.refused_channel.compute_root();
     for (Func& stage : packing.transforms) stage.compute_root().never_partition_all();
     if (packing.largest_tap.defined()) packing.largest_tap.compute_root();
     return packing;

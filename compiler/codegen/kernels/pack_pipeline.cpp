@@ -68,7 +68,7 @@ PackPipeline::PackPipeline(const Problem& problem, const Format& format)
   if (format.matrix_tile && packing.transforms.empty()) flat.update().vectorize(r[0]);
   flat.update().never_partition_all();
   packing.terms.never_partition_all();
-  pipeline = Halide::Pipeline({flat, packing.terms, packing.overflowing_channel});
+  pipeline = Halide::Pipeline({flat, packing.terms, packing.refused_channel});
 }
 
 Halide::Buffer<> section_buffer(std::string& packed, const convc_rt_section& section,
@@ -109,17 +109,20 @@ std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
     pack.weights.set(Halide::Buffer<>(pack.weights.type(), weights.bytes.data(),
                                       static_cast<int>(view.size()), view.data()));
     pack.bias.set(Halide::Buffer<>(pack.bias.type(), bias.bytes.data(), problem.out_channels));
-    auto overflowing = Halide::Buffer<int>::make_scalar();
+    auto refused = Halide::Buffer<int>::make_scalar();
     Halide::Realization outputs({section_buffer(packed, layout.plans[i].weights,
                                                 packed_weight_type(plans[i].format.arithmetic)),
                                  section_buffer(packed, layout.plans[i].terms, Halide::Int(32)),
-                                 overflowing});
+                                 refused});
     pack.pipeline.realize(outputs, Halide::Target(host.os, host.arch, host.bits));
-    if (overflowing() >= 0) {
-      throw InputError(fmt::format(
-          "kernel \"{}\": the weights and bias of output channel {} could overflow an int32 sum",
-          problem.name, overflowing()));
-    }
+    if (refused() < 0) continue;
+    throw InputError(
+        fmt::format(fmt::runtime(is_quantized(problem.dtype)
+                                     ? "kernel \"{}\": the weights and bias of output channel {} "
+                                       "could overflow an int32 sum"
+                                     : "kernel \"{}\": a weight of output channel {} is not "
+                                       "finite, which a direct conv_transpose cannot take"),
+                    problem.name, refused()));
   }
   convc_rt_seal_packed(&layout.header, packed.data());
   return packed;

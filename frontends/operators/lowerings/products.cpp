@@ -44,8 +44,19 @@ ValueId convolve_volume(const Operator& op, const Problem& problem, const Axis& 
   return b.transpose(b.reshape(sum, {in[0], planes, out[1], out[2], out[3]}), {0, 2, 1, 3, 4});
 }
 
-// Layers have no F64, so this is the plain sum.
-ValueId convolve_doubles(const Operator& op, const Windows& windows, ValueId bias) {
+// Layers have no F64. And a transposed one multiplies by zeros beyond the image, which a weight
+// that is not finite would turn into NaN.
+bool needs_plain_sum(const Operator& op, Op kind) {
+  if (op.type(0) == DType::F64) return true;
+  const Array* weights = op.builder.constant(op.input(1));
+  if (kind == Op::Conv || weights == nullptr || op.builder.is_tolerant) return false;
+  for (std::int64_t i = 0; i < weights->count(); ++i) {
+    if (!std::isfinite(weights->get(i))) return true;
+  }
+  return false;
+}
+
+ValueId convolve_plainly(const Operator& op, const Windows& windows, ValueId bias) {
   Builder& b = op.builder;
   const Problem& p = windows.problem;
   const int rank = op.rank(0);
@@ -67,17 +78,19 @@ ValueId convolve_doubles(const Operator& op, const Windows& windows, ValueId bia
     const Formula offset = tap.back() * axis.dilation - size(padding_before(p, axis, input));
     const Formula place = p.op == Op::Conv ? index(i) * axis.stride + offset
                                            : floor_div(index(i) - offset, axis.stride);
-    if (p.op == Op::ConvTranspose)
-      meets =
-          ir::apply(Operation::And, {meets, less(floor_mod(index(i) - offset, axis.stride), 1)});
     position.push_back(place);
+    if (p.op == Op::Conv) continue;
+    for (const Formula& condition : {less(floor_mod(index(i) - offset, axis.stride), 1),
+                                     less(size(-1), place), less(place, size(input))})
+      meets = ir::apply(Operation::And, {meets, condition});
   }
-  const Formula zero = constant(DType::F64, 0);
-  const Formula product = load_or(op.input(0), DType::F64, position, zero) * op.element(1, tap);
+  const DType type = op.type(0);
+  const Formula zero = constant(type, 0);
+  const Formula product = load_or(op.input(0), type, position, zero) * op.element(1, tap);
   const Formula shift =
       bias == kNoValue ? zero : b.graph.element(b.reshape(bias, {p.out_channels}), {index(1)});
   return b.reduce(shape,
-                  {Reducer::Sum, extents, select(meets, product, zero), total(DType::F64) + shift});
+                  {Reducer::Sum, extents, select(meets, product, zero), total(type) + shift});
 }
 
 ValueId cropped(Builder& b, ValueId whole, const std::vector<Crop>& crops) {
@@ -97,7 +110,7 @@ ValueId cropped(Builder& b, ValueId whole, const std::vector<Crop>& crops) {
 Results convolve(const Operator& op, Op kind) {
   const Windows windows = read_convolution(op, kind);
   const ValueId bias = op.has_input(2) ? op.input(2) : kNoValue;
-  const ValueId whole = op.type(0) == DType::F64 ? convolve_doubles(op, windows, bias)
+  const ValueId whole = needs_plain_sum(op, kind) ? convolve_plainly(op, windows, bias)
                         : op.rank(0) == 5
                             ? convolve_volume(op, windows.problem, windows.axes[0], bias)
                             : add_layer(op.builder, windows.problem, op.input(0),

@@ -31,7 +31,7 @@ typedef enum convc_status {
   CONVC_ERROR_ALIGNMENT = 5,
   CONVC_ERROR_BUFFER_TOO_SMALL = 6,
   CONVC_ERROR_PACKED_WEIGHTS = 7, /* not packed weights, or packed for another kernel or plan */
-  CONVC_ERROR_WEIGHT_RANGE = 8,   /* 8-bit weights whose sums could overflow int32 */
+  CONVC_ERROR_WEIGHT_RANGE = 8,   /* weights that the kernel cannot take */
   CONVC_ERROR_UNSUPPORTED_CPU = 9,
   CONVC_ERROR_ARGUMENT = 10,
   CONVC_ERROR_NO_DEVICE = 11,

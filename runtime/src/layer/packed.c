@@ -121,9 +121,13 @@ CONVC_RT_SHARED convc_status convc_rt_pack(const convc_rt_layer* layer, const co
     const int32_t channel = convc_rt_pack_weights(&packing, weights->data, bias ? bias->data : NULL,
                                                   bias ? bias->strides[3] : 1, packed);
     if (channel >= 0) {
-      return convc_rt_fail(layer->kernel->name, CONVC_ERROR_WEIGHT_RANGE,
-                           "the weights and bias of output channel %d could overflow an int32 sum",
-                           (int)channel);
+      return convc_rt_fail(
+          layer->kernel->name, CONVC_ERROR_WEIGHT_RANGE,
+          kernel->weights_dtype == CONVC_F32 || kernel->weights_dtype == CONVC_F16
+              ? "a weight of output channel %d is not finite, which a direct conv_transpose cannot "
+                "take"
+              : "the weights and bias of output channel %d could overflow an int32 sum",
+          (int)channel);
     }
   }
   convc_rt_seal_packed(&layer->header, packed);

@@ -99,9 +99,9 @@ int strncasecmp(const char* a, const char* b, size_t size);
 size_t strspn(const char* text, const char* characters);
 char* strstr(const char* text, const char* part);
 long strtol(const char* text, char** end, int base);
+#endif
+
 /* The compiler calls this for a large frame. It stays within the object; see stack_probe.c. */
 #if defined(_WIN32) && defined(__x86_64__)
 __asm__(".text\n__chkstk: jmp convc_sp");
-#endif
-
 #endif
