@@ -15,7 +15,6 @@ enable_language(C CXX)
 include(cmake/project_options.cmake)
 include(cmake/embed_files.cmake)
 
-
 include(cmake/find_halide.cmake)
 include(cmake/find_llvm.cmake)
 # ONNX's package uses protobuf's targets without looking for them.
@@ -23,6 +22,8 @@ set(CONVC_DEPENDENCIES CLI11 fmt nlohmann_json Protobuf ONNX)
 foreach(dependency IN LISTS CONVC_DEPENDENCIES)
   find_package(${dependency} REQUIRED)
 endforeach()
+# Halide and LLVM spend a sixth of their time in the C library's allocator.
+find_package(mimalloc REQUIRED)
 
 # Each folder uses only those before it.
 foreach(folder IN ITEMS

@@ -25,7 +25,8 @@ set_target_properties(convc convc-generators PROPERTIES INSTALL_RPATH
 target_link_options(convc PRIVATE LINKER:--disable-new-dtags)
 target_link_options(convc-generators PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(convc_llvm PROPERTIES INSTALL_RPATH "$ORIGIN/..")
-install(TARGETS convc convc-generators convc_llvm EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried
+install(TARGETS convc convc-generators EXPORT convc-targets RUNTIME_DEPENDENCY_SET carried)
+install(TARGETS convc_llvm EXPORT convc-schedules-targets RUNTIME_DEPENDENCY_SET carried
         LIBRARY DESTINATION "${private_libdir}/llvm")
 install(RUNTIME_DEPENDENCY_SET carried
   DESTINATION "${private_libdir}"
@@ -42,11 +43,11 @@ if(NOT SKBUILD)
   include(cmake/install_schedules.cmake)
 endif()
 
-install(FILES LICENSE README.md TYPE DOC OPTIONAL)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC)
 file(REAL_PATH "/usr/share/doc/llvm-${LLVM_VERSION_MAJOR}-dev/copyright" copyright)
 install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses" RENAME llvm.txt OPTIONAL)
-foreach(library IN ITEMS fmt onnx protobuf zstd)
+foreach(library IN ITEMS fmt mimalloc onnx protobuf zstd)
   file(REAL_PATH "/usr/share/doc/lib${library}-dev/copyright" copyright)
   install(FILES "${copyright}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses"
           RENAME ${library}.txt OPTIONAL)

@@ -59,7 +59,7 @@ need_build_dependencies() {
   local llvm=()
   [[ -n "${LLVM_DIR:-}" ]] || llvm=('llvm-22-dev|llvm-21-dev')
   need_packages g++ libcli11-dev libfmt-dev nlohmann-json3-dev libonnx-dev libprotobuf-dev \
-    libzstd-dev zlib1g-dev "${llvm[@]}"
+    libmimalloc-dev libzstd-dev zlib1g-dev "${llvm[@]}"
   if [[ -n "${Halide_DIR:-}${Halide_ROOT:-}" ]]; then
     need_wheels cmake ninja
   else

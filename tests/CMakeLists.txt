@@ -41,7 +41,7 @@ convc_test(kernels
           kernels/property_test.cpp kernels/quantized_test.cpp kernels/stored_test.cpp
           kernels/support.cpp kernels/winograd_matrices_test.cpp opencl/opencl_test.cpp
           opencl/limits_test.cpp opencl/matrix_test.cpp
-  LIBRARIES convc_harness convc_conv ${CMAKE_DL_LIBS}
+  LIBRARIES convc_harness convc_conv mimalloc ${CMAKE_DL_LIBS}
   TAGS awkward f16 matrix oclgrind opencl outliers property quantized sizes threads full large)
 add_executable(opencl_relay opencl/relay/host.c)
 target_compile_definitions(opencl_relay PRIVATE _GNU_SOURCE)

@@ -110,6 +110,14 @@ TEST_CASE("tflite differs from fixed_point in a multiplier and in a limit", "[qu
   });
 }
 
+TEST_CASE("a last vector of one narrow element spares its neighbours", "[quantized]") {
+  const std::string layer = R"("input": [1, 2, 3, 4], "kernel": 1, "out_channels": )";
+  for_each_target(Which::Native, [&](const Target& target, int) {
+    check_library(library_of(target, {with_dtype(problem_from(layer + "17"), DType::U8),
+                                      with_dtype(problem_from(layer + "33"), DType::F16)}));
+  });
+}
+
 TEST_CASE("integer Winograd is exact, and sums that could overflow are refused", "[quantized]") {
   const Problem layer = with_dtype(problem_from(R"("input": [1, 7, 9, 40], "out_channels": 20,
       "kernel": 3, "pads": 1, "algorithm": "winograd")"),

@@ -7,4 +7,4 @@ convc_component(cli OPTIMISE 0
 target_compile_definitions(convc_cli PRIVATE "CONVC_VERSION=\"${PROJECT_VERSION}\"")
 
 add_executable(convc main.cpp)
-target_link_libraries(convc PRIVATE convc_cli)
+target_link_libraries(convc PRIVATE convc_cli mimalloc)
