@@ -204,6 +204,13 @@ Dim image_size(const Value& value, const ImageAxes& axes, ImageAxis axis) {
   return axes[axis] == kNoAxis ? 1 : value.shape[axes[axis]];
 }
 
+Dim output_extent(const Problem& problem, const Axis& axis, const Dim& input) {
+  if (problem.op == Op::ConvTranspose)
+    return (input - axis.size) * axis.stride + problem.output_size(axis);
+  if (axis.padding != Padding::Explicit) return divide_up(input, axis.stride);
+  return (input + axis.pad_begin + axis.pad_end - axis.span()) / axis.stride + 1;
+}
+
 Formula numbered_finish(const Convolution& layer) {
   if (layer.requantizes) return {};
   int loads = 0;

@@ -129,6 +129,10 @@ struct Requirement {
 
   // Empty if it holds.
   [[nodiscard]] std::string fault(const Symbols& symbols) const;
+  // Whatever their subjects are.
+  bool operator==(const Requirement& other) const {
+    return kind == other.kind && actual == other.actual && wanted == other.wanted;
+  }
 };
 
 // An input or output of the model.
@@ -187,6 +191,8 @@ std::optional<std::vector<int>> as_permutation(const Graph& graph, Formula formu
 
 // The layer's sizes along one of its axes, which are 1 where the tensor has no such axis.
 Dim image_size(const Value& value, const ImageAxes& axes, ImageAxis axis);
+// Problem::output_size() for an input of any size.
+Dim output_extent(const Problem& problem, const Axis& axis, const Dim& input);
 
 // The finish with its loads numbered from 1, in order and without their indices. It is not defined
 // for a layer that requantizes.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <valarray>
 
 namespace convc::ir {
 namespace {
@@ -55,6 +54,21 @@ std::optional<Line> as_line(const Graph& graph, Formula formula, int axis, int c
   return lines.at(formula);
 }
 
+// Has the axis read `before` and `after` more positions of padding instead of its input.
+bool add_padding(const Problem& problem, const Dim& before, const Dim& after, Axis& axis) {
+  if (before == 0 && after == 0) return true;
+  const std::int64_t first = before.constant().value_or(-1);
+  const std::int64_t last = after.constant().value_or(-1);
+  if (problem.op != Op::Conv || axis.padding != Padding::Explicit || first < 0 || last < 0)
+    return false;
+  axis.pad_begin += static_cast<int>(first);
+  axis.pad_end += static_cast<int>(last);
+  axis.size -= static_cast<int>(first + last);
+  return true;
+}
+
+}  // namespace
+
 Array scaled_weights(const Problem& problem, Array weights, const std::valarray<double>& scale) {
   const std::int64_t taps = std::int64_t{problem.height.kernel} * problem.width.kernel;
   const int outputs = problem.group_outputs();
@@ -76,21 +90,6 @@ Array scaled_weights(const Problem& problem, Array weights, const std::valarray<
   }
   return weights;
 }
-
-// Has the axis read `before` and `after` more positions of padding instead of its input.
-bool add_padding(const Problem& problem, const Dim& before, const Dim& after, Axis& axis) {
-  if (before == 0 && after == 0) return true;
-  const std::int64_t first = before.constant().value_or(-1);
-  const std::int64_t last = after.constant().value_or(-1);
-  if (problem.op != Op::Conv || axis.padding != Padding::Explicit || first < 0 || last < 0)
-    return false;
-  axis.pad_begin += static_cast<int>(first);
-  axis.pad_end += static_cast<int>(last);
-  axis.size -= static_cast<int>(first + last);
-  return true;
-}
-
-}  // namespace
 
 bool join_input(const Graph& graph, const Map& producer, Convolution& layer) {
   const Formula formula = producer.formula;

@@ -25,13 +25,6 @@ Formula activated(const Activation& activation, Formula x) {
   return x;
 }
 
-Dim output_size(const Problem& problem, const Axis& axis, const Dim& size) {
-  if (problem.op == Op::ConvTranspose)
-    return (size - axis.size) * axis.stride + problem.output_size(axis);
-  if (axis.padding != Padding::Explicit) return divide_up(size, axis.stride);
-  return (size + axis.pad_begin + axis.pad_end - axis.span()) / axis.stride + 1;
-}
-
 }  // namespace
 
 Graph graph_of_layer(const Problem& problem, const Constants* constants) {
@@ -49,7 +42,7 @@ Graph graph_of_layer(const Problem& problem, const Constants* constants) {
   for (const ImageAxis role : {kRows, kColumns}) {
     const Axis& axis = role == kRows ? problem.height : problem.width;
     input[axes[role]] = size(role == kRows ? "height" : "width", axis.dynamic, axis.size);
-    output[axes[role]] = output_size(problem, axis, input[axes[role]]);
+    output[axes[role]] = output_extent(problem, axis, input[axes[role]]);
   }
   const auto add_port = [&](std::vector<Port>& ports, const char* name, const Shape& shape) {
     ports.push_back({name, graph.add_value({name, problem.dtype, shape})});

@@ -16,13 +16,8 @@ namespace convc {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr DType kTypes[] = {DType::F32, DType::F16, DType::U8,   DType::S8,
-                            DType::S32, DType::S64, DType::Bool, DType::F64};
-
-std::string_view type_code(DType dtype) {
-  constexpr std::string_view kCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1", "f8"};
-  return kCodes[static_cast<int>(dtype) - 1];
-}
+// In the order of DType, which counts from 1.
+constexpr std::string_view kTypeCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1", "f8"};
 
 void skip(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
@@ -78,8 +73,8 @@ DType parse_type(std::string_view descr) {
   if (descr.substr(0, 1) == "[") throw InputError("structured arrays are not supported");
   skip(descr, "<>|=");
   const std::string_view code = descr.substr(0, descr.find_first_of("'\""));
-  for (const DType dtype : kTypes) {
-    if (code == type_code(dtype)) return dtype;
+  for (std::size_t i = 0; i < std::size(kTypeCodes); ++i) {
+    if (code == kTypeCodes[i]) return static_cast<DType>(i + 1);
   }
   throw InputError(fmt::format(
       "has type {}, but convc reads float32 (f32), float16 (f16), float64 (f64), uint8 (u8), "
@@ -140,10 +135,10 @@ Array read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(array.dtype) == 1 ? '|' : '<', type_code(array.dtype),
-                  fmt::join(array.sizes, ", "), array.sizes.size() == 1 ? "," : "");
+  std::string header = fmt::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+      size_of(array.dtype) == 1 ? '|' : '<', kTypeCodes[static_cast<int>(array.dtype) - 1],
+      fmt::join(array.sizes, ", "), array.sizes.size() == 1 ? "," : "");
   // The elements start at a multiple of 64 bytes.
   header.append(63 - (kMagic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
   std::string file(kMagic);

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/graph/dim.h"
+
 namespace convc {
 namespace {
 
 constexpr std::int64_t kOne = std::int64_t{1} << 31;
-
-std::int64_t floor_divide(std::int64_t value, std::int64_t divisor) {
-  return value / divisor - (value % divisor < 0 ? 1 : 0);
-}
 
 // With multiplier = fraction * 2^exponent: a saturating left shift, a product with the 31-bit
 // fraction that rounds ties up, then a right shift that rounds ties away from zero.
@@ -24,7 +22,7 @@ std::int64_t scale_fixed_point(std::int64_t sum, double multiplier) {
   if (exponent < -31) return 0;
   const std::int64_t shifted =
       std::clamp(sum * (std::int64_t{1} << std::clamp(exponent, 0, 31)), -kOne, kOne - 1);
-  const std::int64_t product = floor_divide(shifted * fraction + kOne / 2, kOne);
+  const std::int64_t product = ir::divide_down(shifted * fraction + kOne / 2, kOne);
   const std::int64_t divisor = std::int64_t{1} << std::max(-exponent, 0);
   const std::int64_t magnitude = (std::abs(product) + divisor / 2) / divisor;
   return product < 0 ? -magnitude : magnitude;

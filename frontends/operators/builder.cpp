@@ -110,12 +110,9 @@ void Builder::require(const Dim& actual, Kind kind, const Dim& wanted, const std
     throw UnmetRequirement(fault + " at the typical sizes; give others with --typical or --shape",
                            requirement);
   }
-  const bool is_new =
-      std::none_of(graph.requirements.begin(), graph.requirements.end(), [&](const auto& earlier) {
-        return earlier.kind == kind && earlier.actual == actual && earlier.wanted == wanted;
-      });
   requirement.subject = place_ + ": " + what;
-  if (is_new) graph.requirements.push_back(requirement);
+  if (std::count(graph.requirements.begin(), graph.requirements.end(), requirement) == 0)
+    graph.requirements.push_back(requirement);
 }
 
 ValueId Builder::add(ir::Primitive primitive, DType type, const Shape& shape) {

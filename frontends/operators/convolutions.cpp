@@ -96,13 +96,6 @@ Axis sized_axis(const Builder& b, const Dim& extent) {
   return axis;
 }
 
-Dim output_extent(const Problem& problem, const Axis& axis, const Dim& input) {
-  if (problem.op == Op::ConvTranspose)
-    return (input - axis.size) * axis.stride + problem.output_size(axis);
-  if (axis.padding != Padding::Explicit) return divide_up(input, axis.stride);
-  return (input + axis.pad_begin + axis.pad_end - axis.span()) / axis.stride + 1;
-}
-
 Dim padding_before(const Problem& problem, const Axis& axis, const Dim& input) {
   if (axis.padding == Padding::Explicit) return axis.pad_begin;
   const Dim both =

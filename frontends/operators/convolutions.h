@@ -23,7 +23,6 @@ struct Windows {
 Windows read_convolution(const Operator& op, Op kind);
 
 Axis sized_axis(const Builder& b, const ir::Dim& extent);
-ir::Dim output_extent(const Problem& problem, const Axis& axis, const ir::Dim& input);
 ir::Dim padding_before(const Problem& problem, const Axis& axis, const ir::Dim& input);
 
 // A product of `rows`, which has from 1 to 4 axes, and a constant matrix.

@@ -59,6 +59,25 @@ Ratio reduced(const Dim& over, const Dim& under) {
   return under.highest() < 0 ? Ratio{over * -1, under * -1} : Ratio{over, under};
 }
 
+// For a float, the simplest fraction that rounds to it, if one is simple.
+std::optional<Ratio> ratio_of(double number) {
+  if (!(std::abs(number) < 0x1p40)) return std::nullopt;
+  if (number == std::trunc(number)) return Ratio{static_cast<std::int64_t>(number)};
+  // The convergents of its continued fraction.
+  std::array<double, 2> over = {0, 1};
+  std::array<double, 2> under = {1, 0};
+  for (double rest = number; under[1] < 0x1p26;) {
+    const double whole = std::floor(rest);
+    over = {over[1], whole * over[1] + over[0]};
+    under = {under[1], whole * under[1] + under[0]};
+    if (under[1] < 0x1p26 && static_cast<float>(over[1] / under[1]) == static_cast<float>(number)) {
+      return Ratio{static_cast<std::int64_t>(over[1]), static_cast<std::int64_t>(under[1])};
+    }
+    rest = 1 / (rest - whole);
+  }
+  return std::nullopt;
+}
+
 // Whether two forms of a size are equal for thousands of values of each symbol, up to about 2^20.
 bool agree(const Dim& plain, const Dim& exact, const ir::Symbols& typical) {
   constexpr std::int64_t kRun = 1024, kFarthest = 1 << 20;
@@ -119,10 +138,7 @@ class Calculation {
 
  private:
   void assume(const ir::Requirement& added) {
-    const auto is_same = [&](const ir::Requirement& held) {
-      return held.kind == added.kind && held.actual == added.actual && held.wanted == added.wanted;
-    };
-    if (std::none_of(assumptions_.begin(), assumptions_.end(), is_same))
+    if (std::count(assumptions_.begin(), assumptions_.end(), added) == 0)
       assumptions_.push_back(added);
   }
 
@@ -309,24 +325,6 @@ class Calculation {
 };
 
 }  // namespace
-
-std::optional<Ratio> ratio_of(double number) {
-  if (!(std::abs(number) < 0x1p40)) return std::nullopt;
-  if (number == std::trunc(number)) return Ratio{static_cast<std::int64_t>(number)};
-  // The convergents of its continued fraction.
-  std::array<double, 2> over = {0, 1};
-  std::array<double, 2> under = {1, 0};
-  for (double rest = number; under[1] < 0x1p26;) {
-    const double whole = std::floor(rest);
-    over = {over[1], whole * over[1] + over[0]};
-    under = {under[1], whole * under[1] + under[0]};
-    if (under[1] < 0x1p26 && static_cast<float>(over[1] / under[1]) == static_cast<float>(number)) {
-      return Ratio{static_cast<std::int64_t>(over[1]), static_cast<std::int64_t>(under[1])};
-    }
-    rest = 1 / (rest - whole);
-  }
-  return std::nullopt;
-}
 
 SizeValue SizeValue::of(DType type, Number number) {
   if (is_floating(type))

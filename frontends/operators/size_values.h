@@ -15,9 +15,6 @@ struct Ratio {
   ir::Dim under = 1;
 };
 
-// For a float, the simplest fraction that rounds to it, if one is simple.
-std::optional<Ratio> ratio_of(double number);
-
 struct SizeValue {
   // An integer or a boolean itself; of a float, its bits as Dim::real() takes them.
   ir::Dim exact;

@@ -1,13 +1,13 @@
 // What a kernel of floats absorbs: arithmetic on its channels, a residual and an activation.
-#include <algorithm>
 #include <cmath>
 
+#include "core/graph/layer_folding.h"
 #include "frontends/operators/layers/fused_layer.h"
 
 namespace convc {
 namespace {
 
-using Channels = std::vector<double>;
+using Channels = std::valarray<double>;
 
 // y = scale * x + shift, for each output channel.
 struct ChannelLine {
@@ -40,12 +40,9 @@ std::optional<ChannelLine> batch_normalization_of(const SourceNode& node, const 
     if (values == nullptr || values->count() != channels) return {};
     operands.push_back(spread(*values, channels));
   }
-  ChannelLine affine = {operands[0], operands[1]};
-  for (int c = 0; c < channels; ++c) {
-    affine.scale[c] /= std::sqrt(operands[3][c] + node.get("epsilon", 1e-5F));
-    affine.shift[c] -= affine.scale[c] * operands[2][c];
-  }
-  return affine;
+  const double epsilon = node.get("epsilon", 1e-5F);
+  const Channels scale = operands[0] / std::sqrt(operands[3] + epsilon);
+  return ChannelLine{scale, operands[1] - scale * operands[2]};
 }
 
 std::optional<ChannelLine> channel_arithmetic(const SourceNode* node, const FusedLayer& layer,
@@ -63,23 +60,8 @@ std::optional<ChannelLine> channel_arithmetic(const SourceNode* node, const Fuse
   const bool is_per_channel = sizes.size() + 1 >= rank && values->count() == channels &&
                               sizes[sizes.size() + 1 - rank] == channels;
   if (sizes.size() > rank || (values->count() != 1 && !is_per_channel)) return {};
-  if (is_op(node, "Add")) return ChannelLine{Channels(channels, 1), spread(*values, channels)};
-  return ChannelLine{spread(*values, channels), Channels(channels, 0)};
-}
-
-Array scaled_weights(const Problem& problem, const Array& weights, const Channels& scale) {
-  const std::int64_t taps = std::int64_t{problem.height.kernel} * problem.width.kernel;
-  const int group_outputs = problem.group_outputs();
-  Array result = Array::zeros(DType::F32, weights.sizes);
-  for (std::int64_t i = 0; i < weights.count(); ++i) {
-    const std::int64_t row = i / taps / weights.sizes[1];
-    const std::int64_t channel =
-        problem.op == Op::Conv
-            ? row
-            : row / problem.group_inputs() * group_outputs + i / taps % group_outputs;
-    result.set(i, weights.get(i) * scale[channel]);
-  }
-  return result;
+  if (is_op(node, "Add")) return ChannelLine{Channels(1.0, channels), spread(*values, channels)};
+  return ChannelLine{spread(*values, channels), Channels(0.0, channels)};
 }
 
 std::optional<float> scalar(const std::string& tensor, const Picking& picking) {
@@ -146,18 +128,16 @@ void fold_channel_arithmetic(FusedLayer& layer, const Picking& picking) {
       (layer.problem.bias && picking.plain_constant(layer.bias.tensor) == nullptr))
     return;
   const int channels = layer.problem.out_channels;
-  ChannelLine total = {Channels(channels, 1), layer.bias.value ? spread(*layer.bias.value, channels)
-                                                               : Channels(channels, 0)};
+  ChannelLine total = {Channels(1.0, channels), Channels(0.0, channels)};
+  if (layer.bias.value) total.shift = spread(*layer.bias.value, channels);
   while (const auto next = channel_arithmetic(picking.next_node(layer), layer, picking)) {
     layer.nodes.push_back(picking.next_node(layer));
-    for (int c = 0; c < channels; ++c) {
-      total.scale[c] *= next->scale[c];
-      total.shift[c] = total.shift[c] * next->scale[c] + next->shift[c];
-    }
+    total = {total.scale * next->scale, total.shift * next->scale + next->shift};
   }
   if (layer.nodes.size() == 1) return;
 
-  layer.weights.value = scaled_weights(layer.problem, *layer.weights.value, total.scale);
+  layer.weights.value =
+      ir::scaled_weights(layer.problem, layer.weights.value->converted(DType::F32), total.scale);
   Array bias = Array::zeros(DType::F32, {channels});
   for (int c = 0; c < channels; ++c) bias.set(c, total.shift[c]);
   layer.bias.value = std::move(bias);

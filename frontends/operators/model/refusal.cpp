@@ -99,7 +99,6 @@ ImportOptions options_for(const ModelPart& whole, const ModelPart& part, ImportO
   return options;
 }
 
-// The name of a tensor, as a shell takes it.
 // Empty if no part is worth having. Trying one may show further faults, which are added.
 std::string offer_of_part(const SourceModel& model, const ModelPart& whole,
                           const ImportOptions& options, InnerTensors& inner, Faults& faults) {
