@@ -1,6 +1,7 @@
 #include "buffer.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,23 @@
 
 /* Wide enough to catch an access that is a whole row out. */
 #define GUARD_SIZE ((size_t)4 << 20)
+#define MOST_BUFFERS 16384
+
+static buffer buffers[MOST_BUFFERS];
+static int buffer_count;
+
+static void explain_fault(uintptr_t address) {
+  for (int i = 0; i < buffer_count; ++i) {
+    const buffer* memory = &buffers[i];
+    const uintptr_t first = (uintptr_t)memory->region - GUARD_SIZE;
+    if (!memory->guarded || address - first >= memory->region_size + 2 * GUARD_SIZE) continue;
+    const intptr_t offset = (intptr_t)(address - (uintptr_t)memory->data);
+    if ((size_t)offset < memory->size) fail("the kernel wrote to the %s", memory->name);
+    fail("the kernel touched memory %s the %s: byte %ld of %zu",
+         offset < 0 ? "before the start of" : "past the end of", memory->name, (long)offset,
+         memory->size);
+  }
+}
 
 /* Each system's guarded pages, and its word of an access to the guards. */
 #if defined(_WIN32)
@@ -38,18 +56,15 @@ static int forbid_writes(unsigned char* region, size_t size) {
   return VirtualProtect(region, size, PAGE_READONLY, &before);
 }
 
-static void (*fault_handler)(uintptr_t address);
-
 static LONG WINAPI on_fault(EXCEPTION_POINTERS* exception) {
   const EXCEPTION_RECORD* record = exception->ExceptionRecord;
   if (record->ExceptionCode == EXCEPTION_ACCESS_VIOLATION)
-    fault_handler(record->ExceptionInformation[1]);
+    explain_fault(record->ExceptionInformation[1]);
   fail("the kernel crashed with exception %#lx", record->ExceptionCode);
 }
 
-static void start_process(void (*handler)(uintptr_t address)) {
+void report_faults(void) {
   for (int file = 0; file < 3; ++file) _setmode(file, _O_BINARY);
-  fault_handler = handler;
   SetUnhandledExceptionFilter(on_fault);
 }
 
@@ -77,9 +92,7 @@ static int forbid_writes(unsigned char* region, size_t size) {
   return 1;
 }
 
-static void start_process(void (*handler)(uintptr_t address)) {
-  (void)handler;
-}
+void report_faults(void) {}
 
 #else
 #include <signal.h>
@@ -109,29 +122,18 @@ static int forbid_writes(unsigned char* region, size_t size) {
   return mprotect(region, size, PROT_READ) == 0;
 }
 
-static void (*fault_handler)(uintptr_t address);
-
 static void on_fault(int number, siginfo_t* info, void* context) {
   (void)context;
-  fault_handler((uintptr_t)info->si_addr);
+  explain_fault((uintptr_t)info->si_addr);
   raise(number);
 }
 
-static void start_process(void (*handler)(uintptr_t address)) {
-  struct sigaction action;
-  memset(&action, 0, sizeof action);
-  action.sa_sigaction = on_fault;
-  action.sa_flags = SA_SIGINFO | SA_RESETHAND;
-  fault_handler = handler;
+void report_faults(void) {
+  const struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_RESETHAND};
   sigaction(SIGSEGV, &action, NULL);
 }
 
 #endif
-
-#define MOST_BUFFERS 16384
-
-static buffer buffers[MOST_BUFFERS];
-static int buffer_count;
 
 void fail(const char* format, ...) {
   va_list arguments;
@@ -201,21 +203,4 @@ void release_buffers(void) {
       free_lines(memory->region);
     }
   }
-}
-
-static void explain_fault(uintptr_t address) {
-  for (int i = 0; i < buffer_count; ++i) {
-    const buffer* memory = &buffers[i];
-    const uintptr_t first = (uintptr_t)memory->region - GUARD_SIZE;
-    if (!memory->guarded || address - first >= memory->region_size + 2 * GUARD_SIZE) continue;
-    const intptr_t offset = (intptr_t)(address - (uintptr_t)memory->data);
-    if ((size_t)offset < memory->size) fail("the kernel wrote to the %s", memory->name);
-    fail("the kernel touched memory %s the %s: byte %ld of %zu",
-         offset < 0 ? "before the start of" : "past the end of", memory->name, (long)offset,
-         memory->size);
-  }
-}
-
-void report_faults(void) {
-  start_process(explain_fault);
 }

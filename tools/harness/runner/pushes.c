@@ -1,6 +1,5 @@
 #include "pushes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static int open_axis(const convc_port* port) {
@@ -26,12 +25,6 @@ static void copy_piece(const convc_array* whole, const convc_array* piece, int a
   }
 }
 
-static void* take(size_t bytes) {
-  void* memory = calloc(bytes + 1, 1);
-  if (!memory) fail("the runner is out of memory");
-  return memory;
-}
-
 void push_in_chunks(const convc_model* model, const convc_context* context, const void* prepared,
                     const convc_array* inputs, convc_array* outputs, int64_t chunk,
                     enum runner_placement placement) {
@@ -39,21 +32,21 @@ void push_in_chunks(const convc_model* model, const convc_context* context, cons
   const size_t input_count = (size_t)model->input_count, output_count = (size_t)model->output_count;
   const buffer* state = new_buffer("state", stream->state_size(), 8, placement);
   check(stream->reset(state->data, state->size));
-  convc_array* pieces = take((input_count + output_count) * sizeof *pieces);
+  convc_array* pieces = new_zeros(input_count + output_count, sizeof *pieces);
   convc_array* results = pieces + input_count;
-  convc_dims* shapes = take(output_count * sizeof *shapes);
-  int64_t* given = take(output_count * sizeof *given);
+  convc_dims* shapes = new_zeros(output_count, sizeof *shapes);
+  int64_t* given = new_zeros(output_count, sizeof *given);
   int64_t length = 0;
   for (size_t i = 0; i < input_count; ++i) {
     const int axis = open_axis(&model->inputs[i]);
     pieces[i] = inputs[i];
     if (axis < 0) continue;
-    pieces[i].data = take(convc_array_bytes(&inputs[i]));
+    pieces[i].data = new_zeros(convc_array_bytes(&inputs[i]), 1);
     length = inputs[i].dims.sizes[axis];
   }
   for (size_t i = 0; i < output_count; ++i) {
     results[i] = outputs[i];
-    results[i].data = take(convc_array_bytes(&outputs[i]));
+    results[i].data = new_zeros(convc_array_bytes(&outputs[i]), 1);
   }
   for (int64_t first = 0, steps = 1; steps > 0; first += steps) {
     steps = length - first < chunk ? length - first : chunk;
@@ -76,10 +69,4 @@ void push_in_chunks(const convc_model* model, const convc_context* context, cons
         fail("the stream gave too few steps");
     }
   }
-  for (size_t i = 0; i < input_count + output_count; ++i) {
-    if (i >= input_count || pieces[i].data != inputs[i].data) free(pieces[i].data);
-  }
-  free(given);
-  free(shapes);
-  free(pieces);
 }

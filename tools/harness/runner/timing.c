@@ -50,6 +50,5 @@ struct runner_timing time_calls(void (*run)(const void*), void (*finish)(void),
     samples[count++] = (seconds_now() - before) / (double)group;
   }
   const double median = sort_for_median(samples, count);
-  const struct runner_timing timing = {count * group, median, samples[0]};
-  return timing;
+  return (struct runner_timing){count * group, median, samples[0]};
 }
