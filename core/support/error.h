@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace convc {
 
@@ -14,5 +15,15 @@ struct InputError : std::runtime_error {
 struct RunError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// Gives the result of `work`, whose errors of both kinds are thrown again as "place: message".
+template <typename Work>
+auto with_place(const std::string& place, const Work& work) try {
+  return work();
+} catch (const InputError& error) {
+  throw InputError(place + ": " + error.what());
+} catch (const RunError& error) {
+  throw RunError(place + ": " + error.what());
+}
 
 }  // namespace convc

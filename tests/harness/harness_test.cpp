@@ -26,7 +26,7 @@ const std::map<std::string, std::string> kFaults = {
     {"returns_a_status", "the kernel's own message (status 10)"},
     {"aborts", "signal 6"}};
 
-Runner faulty_runner(const Command& command = {}, double time_limit = 0) {
+Runner faulty_runner(const std::string& wrapper = {}, double time_limit = 0) {
   const TemporaryFolder folder;
   std::filesystem::copy(source_path("runtime/include/convc"), folder.path() / "convc");
   run_checked({"cc", "-c", "-I", folder.path(), source_path("tests/harness/faulty_kernels.c"), "-o",
@@ -34,12 +34,11 @@ Runner faulty_runner(const Command& command = {}, double time_limit = 0) {
   std::vector<std::string> names = {"is_right", "hangs"};
   for (const auto& fault : kFaults) names.push_back(fault.first);
 
-  RunnerOptions options;
-  options.cc = "cc";
-  options.command = command;
-
-  options.time_limit_seconds = time_limit;
-  return {folder.path() / "kernels.o", {"kernel", names}, find_target("cpp"), options};
+  Execution execution;
+  execution.cc = "cc";
+  execution.runner = wrapper;
+  execution.time_limit_seconds = time_limit;
+  return {folder.path() / "kernels.o", {"kernel", names}, find_target("cpp"), execution};
 }
 
 Problem filter_named(const std::string& name) {
@@ -79,7 +78,7 @@ TEST_CASE("a run ends at its time limit") {
 }
 
 TEST_CASE("a wrapper that adds to the program's output is reported") {
-  const Runner runner = faulty_runner({"sh", "-c", R"(echo Welcome; exec "$0")"});
+  const Runner runner = faulty_runner(R"(sh -c 'echo Welcome; exec "$0"')");
   check_mentions(faults_of(runner, "is_right"), {"Welcome", "--runner"});
 }
 

@@ -154,7 +154,7 @@ TEST_CASE("an OpenCL tuning is keyed by the device's own name", "[tuner]") {
 TEST_CASE("a plan that crashes or hangs the compiler costs only itself", "[tuner]") {
   const Problem problem = problem_from(kSmallLayer);
   BatchOptions options{find_target("host"), {}};
-  options.runner.cc = "cc";
+  options.execution.cc = "cc";
   const auto built = build_candidates(problem, {Troubled::plan(1), Troubled::plan(0)}, options);
   check_mentions(built[0].fault, {"Aborted"});
   CHECK(built[1].runner != nullptr);

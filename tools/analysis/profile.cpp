@@ -9,7 +9,6 @@
 #include "compiler/codegen/backend.h"
 #include "core/support/error.h"
 #include "tools/analysis/marked_schedule.h"
-#include "tools/harness/built_library.h"
 #include "tools/harness/verification.h"
 
 namespace convc {
@@ -21,8 +20,8 @@ namespace {
 // A thousand samples give each share to about a percentage point.
 constexpr double kLeastSeconds = 1;
 
-Runner build_marked(Library library, RunnerOptions options, const std::filesystem::path& folder,
-                    std::string& messages) {
+BuiltLibrary build_marked(Library library, Execution execution, const std::filesystem::path& folder,
+                          std::string& messages) {
   backend_of(library.target).check_sampling(library.target);
   if (library.target.system != System::Linux && library.target.system != System::Android)
     throw InputError("--profile samples programs on Linux and Android only");
@@ -31,23 +30,20 @@ Runner build_marked(Library library, RunnerOptions options, const std::filesyste
     planned.kernel.constants.reset();
     for (Plan& plan : planned.plans) plan.schedule = marked_schedule(plan.schedule);
   }
-  BuildOptions build;
-  build.cc = options.cc;
-  write_library(library, folder, build);
   replace_file(folder / "sampler.c", profile_sources().at("sampler.c"));
-  options.further_sources.push_back(folder / "sampler.c");
-  options.on_messages = [&messages](const std::string& text) { messages = text; };
-  return {folder / ("lib" + library.name + ".a"), subjects_of(library), library.target, options};
+  execution.further_sources.push_back(folder / "sampler.c");
+  execution.on_messages = [&messages](const std::string& text) { messages = text; };
+  return {library, execution};
 }
 
 }  // namespace
 
-Profiler::Profiler(Library library, RunnerOptions options)
-    : runner_(build_marked(std::move(library), std::move(options), folder_.path(), messages_)) {}
+Profiler::Profiler(Library library, Execution execution)
+    : built_(build_marked(std::move(library), std::move(execution), folder_.path(), messages_)) {}
 
 Profile Profiler::run(const PlannedKernel& kernel, int threads, double seconds) {
   const Verdict result =
-      run_trial(runner_, kernel.plans,
+      run_trial(built_.runner(), kernel.plans,
                 timing_trial(kernel.kernel.problem, threads, std::max(seconds, kLeastSeconds)));
   if (!result.fault.empty()) throw RunError("the profiled kernel failed: " + result.fault);
 

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/faces/layers.h"
-#include "tools/harness/runner.h"
+#include "tools/harness/built_library.h"
 
 namespace convc {
 
@@ -22,7 +21,7 @@ struct Profile {
 class Profiler {
  public:
   // Throws InputError for an OpenCL target.
-  Profiler(Library library, RunnerOptions options);
+  Profiler(Library library, Execution execution);
 
   // Throws RunError if the kernel fails or its answer is wrong.
   [[nodiscard]] Profile run(const PlannedKernel& kernel, int threads, double seconds);
@@ -30,7 +29,7 @@ class Profiler {
  private:
   TemporaryFolder folder_;
   std::string messages_;  // of the last run
-  Runner runner_;
+  BuiltLibrary built_;
 };
 
 // What a stage of the built-in algorithms does; empty for any other.

@@ -32,12 +32,8 @@ void print_report(const Array& a, const Array& b, const Difference& found) {
 void diff(const Request& request) {
   const Array a = read_npy(request.path);
   const Array b = read_npy(request.other_path);
-  Difference found;
-  try {
-    found = difference(a, b);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{} and {}: {}", request.path, request.other_path, error.what()));
-  }
+  const Difference found =
+      with_place(request.path + " and " + request.other_path, [&] { return difference(a, b); });
   print_report(a, b, found);
   if (request.max_ulp >= 0 && (found.largest_ulp > request.max_ulp || found.non_finite > 0)) {
     throw RunError(fmt::format("the arrays differ by more than --max-ulp {}", request.max_ulp));

@@ -51,21 +51,6 @@ std::string opencl_device_name(const Request& request, const Target& target) {
   return result.outcome.device;
 }
 
-TuningRecord tune_one(const Request& request, const PlannedKernel& planned, TuneOptions options) {
-  const Problem& problem = planned.kernel.problem;
-  try {
-    if (!request.timed_bundle.empty()) return import_bundle(problem, request.timed_bundle, options);
-    options.on_candidate = [&](const TuningRecord& record) {
-      show_progress(record, options.budget_seconds);
-    };
-    return tune(problem, planned.plans, options);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", request.place_of(problem), error.what()));
-  } catch (const RunError& error) {
-    throw RunError(fmt::format("{}: {}", request.place_of(problem), error.what()));
-  }
-}
-
 void tune_each(const Request& request, const Library& start, const TuneOptions& options) {
   const std::size_t width = name_column_width(start);
   const auto print_row = [&](const std::string& name, double before, double after,
@@ -80,7 +65,10 @@ void tune_each(const Request& request, const Library& start, const TuneOptions& 
   double after = 0;
   for (const PlannedKernel& planned : start.kernels) {
     const Problem& problem = planned.kernel.problem;
-    const TuningRecord record = tune_one(request, planned, options);
+    const TuningRecord record = with_place(request.place_of(problem), [&] {
+      if (request.timed_bundle.empty()) return tune(problem, planned.plans, options);
+      return import_bundle(problem, request.timed_bundle, options);
+    });
     print_row(problem.name, record.start.seconds, record.chosen.seconds,
               std::to_string(record.candidates.size()), change_text(record));
     before += problem.repeat * record.start.seconds;
@@ -118,13 +106,17 @@ void tune(const Request& request) {
   TuneOptions options;
   if (request.seconds > 0) options.budget_seconds = request.seconds;
   options.restart = request.restart;
-  options.batch = {start.target, request.execution.runner_options(start.target)};
+  options.batch = {start.target, request.execution.for_target(start.target)};
   options.device = device_name(request, start.target);
-  options.threads = request.execution.threads;
   options.pinned = request.fixed_settings();
   options.keeps_format = !subject.tunes_formats;
   options.file = request.output;
   options.log = request.log;
+  if (request.timed_bundle.empty()) {
+    options.on_candidate = [&](const TuningRecord& record) {
+      show_progress(record, options.budget_seconds);
+    };
+  }
   if (request.bundle.empty()) return tune_each(request, start, options);
   constexpr int kBundled = 24;
   write_bundle(start, request.candidates > 0 ? request.candidates : kBundled, options,

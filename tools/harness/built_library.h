@@ -1,25 +1,12 @@
 // Building a library, and linking it into a runner.
 #pragma once
 
-#include <string>
-
 #include "compiler/codegen/faces/layers.h"
 #include "compiler/codegen/faces/model.h"
 #include "core/support/files.h"
 #include "tools/harness/runner.h"
 
 namespace convc {
-
-// How the user wants built code to be linked and run. Empty texts mean the target's defaults.
-struct Execution {
-  int threads = 1;
-  std::string cc;
-  std::string runner;
-  std::string device;
-  double time_limit_seconds = 0;
-
-  [[nodiscard]] RunnerOptions runner_options(const Target& target) const;
-};
 
 // The names of its kernels.
 Subjects subjects_of(const Library& library);

@@ -4,19 +4,18 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <string_view>
 #include <utility>
 
-#include <cstdlib>
-#include <cstring>
 #include "compiler/codegen/backend.h"
 #include "compiler/plan/model_plan.h"
+#include "compiler/plan/targets.h"
 #include "core/layer/names.h"
 #include "core/reference/interpreter.h"
 #include "core/support/error.h"
 #include "runtime/include/convc/model.h"
-#include "tools/harness/runner/protocol.h"
-#include "tools/harness/runner_program.h"
 
 namespace convc {
 
@@ -69,7 +68,7 @@ try {
 void append(std::string& stream, const Array& array) {
   convc_dims dims{static_cast<int>(array.sizes.size()), {}};
   std::copy(array.sizes.begin(), array.sizes.end(), dims.sizes);
-  stream.append(reinterpret_cast<const char*>(&dims), sizeof dims);
+  stream += bytes_of_struct(dims);
   stream.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
 }
 
@@ -143,16 +142,32 @@ Command default_runner_command(const Target& target) {
   return {"qemu-" + processor};
 }
 
-Runner::Runner(const fs::path& archive, Subjects subjects, const Target& target,
-               RunnerOptions options)
-    : options_(std::move(options)) {
-  if (options_.command.empty()) options_.command = default_runner_command(target);
-  link_runner(program(), archive, subjects, target, options_);
-  names_ = std::move(subjects.names);
+Execution Execution::for_target(const Target& target) const {
+  const SystemRules& system = rules_of(target.system);
+  const bool runs_here = target.system == System::Linux ||
+                         (*system.program_cc != '\0' && target.processor != Processor::Arm);
+  if (!runs_here && (cc.empty() || runner.empty())) {
+    throw InputError(fmt::format(
+        "code for {} cannot run here; name that system's compiler with --cc and a device with "
+        "--runner, or leave out --system to run the same plans as on Linux",
+        target_label(target)));
+  }
+  Execution settled = *this;
+  if (cc.empty()) settled.cc = default_cc(target);
+  if (!device.empty()) backend_of(target).check_device(target, device);
+  return settled;
 }
 
-std::string Runner::request_header(std::int64_t subject, const Conditions& conditions,
-                                   const std::string& device) {
+Runner::Runner(const fs::path& archive, Subjects subjects, const Target& target,
+               Execution execution)
+    : subjects_(std::move(subjects)),
+      execution_(std::move(execution)),
+      wrapper_(execution_.runner.empty() ? default_runner_command(target)
+                                         : split_command(execution_.runner)) {
+  link(archive, target);
+}
+
+runner_request Runner::request_for(std::int64_t subject, const Conditions& conditions) const {
   runner_request request{RUNNER_MAGIC,
                          subject,
                          static_cast<int>(conditions.placement),
@@ -164,29 +179,29 @@ std::string Runner::request_header(std::int64_t subject, const Conditions& condi
                          conditions.timing_seconds,
                          {}};
   std::copy_n(conditions.gaps.begin(), 3, request.gaps);
-  device.copy(request.device, sizeof request.device - 1);
-  return {reinterpret_cast<const char*>(&request), sizeof request};
+  execution_.device.copy(request.device, sizeof request.device - 1);
+  return request;
 }
 
 bool Runner::is_emulated() const {
-  return !options_.command.empty() &&
-         fs::path(options_.command[0]).filename().string().rfind("qemu", 0) == 0;
+  return !wrapper_.empty() && fs::path(wrapper_[0]).filename().string().rfind("qemu", 0) == 0;
 }
 
 std::vector<Outcome> Runner::run_each(const Problem& problem,
                                       const std::vector<const Operands*>& operands,
                                       const Conditions& conditions) const {
-  const auto found = std::find(names_.begin(), names_.end(), problem.name);
-  if (found == names_.end()) throw RunError("the library has no kernel " + problem.name);
+  const std::vector<std::string>& names = subjects_.names;
+  const auto found = std::find(names.begin(), names.end(), problem.name);
+  if (found == names.end()) throw RunError("the library has no kernel " + problem.name);
   std::string requests;
   for (const Operands* each : operands) {
-    requests += request_header(found - names_.begin(), conditions, options_.device);
+    requests += bytes_of_struct(request_for(found - names.begin(), conditions));
     if (!conditions.use_embedded) append(requests, each->constants.weights);
     if (!conditions.use_embedded && each->constants.bias) append(requests, *each->constants.bias);
     append(requests, each->input);
     if (each->residual) append(requests, *each->residual);
   }
-  const std::string replies = ask_runner(program(), options_, requests);
+  const std::string replies = ask(requests);
   std::string_view rest = replies;
   std::vector<Outcome> outcomes;
   while (outcomes.size() < operands.size()) {
@@ -206,9 +221,9 @@ Outcome Runner::run(const ModelPlan& plan, const std::vector<Array>& inputs,
                     const Conditions& conditions) const {
   const ir::Graph& graph = plan.graph;
   const ir::Symbols symbols = ir::symbols_for(graph, inputs);
-  std::string requests = request_header(0, conditions, options_.device);
+  std::string requests = bytes_of_struct(request_for(0, conditions));
   for (const Array& input : inputs) append(requests, input);
-  const std::string replies = ask_runner(program(), options_, requests);
+  const std::string replies = ask(requests);
   std::string_view rest = replies;
   Outcome outcome = take_reply(rest);
   const auto take = [&](ir::ValueId id, bool is_sent) {

@@ -11,6 +11,7 @@
 #include "core/reference/reference.h"
 #include "core/support/files.h"
 #include "core/support/process.h"
+#include "tools/harness/runner/protocol.h"
 
 namespace convc {
 
@@ -25,10 +26,9 @@ struct Conditions {
   std::array<int, 3> gaps{};  // unused elements after each step along the three outer axes
   int threads = 1;
   bool use_embedded = false;  // the archive's own weights, not those of the operands
-  double timing_seconds =
-      0;  // above 0, it is also timed for about this long, as are a model's steps
-  bool wants_steps = false;  // the result of each of a model's
-  std::int64_t chunk = 0;    // above 0, a stream is pushed this many steps at a time
+  double timing_seconds = 0;  // above 0, it and a model's steps are timed for about this long
+  bool wants_steps = false;   // the result of each of a model's
+  std::int64_t chunk = 0;     // above 0, a stream is pushed this many steps at a time
 };
 
 // Which program an OpenCL device ran; see convc_opencl_choice. Both are empty where it is not
@@ -60,21 +60,30 @@ struct Outcome {
   std::vector<double> step_seconds{};  // of the wall clock
 };
 
-struct RunnerOptions {
+// How built code is linked and run. Empty texts mean the target's defaults.
+struct Execution {
+  int threads = 1;
   std::string cc;
+  std::string runner;             // a command that gets the program's path as its last argument
+  std::string device;             // as convc_opencl_find_device takes it
+  double time_limit_seconds = 0;  // for each process; 0 means none
+  std::vector<std::string> further_sources;  // C files that join the program
   // If set, gets the standard error of each process that succeeds.
   std::function<void(const std::string&)> on_messages;
-  // Gets the program's path as its last argument. Empty means default_runner_command().
-  Command command;
-  double time_limit_seconds = 0;               // for each process; 0 means none
-  std::string device{};                        // as convc_opencl_find_device takes it
-  std::vector<std::string> further_sources{};  // C files that join the program
+
+  // With its compiler named. Throws InputError if the target's code cannot run this way.
+  [[nodiscard]] Execution for_target(const Target& target) const;
 };
 
 // Whether the target is for another processor family than this machine's.
 bool is_foreign(const Target& target);
 // The command that runs the target's programs unless the user names one; empty if none is needed.
 Command default_runner_command(const Target& target);
+
+template <typename Struct>
+std::string bytes_of_struct(const Struct& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
 
 // What a library has, by name.
 struct Subjects {
@@ -86,9 +95,9 @@ struct Subjects {
 // status, crashes, touches memory outside its buffers or passes the time limit.
 class Runner {
  public:
-  // Links the archive, whose folder holds its headers. Throws RunError.
+  // Links the archive, whose folder holds its headers, with `execution.cc`. Throws RunError.
   Runner(const std::filesystem::path& archive, Subjects subjects, const Target& target,
-         RunnerOptions options);
+         Execution execution);
 
   // `problem` is at the operands' size.
   [[nodiscard]] Outcome run(const Problem& problem, const Operands& operands,
@@ -100,18 +109,23 @@ class Runner {
   [[nodiscard]] Outcome run(const ModelPlan& plan, const std::vector<Array>& inputs,
                             const Conditions& conditions = {}) const;
 
-  // For running jobs elsewhere: the program, and the runner_request that begins a job.
+  // For running jobs elsewhere: the program, and the request that begins a job.
   [[nodiscard]] std::filesystem::path program() const { return folder_.path() / "convc-runner"; }
-  static std::string request_header(std::int64_t subject, const Conditions& conditions,
-                                    const std::string& device = {});
+  [[nodiscard]] runner_request request_for(std::int64_t subject,
+                                           const Conditions& conditions) const;
 
   // Times from an emulator say nothing about hardware.
   [[nodiscard]] bool is_emulated() const;
 
  private:
+  void link(const std::filesystem::path& archive, const Target& target) const;
+  // The program's replies.
+  [[nodiscard]] std::string ask(const std::string& requests) const;
+
   TemporaryFolder folder_;
-  std::vector<std::string> names_;
-  RunnerOptions options_;
+  Subjects subjects_;
+  Execution execution_;
+  Command wrapper_;  // that runs the program; empty if it runs by itself
 };
 
 }  // namespace convc

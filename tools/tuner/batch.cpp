@@ -19,7 +19,7 @@ std::string try_to_write(const Library& library, const std::filesystem::path& fo
   const auto write = [&](int /*unused*/) {
     alarm(static_cast<unsigned>(std::ceil(options.build_limit_seconds * rounds)));
     BuildOptions build;
-    build.cc = options.runner.cc;
+    build.cc = options.execution.cc;
     write_library(library, folder, build);
   };
   try {
@@ -35,7 +35,7 @@ std::string try_to_write(const Library& library, const std::filesystem::path& fo
 std::shared_ptr<const Runner> link(const Library& library, const std::filesystem::path& folder,
                                    const BatchOptions& options) {
   return std::make_shared<const Runner>(folder / ("lib" + library.name + ".a"),
-                                        subjects_of(library), library.target, options.runner);
+                                        subjects_of(library), library.target, options.execution);
 }
 
 }  // namespace

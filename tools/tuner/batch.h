@@ -12,7 +12,7 @@ namespace convc {
 
 struct BatchOptions {
   Target target;
-  RunnerOptions runner;
+  Execution execution;              // for that target
   double build_limit_seconds = 60;  // for each plan
 };
 

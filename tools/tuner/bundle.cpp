@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <sstream>
 
@@ -29,18 +28,13 @@ constexpr std::int64_t kPeriod = 16381;
 constexpr double kRunLimitSeconds = 30;
 const char* const kIndexFile = "bundle.json";
 
-template <typename T>
-void append_bytes(std::string& bytes, const T& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-void build_measure(const RunnerOptions& options, const fs::path& program) {
+void build_measure(const std::string& cc, const fs::path& program) {
   const TemporaryFolder sources;
   for (const auto& [name, text] : bundle_sources()) {
     fs::create_directories((sources.path() / name).parent_path());
     replace_file(sources.path() / name, text);
   }
-  Command command = split_command(options.cc);
+  Command command = split_command(cc);
   command.insert(command.end(), {"-O2", "-static", "-s", "-I", sources.path(), "-o", program,
                                  sources.path() / "tools/tuner/bundle/measure.c", "-lm"});
   run_checked(command);
@@ -51,14 +45,12 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
                const TuneOptions& options, const fs::path& folder, std::size_t number) {
   Probe probe(problem, kPeriod);
   Conditions conditions;
-  conditions.threads = options.threads;
+  conditions.threads = options.batch.execution.threads;
   conditions.timing_seconds = kTimingSeconds;
   const Sizes sizes = problem.output_sizes();
-  const double limit = options.batch.runner.time_limit_seconds;
+  const double limit = options.batch.execution.time_limit_seconds;
   bundle_job job{};
-  std::memcpy(&job.request,
-              Runner::request_header(0, conditions, options.batch.runner.device).data(),
-              sizeof job.request);
+  job.request = built.front().runner->request_for(0, conditions);
   job.dtype = static_cast<int>(problem.dtype);
   job.outputs = sizes[0] * sizes[1] * sizes[2] * sizes[3];
   job.candidates = static_cast<std::int64_t>(built.size());
@@ -74,10 +66,10 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
     const ErrorSize bound = error_bound(problem, each.plan.format);
     bundle_candidate candidate{{}, each.index, bound.l2, bound.largest};
     program->second.copy(candidate.program, sizeof candidate.program - 1);
-    append_bytes(rest, candidate);
+    rest += bytes_of_struct(candidate);
   }
   for (const Probe::Sample& sample : probe.samples) {
-    append_bytes(rest, bundle_sample{sample.index, sample.value});
+    rest += bytes_of_struct(bundle_sample{sample.index, sample.value});
   }
   auto* operand = job.operands;
   for (const Array* array : arrays_of(probe.operands)) {
@@ -87,9 +79,7 @@ void write_job(const Problem& problem, const std::vector<BuiltCandidate>& built,
     operand->stored = std::min(operand->size, kPeriod * size_of(array->dtype));
     rest.append(reinterpret_cast<const char*>(array->bytes.data()), (operand++)->stored);
   }
-  std::string bytes;
-  append_bytes(bytes, job);
-  replace_file(folder / fmt::format("{}.job", number), bytes + rest);
+  replace_file(folder / fmt::format("{}.job", number), bytes_of_struct(job) + rest);
 }
 
 // Returns the layer's entry in bundle.json.
@@ -106,7 +96,7 @@ TuningRecord bundle_layer(const Problem& problem, const Plan& start, int count,
   for (const Plan& plan : search.propose(count)) plans.push_back(plan);
 
   BatchOptions batch = options.batch;
-  batch.runner.command = {"env"};  // any command makes the program independent of this machine
+  batch.execution.runner = "env";  // any command makes the program independent of this machine
   std::vector<BuiltCandidate> built;
   record.candidates.clear();
   for (const BuiltCandidate& each : build_candidates(problem, plans, batch)) {
@@ -158,7 +148,7 @@ void write_bundle(const Library& start, int count, const TuneOptions& options,
   const fs::path parent = fs::absolute(folder / "..").lexically_normal();
   fs::create_directories(parent);
   const TemporaryFolder staged(parent);
-  build_measure(options.batch.runner, staged.path() / "measure");
+  build_measure(options.batch.execution.cc, staged.path() / "measure");
   std::vector<TuningRecord> records;
   for (const PlannedKernel& planned : start.kernels) {
     const Problem& problem = planned.kernel.problem;
@@ -193,7 +183,7 @@ TuningRecord import_bundle(const Problem& problem, const fs::path& folder, TuneO
 
   options.batch.target.name = entry->key.target;
   options.device = entry->key.device;
-  options.threads = entry->key.threads;
+  options.batch.execution.threads = entry->key.threads;
   Search search(problem, entry->schedule, options.pinned);
   TuningRecord record = resume_record(
       problem, plan_of(problem, entry->schedule, entry->start.settings), options, search);

@@ -89,8 +89,8 @@ class Tuner {
     batch.build_limit_seconds = std::min(batch.build_limit_seconds, 3 + 5 * (built - before));
     // An OpenCL driver compiles at run time, and may have had the start in its cache.
     const double least = backend_of(batch.target).driver().first_run_seconds;
-    if (batch.runner.time_limit_seconds == 0) {
-      batch.runner.time_limit_seconds = least + 10 * (now() - built);
+    if (batch.execution.time_limit_seconds == 0) {
+      batch.execution.time_limit_seconds = least + 10 * (now() - built);
     }
   }
 
@@ -98,7 +98,7 @@ class Tuner {
                                  double seconds) const {
     Conditions conditions;
     conditions.placement = placement;
-    conditions.threads = options_.threads;
+    conditions.threads = options_.batch.execution.threads;
     conditions.timing_seconds = seconds;
     return built.runner->run(built.problem, probe_.operands, conditions);
   }
@@ -172,7 +172,7 @@ class Tuner {
   // Everything that `convc verify` checks.
   [[nodiscard]] std::string verification_fault(const BuiltCandidate& built) const {
     const Kernel kernel{built.problem, {}};
-    for (const Trial& trial : verification_trials(kernel, {options_.threads})) {
+    for (const Trial& trial : verification_trials(kernel, {options_.batch.execution.threads})) {
       const Verdict result = run_trial(*built.runner, {built.plan}, trial);
       if (!result.fault.empty()) return result.fault;
     }

@@ -15,7 +15,6 @@ namespace convc {
 struct TuneOptions {
   BatchOptions batch;
   std::string device;
-  int threads = 1;
   double budget_seconds = 30;  // with what earlier runs spent
   Settings pinned;
   std::filesystem::path file;  // updated after every candidate
@@ -32,7 +31,7 @@ struct TuneOptions {
     return all;
   }
   [[nodiscard]] TuningKey key(const Problem& problem) const {
-    return {layer_key(problem), batch.target.name, device, threads};
+    return {layer_key(problem), batch.target.name, device, batch.execution.threads};
   }
 };
 

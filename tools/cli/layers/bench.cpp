@@ -91,7 +91,7 @@ void bench_layers(const Request& request) {
   const Library library = plan_layers(request);
   const std::optional<Baseline> baseline = read_baseline(request, library.target);
   std::optional<Profiler> profiler;
-  if (request.profile) profiler.emplace(library, request.execution.runner_options(library.target));
+  if (request.profile) profiler.emplace(library, request.execution);
   const BuiltLibrary built(library, request.execution, request.build_options());
   const bool emulated = built.runner().is_emulated();
   if (emulated) fmt::print(stderr, "{}\n", kEmulated);

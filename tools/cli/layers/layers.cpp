@@ -133,19 +133,13 @@ Library plan_layers(const Request& request, Spec spec) {
   if (!request.tuning.empty())
     tuned.emplace(request.tuning, request.tuning_device, request.tuned_threads());
   for (Kernel& kernel : spec.kernels) {
-    std::vector<Plan> plans;
     std::vector<std::string> notes;
-    try {
-      if (!request.manifest.empty()) {
-        plans = plans_from_manifest(request.manifest, kernel.problem, library.target);
-      } else if (tuned) {
-        plans = tuned->choose(kernel.problem, library.target, fixed, notes);
-      } else {
-        plans = choose_plans(kernel.problem, library.target, fixed);
-      }
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", request.place_of(kernel.problem), error.what()));
-    }
+    std::vector<Plan> plans = with_place(request.place_of(kernel.problem), [&] {
+      if (!request.manifest.empty())
+        return plans_from_manifest(request.manifest, kernel.problem, library.target);
+      if (tuned) return tuned->choose(kernel.problem, library.target, fixed, notes);
+      return choose_plans(kernel.problem, library.target, fixed);
+    });
     for (const std::string& note : notes) {
       fmt::print(stderr, "convc: warning: {}: kernel \"{}\": {}\n", request.tuning,
                  kernel.problem.name, note);

@@ -117,22 +117,20 @@ void run_layer(const Request& request) {
   if (request.inputs.size() != 1 || request.outputs.size() != 1)
     throw InputError("a kernel needs one --input and one --output; see --help");
   check_array_file(request.outputs[0]);
-  auto [spec, steps] = load_layers(request);
+  PickedLayers picked = load_layers(request);
+  Spec& spec = picked.spec;
   if (spec.kernels.size() != 1) {
     throw InputError(fmt::format("{}: has {} kernels; choose one, as in --kernel {}", request.path,
                                  spec.kernels.size(), spec.kernels[0].problem.name));
   }
   Problem problem = spec.kernels[0].problem;
   PickedStep step;  // the kernel's, if it comes from a model
-  for (const PickedStep& each : steps) {
+  for (const PickedStep& each : picked.steps) {
     if (each.kernel == problem.name) step = each;
   }
-  Operands operands;
-  try {
-    operands = read_operands(request, step, spec.kernels[0].constants, problem);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", request.place_of(problem), error.what()));
-  }
+  const Operands operands = with_place(request.place_of(problem), [&] {
+    return read_operands(request, step, spec.kernels[0].constants, problem);
+  });
   Array output = compute(request, std::move(spec), problem, operands);
   output.sizes = file_shape(step, problem.output_sizes(), height_axis_of(problem)).file;
   write_npy(request.outputs[0], output);

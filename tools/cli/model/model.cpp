@@ -172,11 +172,9 @@ LoadedModel load_model(const Request& request) {
   for (const auto& [name, sizes] : options.typical) {
     if (!sizes.empty()) loaded.stream_chunk = std::max(loaded.stream_chunk, sizes.back());
   }
-  try {
-    if (!given.empty()) loaded.inputs = in_port_order(loaded.model.graph, std::move(given));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", request.path, error.what()));
-  }
+  if (given.empty()) return loaded;
+  loaded.inputs =
+      with_place(request.path, [&] { return in_port_order(loaded.model.graph, std::move(given)); });
   return loaded;
 }
 
@@ -203,18 +201,15 @@ ModelPlan plan_model(const Request& request, const LoadedModel& loaded) {
       return plan;
     };
   }
-  try {
-    ModelPlan plan = plan_model(loaded.model.graph, loaded.name, target, options);
-    if (!request.tuning.empty() && *tuned_layers == 0) {
-      fmt::print(stderr,
-                 "convc: warning: {}: no layer was tuned for these sizes and this target; the "
-                 "default plans are used\n",
-                 request.tuning);
-    }
-    return plan;
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", request.path, error.what()));
+  ModelPlan plan = with_place(
+      request.path, [&] { return plan_model(loaded.model.graph, loaded.name, target, options); });
+  if (!request.tuning.empty() && *tuned_layers == 0) {
+    fmt::print(stderr,
+               "convc: warning: {}: no layer was tuned for these sizes and this target; the "
+               "default plans are used\n",
+               request.tuning);
   }
+  return plan;
 }
 
 }  // namespace convc

@@ -97,6 +97,17 @@ void print_verdict(const ModelPlan& plan, const Verdict& verdict) {
   }
 }
 
+// Of the first output that is outside its bound; empty if there is none.
+std::string output_fault(const ModelPlan& plan, const Outcome& outcome, const Verdict& verdict) {
+  for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
+    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i],
+                                          output_bound(plan, outcome.variant, i));
+    if (!check.passed())
+      return fmt::format("output {:?} {}", plan.graph.outputs[i].name, check.fault);
+  }
+  return {};
+}
+
 // Flags that were tried, and brought an F16 model's outputs within their bounds.
 std::string advice(const Request& request, const ModelPlan& failed,
                    const std::vector<Array>& inputs, const Verdict& verdict) {
@@ -106,11 +117,7 @@ std::string advice(const Request& request, const ModelPlan& failed,
     trial.manifest.clear();
     trial.kept_in_f32.insert(trial.kept_in_f32.end(), nodes.begin(), nodes.end());
     const Outcome outcome = run_once(trial, plan_model(trial, load_model(trial)), inputs);
-    for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
-      const double bound = output_bound(failed, outcome.variant, i);
-      if (!check_output(outcome.outputs[i], verdict.expected[i], bound).passed()) return false;
-    }
-    return true;
+    return output_fault(failed, outcome, verdict).empty();
   };
   const Suspects suspects = suspects_for(failed, verdict.drifts);
   if (suspects.misfits.empty() && !verdict.steps_passed()) return {};
@@ -147,16 +154,13 @@ void check_timed_outputs(const Request& request, const Runner& runner, const Mod
 void check_in_parts(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs,
                     const Verdict& verdict) {
   const Outcome outcome = run_once(request, plan, inputs);
-  for (std::size_t i = 0; i < outcome.outputs.size(); ++i) {
-    const ErrorCheck check = check_output(outcome.outputs[i], verdict.expected[i],
-                                          output_bound(plan, outcome.variant, i));
-    if (check.passed()) continue;
-    throw RunError(fmt::format("{} failed on {}: in {}, output {:?} {}", request.path,
-                               plan.target.name, plan.tiles ? "tiles" : "chunks",
-                               plan.graph.outputs[i].name, check.fault));
+  const char* const parts = plan.tiles ? "tiles" : "chunks";
+  if (const std::string fault = output_fault(plan, outcome, verdict); !fault.empty()) {
+    throw RunError(
+        fmt::format("{} failed on {}: in {}, {}", request.path, plan.target.name, parts, fault));
   }
-  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n",
-             plan.tiles ? "tiles" : "chunks", outcome.workspace_size);
+  fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n", parts,
+             outcome.workspace_size);
 }
 
 }  // namespace
