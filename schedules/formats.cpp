@@ -86,6 +86,12 @@ bool saturates(const Activation& activation) {
          (activation.kind == Activation::Kind::Clamp && std::isfinite(activation.high));
 }
 
+std::string direct_fault(const Format& format) {
+  if (std::max({format.tile_height, format.tile_width, format.taps_height, format.taps_width}) > 1)
+    return "only Winograd has tiles";
+  return format.packs_taps ? "only Winograd has packs_taps" : "";
+}
+
 std::string winograd_fault(const Problem& problem, const Format& format) {
   if (format.across_groups || format.parts > 1 || format.flat_pixels) {
     return "Winograd takes no across_groups, parts or flat_pixels";
@@ -179,14 +185,9 @@ std::string format_fault(const Problem& problem, const Format& format) {
   }
   if (format.algorithm == Algorithm::Auto) return "it names no algorithm";
   std::string fault = arithmetic_fault(problem, format);
-  if (fault.empty() && format.algorithm == Algorithm::Winograd) {
-    fault = winograd_fault(problem, format);
-  } else if (std::max({format.tile_height, format.tile_width, format.taps_height,
-                       format.taps_width}) > 1 &&
-             fault.empty()) {
-    fault = "only Winograd has tiles";
-  } else if (format.packs_taps && fault.empty()) {
-    fault = "only Winograd has packs_taps";
+  if (fault.empty()) {
+    fault = format.algorithm == Algorithm::Winograd ? winograd_fault(problem, format)
+                                                    : direct_fault(format);
   }
   if (fault.empty() && format.skips_zeros) fault = zero_skipping_fault(problem, format);
   if (fault.empty() && !Geometry(problem, format).fits()) {

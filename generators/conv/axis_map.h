@@ -7,6 +7,7 @@
 // with only the taps that meet a real input, so that no inserted zero is multiplied.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/layer/problem.h"
@@ -18,6 +19,11 @@ constexpr int divide_up(int value, int divisor) {
 }
 constexpr int round_up(int value, int multiple) {
   return divide_up(value, multiple) * multiple;
+}
+constexpr int largest_divisor(int value, int at_most) {
+  int divisor = std::clamp(at_most, 1, value);
+  while (value % divisor != 0) --divisor;
+  return divisor;
 }
 
 struct AxisMap {

@@ -13,6 +13,7 @@ using Halide::Float;
 using Halide::Int;
 using Halide::reinterpret;
 using Halide::UInt;
+using Halide::Internal::Call;
 
 constexpr int kDroppedBits = 13;
 constexpr int kExponentGap = (127 - 15) << 23;
@@ -88,6 +89,11 @@ Expr to_float(const Expr& stored, const HalfCodec& half) {
 
 Expr magnitude_bits(const Expr& value) {
   return reinterpret<int>(value) & 0x7fffffff;
+}
+
+Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
+  const bool compares = operation == Call::strict_lt || operation == Call::strict_eq;
+  return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, b}, Call::PureIntrinsic);
 }
 
 int byte_offset(DType stored, Halide::Type operand) {

@@ -34,6 +34,15 @@ Halide::Expr to_float(const Halide::Expr& stored, const HalfCodec& half);
 Halide::Expr magnitude_bits(const Halide::Expr& value);
 constexpr int kInfinityBits = 0x7f800000;
 
+// An operation that the compilers must take as it stands. Halide's other arithmetic may be
+// regrouped, and assumes that no value is infinite or NaN.
+Halide::Expr ieee(Halide::Internal::Call::IntrinsicOp operation, const Halide::Expr& a,
+                  const Halide::Expr& b);
+
+// Adding this rounds a small float, ties to even, and leaves the whole number in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+constexpr int kRounderBits = 0x4b400000;
+
 // What byte arithmetic adds to a stored 8-bit value to give it the signedness that it needs.
 int byte_offset(DType stored, Halide::Type operand);
 

@@ -13,17 +13,9 @@ using Halide::cast;
 using Halide::Expr;
 using Halide::Internal::Call;
 
-// An operation that the compilers must take as it stands, whatever they assume of other floats.
-Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
-  return Call::make(a.type(), operation, {a, b}, Call::PureIntrinsic);
-}
-
-// Rounds a small value, ties to even, by adding a float whose last place is 1. Halide's own round
-// takes several instructions on some targets.
+// For a small value. Halide's own round takes several instructions on some targets.
 Expr nearest_integer(const Expr& value) {
-  constexpr float kShift = 0x1.8p23F;
-  constexpr int kShiftBits = 0x4b400000;
-  return Halide::reinterpret<int>(ieee(Call::strict_add, value, kShift)) - kShiftBits;
+  return Halide::reinterpret<int>(ieee(Call::strict_add, value, kRounder)) - kRounderBits;
 }
 
 // Rounds twice: the 64-bit product's upper half with ties up, then the shift with ties away from 0.

@@ -102,8 +102,7 @@ void define_direct_sums(const Convolution& conv, const Tiles& tiles, const Func&
   m.samples(c, i, j, piece_x, piece_y, n, panel) =
       conv.stages.source(conv.source_channel(), sample_x(i), sample_y(j), origins(n)[2]);
 
-  for (m.run_steps = std::min(kMostRunSteps, g.depth()); g.depth() % m.run_steps != 0;)
-    --m.run_steps;
+  m.run_steps = largest_divisor(g.depth(), kMostRunSteps);
   RDom r(0, m.run_steps, 0, conv.format.taps_width, 0, conv.format.taps_height, "r_mending");
   const Expr k = dim::run * m.run_steps + r.x;
   Expr term = m.samples(k, x + r.y, y + r.z, piece_x, piece_y, n, panel) *

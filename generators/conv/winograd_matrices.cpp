@@ -176,8 +176,7 @@ WinogradMatrices derive(int m, int r, Arithmetic arithmetic) {
     matrices.kernel.push_back(values(kernel[j], matrices.scale));
     for (int i = 0; i < m; ++i) matrices.output[i].push_back(output_columns[j][i].value());
     if (arithmetic != Arithmetic::F16) continue;
-    double gain = 0;
-    for (const double entry : matrices.input[j]) gain += std::abs(entry);
+    const double gain = sum_of_magnitudes(matrices.input[j]);
     for (double& entry : matrices.input[j]) entry /= gain;
     for (double& entry : matrices.kernel[j]) entry *= gain;
   }

@@ -26,8 +26,22 @@ Expr number(DType type, Number value) {
   return Halide::Internal::make_const(value_type(type), static_cast<std::int64_t>(value));
 }
 
+// convc's own version of a function of F32, and its name for doubles in C's library and in OpenCL.
+struct Elementary {
+  Expr (*of_float)(const Expr&);
+  const char* name;
+};
+
+const std::map<Operation, Elementary> kElementary = {
+    {Operation::Exp, {functions::exp, "exp"}},   {Operation::Expm1, {functions::expm1, "expm1"}},
+    {Operation::Log, {functions::log, "log"}},   {Operation::Log1p, {functions::log1p, "log1p"}},
+    {Operation::Erf, {functions::erf, "erf"}},   {Operation::Erfc, {functions::erfc, "erfc"}},
+    {Operation::Sin, {functions::sin, "sin"}},   {Operation::Cos, {functions::cos, "cos"}},
+    {Operation::Tanh, {functions::tanh, "tanh"}}};
+
 Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
   namespace f = functions;
+  if (kElementary.count(operation) > 0) return kElementary.at(operation).of_float(a);
   switch (operation) {
     case Operation::Neg:
       return f::negated(a);
@@ -35,24 +49,6 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
       return abs(a);
     case Operation::Sqrt:
       return sqrt(a);
-    case Operation::Exp:
-      return f::exp(a);
-    case Operation::Expm1:
-      return f::expm1(a);
-    case Operation::Log:
-      return f::log(a);
-    case Operation::Log1p:
-      return f::log1p(a);
-    case Operation::Erf:
-      return f::erf(a);
-    case Operation::Erfc:
-      return f::erfc(a);
-    case Operation::Sin:
-      return f::sin(a);
-    case Operation::Cos:
-      return f::cos(a);
-    case Operation::Tanh:
-      return f::tanh(a);
     case Operation::Sigmoid:
       return f::sigmoid(a);
     case Operation::Floor:
@@ -66,13 +62,13 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
     case Operation::Round:
       return round(a);
     case Operation::Add:
-      return f::ieee(Call::strict_add, a, b);
+      return ieee(Call::strict_add, a, b);
     case Operation::Sub:
-      return f::ieee(Call::strict_sub, a, b);
+      return ieee(Call::strict_sub, a, b);
     case Operation::Mul:
-      return f::ieee(Call::strict_mul, a, b);
+      return ieee(Call::strict_mul, a, b);
     case Operation::Div:
-      return f::ieee(Call::strict_div, a, b);
+      return ieee(Call::strict_div, a, b);
     case Operation::Pow:
       return f::pow(a, b);
     case Operation::Min:
@@ -80,11 +76,11 @@ Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
     case Operation::Max:
       return f::maximum(a, b);
     case Operation::Less:
-      return f::ieee(Call::strict_lt, a, b);
+      return ieee(Call::strict_lt, a, b);
     case Operation::LessEqual:
       return f::at_most(a, b);
     default:
-      return f::ieee(Call::strict_eq, a, b);
+      return ieee(Call::strict_eq, a, b);
   }
 }
 
@@ -96,18 +92,14 @@ Expr built_in(Operation operation, const std::vector<Expr>& x) {
                                      : Expr();
 }
 
-// C's library and OpenCL have the same names for these.
 Expr function_of_doubles(Operation operation, const std::vector<Expr>& x) {
-  static const std::map<Operation, const char*> names = {
-      {Operation::Exp, "exp"},     {Operation::Expm1, "expm1"}, {Operation::Log, "log"},
-      {Operation::Log1p, "log1p"}, {Operation::Erf, "erf"},     {Operation::Erfc, "erfc"},
-      {Operation::Sin, "sin"},     {Operation::Cos, "cos"},     {Operation::Tanh, "tanh"},
-      {Operation::Pow, "pow"}};
-  if (operation != Operation::Sigmoid)
-    return Call::make(x[0].type(), names.at(operation), x, Call::PureExtern);
+  if (operation != Operation::Sigmoid) {
+    const char* name = operation == Operation::Pow ? "pow" : kElementary.at(operation).name;
+    return Call::make(x[0].type(), name, x, Call::PureExtern);
+  }
   const Expr one = Expr(1.0),
              power = function_of_doubles(Operation::Exp, {functions::negated(x[0])});
-  return functions::ieee(Call::strict_div, one, functions::ieee(Call::strict_add, one, power));
+  return ieee(Call::strict_div, one, ieee(Call::strict_add, one, power));
 }
 
 Expr converted(DType type, const Expr& value) {
@@ -115,7 +107,7 @@ Expr converted(DType type, const Expr& value) {
     return is_floating(type) ? cast(element_type(type), value)
                              : integers::converted(element_type(type), value);
   const Expr zero = Halide::Internal::make_zero(value.type());
-  return value.type().is_float() ? !functions::ieee(Call::strict_eq, value, zero) : value != zero;
+  return value.type().is_float() ? !ieee(Call::strict_eq, value, zero) : value != zero;
 }
 
 // Whether the part's result depends on its seeing that this argument is NaN or infinite.
@@ -151,10 +143,6 @@ bool is_position(ir::Formula part, const std::set<ir::Formula>& positions) {
                      [&](ir::Formula argument) { return positions.count(argument) > 0; });
 }
 
-// Adding this rounds a small float, ties to even, and leaves the whole number in the low bits.
-constexpr float kRounder = 0x1.8p23F;
-constexpr int kRounderBits = 0x4b400000;
-
 Expr steps_to(int end, const Expr& zero_point) {
   return Halide::Internal::simplify(cast<float>(end - cast<int>(zero_point)));
 }
@@ -162,13 +150,12 @@ Expr steps_to(int end, const Expr& zero_point) {
 // NaN is not above the lowest, so it gives that.
 Expr raised_steps(DType type, const Expr& steps, const Expr& zero_point) {
   const Expr low = steps_to(lowest_of(type), zero_point);
-  return select(functions::ieee(Call::strict_lt, low, steps), steps, low);
+  return select(ieee(Call::strict_lt, low, steps), steps, low);
 }
 
 // A large float has large bits, so the saturating instructions that narrow it also limit it.
 Expr quantized(DType type, const Expr& steps, const Expr& zero_point) {
-  const Expr rounded =
-      functions::ieee(Call::strict_add, raised_steps(type, steps, zero_point), kRounder);
+  const Expr rounded = ieee(Call::strict_add, raised_steps(type, steps, zero_point), kRounder);
   const Expr whole = Halide::reinterpret<int>(rounded) + (cast<int>(zero_point) - kRounderBits);
   return Halide::saturating_cast(element_type(type), Halide::saturating_cast<std::int16_t>(whole));
 }
@@ -183,11 +170,10 @@ Expr steps_of_fresh_byte(ir::Formula part, const std::map<ir::Formula, Expr>& tr
       !byte->arguments[1].is_constant(shifts ? part->arguments[1].real() : 0))
     return {};
   const Expr& zero_point = translated.at(byte->arguments[1]);
-  const Expr steps = functions::ieee(
-      Call::strict_min, raised_steps(byte->type, translated.at(byte->arguments[0]), zero_point),
-      steps_to(highest_of(byte->type), zero_point));
-  return functions::ieee(Call::strict_sub, functions::ieee(Call::strict_add, steps, kRounder),
-                         kRounder);
+  const Expr steps = ieee(Call::strict_min,
+                          raised_steps(byte->type, translated.at(byte->arguments[0]), zero_point),
+                          steps_to(highest_of(byte->type), zero_point));
+  return ieee(Call::strict_sub, ieee(Call::strict_add, steps, kRounder), kRounder);
 }
 
 Expr translate(ir::Formula part, const std::vector<Expr>& x, const Leaves& leaves,

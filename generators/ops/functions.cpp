@@ -13,8 +13,6 @@ using Halide::reinterpret;
 using Halide::Internal::Call;
 
 constexpr double kLn2 = 0.693147180559945309;
-// Adding this rounds a small float to a whole number, and leaves that in the low bits.
-constexpr float kRounder = 0x1.8p23F;
 
 Expr like(const Expr& x, double value) {
   return Halide::Internal::make_const(x.type(), value);
@@ -153,11 +151,6 @@ Expr sine(const Expr& x, bool is_cosine) {
 }
 
 }  // namespace
-
-Expr ieee(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
-  const bool compares = operation == Call::strict_lt || operation == Call::strict_eq;
-  return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, b}, Call::PureIntrinsic);
-}
 
 Expr at_most(const Expr& a, const Expr& b) {
   return below(a, b) || same(a, b);

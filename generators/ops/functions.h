@@ -3,13 +3,10 @@
 // calls, or lose both.
 #pragma once
 
-#include <Halide.h>
+#include "generators/conv/elements.h"
 
 namespace convc::functions {
 
-// Halide's other arithmetic may be regrouped, and assumes that no value is infinite or NaN.
-Halide::Expr ieee(Halide::Internal::Call::IntrinsicOp operation, const Halide::Expr& a,
-                  const Halide::Expr& b);
 // False for NaN, which Halide's strict_le is not on x86.
 Halide::Expr at_most(const Halide::Expr& a, const Halide::Expr& b);
 // NaN if either side is.

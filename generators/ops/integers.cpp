@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "generators/ops/functions.h"
+#include "generators/conv/elements.h"
 
 namespace convc::integers {
 namespace {
@@ -48,10 +48,9 @@ Expr power(const Expr& base, const Expr& exponent) {
 Expr truncated(Halide::Type type, const Expr& x) {
   const double limit = std::ldexp(1.0, type.bits() - 1);
   const Expr high = make_const(x.type(), limit), low = make_const(x.type(), -limit);
-  const Expr is_low = functions::ieee(Call::strict_lt, x, high);
-  const Expr inside =
-      select(is_low, functions::ieee(Call::strict_max, x, low), make_const(x.type(), 0));
-  return select(!is_low && functions::ieee(Call::strict_eq, x, x), type.max(), cast(type, inside));
+  const Expr is_low = ieee(Call::strict_lt, x, high);
+  const Expr inside = select(is_low, ieee(Call::strict_max, x, low), make_const(x.type(), 0));
+  return select(!is_low && ieee(Call::strict_eq, x, x), type.max(), cast(type, inside));
 }
 
 }  // namespace

@@ -37,8 +37,8 @@ Expr combine(Reducer reducer, const Expr& held, const Expr& term) {
   if (held.type() == pair_type())
     return Call::make(pair_type(), "pair_sum", {held, term}, Call::PureExtern);
   if (held.type().is_float()) {
-    if (reducer == Reducer::Sum) return functions::ieee(Call::strict_add, held, term);
-    if (reducer == Reducer::Product) return functions::ieee(Call::strict_mul, held, term);
+    if (reducer == Reducer::Sum) return ieee(Call::strict_add, held, term);
+    if (reducer == Reducer::Product) return ieee(Call::strict_mul, held, term);
     return (reducer == Reducer::Min ? functions::minimum : functions::maximum)(held, term);
   }
   if (reducer == Reducer::Sum) return integers::wrapping(ir::Operation::Add, held, term);
@@ -50,7 +50,7 @@ Expr replaces(Reducer reducer, Expr held, Expr term) {
   if (reducer == Reducer::FirstMin || reducer == Reducer::LastMin) std::swap(held, term);
   const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
   if (held.type().is_float())
-    return last ? functions::at_most(held, term) : functions::ieee(Call::strict_lt, held, term);
+    return last ? functions::at_most(held, term) : ieee(Call::strict_lt, held, term);
   return last ? held <= term : held < term;
 }
 
@@ -294,6 +294,18 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem) {
     }
   }
   return strides;
+}
+
+std::vector<int> looped_axes(const OpProblem& problem) {
+  const TensorLayout& output = problem.output;
+  std::vector<int> axes;
+  for (int axis = 0; axis < problem.rank(); ++axis) {
+    if (output.sizes[axis].typical > 1 || !output.sizes[axis].is_fixed) axes.push_back(axis);
+  }
+  std::stable_sort(axes.begin(), axes.end(), [&](int a, int b) {
+    return std::abs(output.strides[a].typical) < std::abs(output.strides[b].typical);
+  });
+  return axes;
 }
 
 OpStages define_operation(const OpProblem& problem, const OpFormat& format,

@@ -45,6 +45,9 @@ bool is_matrix_product(const OpProblem& problem);
 // For each index, the distance in memory that one step along it covers in the largest input, or 0.
 std::vector<std::int64_t> main_strides(const OpProblem& problem);
 
+// The output's axes that need a loop, from the innermost in memory outwards.
+std::vector<int> looped_axes(const OpProblem& problem);
+
 // How a reduction is rounded: one of its axes may be summed in several interleaved parts.
 struct OpFormat {
   int parted_axis = 0;

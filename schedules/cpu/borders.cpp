@@ -1,5 +1,7 @@
 #include "schedules/cpu/borders.h"
 
+#include "schedules/statements.h"
+
 namespace convc {
 namespace {
 
@@ -9,24 +11,6 @@ using namespace Halide::Internal;  // NOLINT(google-build-using-namespace)
 // Markers that Halide treats as opaque until ChooseVersion removes them.
 const char* const kEither = "convc_either";  // (is interior, interior value, other value)
 const char* const kUnlessPadding = "convc_unless_padding";  // (meets the image, value)
-
-// Applies `rewrite` to each call of one function.
-class RewriteCalls : public IRMutator {
- public:
-  RewriteCalls(std::string name, std::function<Expr(const Call*)> rewrite)
-      : name_(std::move(name)), rewrite_(std::move(rewrite)) {}
-
- private:
-  using IRMutator::visit;
-
-  Expr visit(const Call* call) override {
-    Expr mutated = IRMutator::visit(call);
-    return call->name == name_ ? rewrite_(mutated.as<Call>()) : mutated;
-  }
-
-  std::string name_;
-  std::function<Expr(const Call*)> rewrite_;
-};
 
 // A let that only the other version used may read outside the image.
 class DropUnusedLets : public IRMutator {
@@ -49,7 +33,8 @@ class DropUnusedLets : public IRMutator {
 };
 
 Stmt with_argument(const Stmt& body, const char* marker, int argument) {
-  RewriteCalls choose(marker, [=](const Call* call) { return call->args[argument]; });
+  RewriteEach<Call> choose(
+      [=](const Call* call) { return call->name == marker ? call->args[argument] : call; });
   return DropUnusedLets().mutate(choose.mutate(body));
 }
 
@@ -104,8 +89,7 @@ class ChooseVersion : public IRMutator {
     if (condition_.defined() && (loop->is_parallel() || expr_uses_var(condition_, loop->name))) {
       body = branch(body, loop->name);
     }
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
-                     loop->device_api, body);
+    return with_body(loop, body);
   }
 
   const char* marker_;
@@ -176,7 +160,8 @@ void add_version(const Problem& problem, const Halide::Func& reader, Expr condit
   if (lowering.pixel_stride.defined() && problem.layout == Layout::NHWC) {
     condition = condition && lowering.pixel_stride == problem.in_channels;
     // With dense pixels, a row is one long run of channels.
-    const auto as_one_run = [&](const Call* call) {
+    const auto as_one_run = [&](const Call* call) -> Expr {
+      if (call->name != stages.inputs.input.name()) return call;
       const std::vector<Expr>& at = call->args;
       const Call* promise = Call::as_intrinsic(at[1], {Call::unsafe_promise_clamped});
       const Expr position =
@@ -184,12 +169,13 @@ void add_version(const Problem& problem, const Halide::Func& reader, Expr condit
       return stages.inputs.input(unsafe_promise_clamped(position, 0, problem.in_channels - 1), 0,
                                  at[2], at[3]);
     };
-    value = RewriteCalls(stages.inputs.input.name(), as_one_run).mutate(value);
+    value = RewriteEach<Call>(as_one_run).mutate(value);
   }
   Halide::Func version("fast_source");
   version(fast.args()) = value;
 
-  RewriteCalls offer_both(stages.source.name(), [&](const Call* call) {
+  RewriteEach<Call> offer_both([&](const Call* call) -> Expr {
+    if (call->name != stages.source.name()) return call;
     return Call::make(call->type, kEither, {condition, version(call->args), call},
                       Call::PureExtern);
   });

@@ -4,8 +4,6 @@
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
 #include "schedules/cpu/prefetch.h"
-#include "schedules/cpu/uneven_vectors.h"
-#include "schedules/cpu/wide_masks.h"
 
 namespace convc {
 

@@ -10,7 +10,6 @@
 
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
-#include "schedules/cpu/wide_masks.h"
 #include "schedules/lowering.h"
 
 namespace convc {
@@ -30,14 +29,8 @@ class OperationNest {
         registers_(cpu.registers),
         problem_(problem),
         s_(stages),
-        read_strides_(main_strides(problem)) {
-    for (int axis = 0; axis < problem.rank(); ++axis) {
-      if (size(axis).typical > 1 || !size(axis).is_fixed) order_.push_back(axis);
-    }
-    std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) {
-      return std::abs(problem.output.strides[a].typical) <
-             std::abs(problem.output.strides[b].typical);
-    });
+        read_strides_(main_strides(problem)),
+        order_(looped_axes(problem)) {
     for (int axis = 0; axis < problem.rank(); ++axis)
       outer_[axis] = {s_.axes[axis], size(axis).typical};
   }

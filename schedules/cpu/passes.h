@@ -22,4 +22,14 @@ Halide::Internal::Stmt hoist_divisions(const Halide::Internal::Stmt& body);
 // divisions into every bound, where Halide can no longer prove that a tile's size is constant.
 Halide::Internal::Stmt collapse_parallel_loops(const Halide::Internal::Stmt& body);
 
+// Splits masked loads and stores that are wider than a register, each piece with a mask of its own.
+// Halide's own split aborts when one lane is left over. It also cuts up one wide mask, and without
+// AVX-512, LLVM 21 then loads the whole of a piece whose mask it finds, late, to be empty.
+Lowering::Pass split_wide_masks(const Cpu& cpu);
+
+// Keeps LLVM 21 from joining the 16-byte pieces of a vector of 96, 160, 224, ... bytes. On x86 it
+// merges two neighbouring stores of such pieces. If the first begins in the middle of the vector,
+// the merged store takes its lanes from 16 bytes too early.
+Lowering::Pass keep_pieces_apart(const Cpu& cpu);
+
 }  // namespace convc

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "schedules/statements.h"
+
 namespace convc {
 namespace {
 
@@ -86,6 +88,11 @@ Expr image_span(const std::string& name, int first_axis) {
   return elements;
 }
 
+void fetch_lines(const Expr& first, int bytes, std::vector<Stmt>& body) {
+  for (int i = 0; i < std::min(divide_up(bytes, kCacheLine), kMaxLinesPerIteration); ++i)
+    body.push_back(fetch(first + i * kCacheLine));
+}
+
 class AddPrefetches : public IRMutator {
  public:
   explicit AddPrefetches(const Prefetch& prefetch) : p_(prefetch) {}
@@ -93,17 +100,12 @@ class AddPrefetches : public IRMutator {
  private:
   using IRMutator::visit;
 
-  static Stmt with_body(const For* loop, const Stmt& body) {
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
-                     loop->device_api, body);
-  }
-
   Stmt visit(const ProducerConsumer* stage) override {
     return stage->is_producer && stage->name == p_.rare_stage ? stage : IRMutator::visit(stage);
   }
 
   Stmt visit(const For* loop) override {
-    const Expr index = Variable::make(Halide::Int(32), loop->name) - loop->min;
+    const Expr index = index_of(loop);
     const auto is_named = [&](const std::string& suffix) { return ends_with(loop->name, suffix); };
     if (!p_.slices.empty() && loop->is_parallel() && !in_task_) return visit_task(loop, index);
 
@@ -151,11 +153,9 @@ class AddPrefetches : public IRMutator {
   void fetch_weights(const BufferLoads& loads, std::vector<Stmt>& body) const {
     const Expr next = wide(simplify(extract_lane(loads.first_index, 0))) + p_.weights_span;
     const int lines = divide_up(loads.elements * loads.element_bytes, kCacheLine);
-    const int share = divide_up(lines, p_.tiles);
-    for (int i = 0; i < std::min(share, kMaxLinesPerIteration); ++i) {
-      body.push_back(fetch(address_of(kWeightsBuffer) + next * loads.element_bytes +
-                           wide(tile_) * (share * kCacheLine) + i * kCacheLine));
-    }
+    const int share = divide_up(lines, p_.tiles) * kCacheLine;
+    fetch_lines(address_of(kWeightsBuffer) + next * loads.element_bytes + wide(tile_) * share,
+                share, body);
   }
 
   // The next tile's rows are contiguous, and are fetched in memory order.
@@ -165,17 +165,12 @@ class AddPrefetches : public IRMutator {
     const Expr first = substitute(loop->name, loop->min, extract_lane(loads.first_index, 0));
     const Expr next = wide(simplify(first + p_.tile_rows * p_.row_pitch)) * loads.element_bytes;
     const int stride = p_.tile_rows * steps * p_.step * loads.element_bytes;
-    const Expr index = wide(Variable::make(Halide::Int(32), loop->name) - loop->min);
-    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {
-      body.push_back(fetch(address_of(p_.operands) + next + index * stride + i * kCacheLine));
-    }
+    fetch_lines(address_of(p_.operands) + next + wide(index_of(loop)) * stride, stride, body);
   }
 
   void fetch_next_run(double iterations, std::vector<Stmt>& body) const {
     const int stride = static_cast<int>(std::ceil(p_.run_bytes / iterations));
-    const Expr first = Variable::make(Halide::Int(64), kNextRun) + wide(in_run_) * stride;
-    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i)
-      body.push_back(fetch(first + i * kCacheLine));
+    fetch_lines(Variable::make(Halide::Int(64), kNextRun) + wide(in_run_) * stride, stride, body);
   }
 
   void fetch_slice(const Prefetch::Slice& slice, double iterations, std::vector<Stmt>& body) const {
@@ -188,10 +183,7 @@ class AddPrefetches : public IRMutator {
       offset = wide(position / piece) * Variable::make(Halide::Int(64), buffer + ".plane_bytes") +
                wide(position % piece);
     }
-    const Expr first = Variable::make(Halide::Int(64), buffer + ".next_slice") + offset;
-    for (int i = 0; i < std::min(divide_up(stride, kCacheLine), kMaxLinesPerIteration); ++i) {
-      body.push_back(fetch(first + i * kCacheLine));
-    }
+    fetch_lines(Variable::make(Halide::Int(64), buffer + ".next_slice") + offset, stride, body);
   }
 
   const Prefetch& p_;

@@ -25,22 +25,16 @@ int balanced_block(int extent, int tile, int limit, bool dynamic) {
   return tile * divide_up(tiles, divide_up(tiles, most));
 }
 
-int largest_divisor(int value, int limit) {
-  while (value % limit != 0) --limit;
-  return limit;
-}
-
 int winograd_rows(const Problem& problem, const Geometry& g) {
   const double tiles = 1.0 * g.width.winograd.tiles * g.height.winograd.tiles * problem.batch;
   return static_cast<int>(std::min<double>(tiles, INT_MAX / 2));
 }
 
-std::vector<int> up_to(std::vector<int> values, int limit) {
-  for (int& value : values) value = std::min(value, limit);
+std::vector<int> up_to(const std::vector<int>& values, int limit) {
   std::vector<int> distinct;
   for (const int value : values) {
-    if (std::find(distinct.begin(), distinct.end(), value) == distinct.end())
-      distinct.push_back(value);
+    const int within = std::min(value, limit);
+    if (std::count(distinct.begin(), distinct.end(), within) == 0) distinct.push_back(within);
   }
   return distinct;
 }

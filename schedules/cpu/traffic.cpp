@@ -28,10 +28,13 @@ void CpuEstimate::count_weights() {
   // A prefetch needs arithmetic to hide behind, and without it only competes with the loads.
   const double hidden =
       prefetched ? std::clamp(multiply_cycles_ / first_reads / 3 - 0.5, 0.0, 1.0) : 0;
-  add(price::weights_from_level3, beyond_level2 * (1 - hidden));
-  add(price::weights_from_memory, beyond_level3 * (1 - hidden));
-  add(price::prefetched_from_level3, beyond_level2 * hidden);
-  add(price::prefetched_from_memory, beyond_level3 * hidden);
+  const auto add_misses = [&](double level2, double level3) {
+    add(price::weights_from_level3, level2 * (1 - hidden));
+    add(price::weights_from_memory, level3 * (1 - hidden));
+    add(price::prefetched_from_level3, level2 * hidden);
+    add(price::prefetched_from_memory, level3 * hidden);
+  };
+  add_misses(beyond_level2, beyond_level3);
   // Memory delivers a line in about eight cycles, and no prefetch can hide more than that.
   add(price::memory_bound_cycles,
       std::max(8 * beyond_level3 + 2.5 * (beyond_level2 - beyond_level3) - multiply_cycles_, 0.0));
@@ -43,10 +46,7 @@ void CpuEstimate::count_weights() {
       std::max(cold * miss_rate(all_bytes, cpu_.level2_bytes) - beyond_level2 / t_.blocks, 0.0);
   const double cold_level3 =
       std::max(cold * miss_rate(all_bytes, cpu_.level3_bytes) - beyond_level3 / t_.blocks, 0.0);
-  add(price::weights_from_level3, cold_level2 * (1 - hidden));
-  add(price::weights_from_memory, cold_level3 * (1 - hidden));
-  add(price::prefetched_from_level3, cold_level2 * hidden);
-  add(price::prefetched_from_memory, cold_level3 * hidden);
+  add_misses(cold_level2, cold_level3);
   add(price::memory_bound_cycles,
       std::max(5.5 * cold_level3 + 2.5 * cold_level2 - multiply_cycles_ / t_.blocks, 0.0));
   if (prefetched) {

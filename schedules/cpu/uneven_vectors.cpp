@@ -1,6 +1,6 @@
-#include "schedules/cpu/uneven_vectors.h"
-
 #include <set>
+
+#include "schedules/cpu/passes.h"
 
 namespace convc {
 namespace {

@@ -1,4 +1,4 @@
-#include "schedules/cpu/wide_masks.h"
+#include "schedules/cpu/passes.h"
 
 namespace convc {
 namespace {

@@ -1,6 +1,7 @@
 #include "schedules/cpu/zeros.h"
 
 #include "schedules/cpu/prefetch.h"
+#include "schedules/statements.h"
 
 namespace convc {
 namespace {
@@ -34,20 +35,10 @@ bool is_named(const For* loop, const std::string& suffix) {
   return ends_with(loop->name, suffix) || ends_with(loop->name, suffix + ".rebased");
 }
 
-Expr index_of(const For* loop) {
-  return Variable::make(Halide::Int(32), loop->name) - loop->min;
-}
-
-class InlineLets : public IRMutator {
-  using IRMutator::visit;
-
-  Stmt visit(const LetStmt* let) override {
-    return mutate(substitute(let->name, let->value, let->body));
-  }
-};
-
 Stmt without_lets(const Stmt& body) {
-  return substitute_in_all_lets(InlineLets().mutate(body));
+  RewriteEach<LetStmt> inlined(
+      [](const LetStmt* let) { return substitute(let->name, let->value, let->body); });
+  return substitute_in_all_lets(inlined.mutate(body));
 }
 
 // What the first step of a loop loads: one input, and the lowest of its vectors of weights.
@@ -123,26 +114,18 @@ class KeepMask : public IRMutator {
 };
 
 // Reads a step's weights at fixed distances from one pointer.
-class FromStepWeights : public IRMutator {
- public:
-  explicit FromStepWeights(Expr first) : first_(std::move(first)) {}
-
- private:
-  using IRMutator::visit;
-
-  Expr visit(const Call* call) override {
-    return call->name == kInputMarker ? mutate(call->args[1]) : IRMutator::visit(call);
-  }
-  Expr visit(const Load* load) override {
-    if (load->name != kWeightsBuffer) return IRMutator::visit(load);
+Stmt from_step_weights(const Stmt& step, const Expr& first) {
+  RewriteEach<Call> unmarked(
+      [](const Call* call) { return call->name == kInputMarker ? call->args[1] : call; });
+  RewriteEach<Load> moved([&](const Load* load) -> Expr {
+    if (load->name != kWeightsBuffer) return load;
     const int lanes = load->type.lanes();
-    const Expr offset = simplify(extract_lane(load->index, 0) - first_);
+    const Expr offset = simplify(extract_lane(load->index, 0) - first);
     return Load::make(load->type, kStepWeights, Ramp::make(offset, 1, lanes), {}, {},
                       const_true(lanes), {1, 0});
-  }
-
-  Expr first_;
-};
+  });
+  return moved.mutate(unmarked.mutate(step));
+}
 
 class SkipZeros : public IRMutator {
  public:
@@ -172,8 +155,8 @@ class SkipZeros : public IRMutator {
     // know that the second part is zero.
     const Expr pointer =
         (weights + cast<std::int64_t>(index_of(loop)) * step_bytes) ^ (weights >> 63);
-    Stmt body = FromStepWeights(first_weight + index_of(loop) * s_.step_elements)
-                    .mutate(without_lets(loop->body));
+    Stmt body = from_step_weights(without_lets(loop->body),
+                                  first_weight + index_of(loop) * s_.step_elements);
     body = LetStmt::make(kStepWeights, reinterpret(Halide::Handle(), pointer), body);
     body = LetStmt::make(loop->name, loop->min + cast<int>(count_trailing_zeros(remaining)), body);
     body = Block::make(store_word(kRemaining, 0, remaining & (remaining - 1)), body);

@@ -28,15 +28,8 @@ std::int64_t output_count(const OpProblem& problem) {
 
 class OperationKernel {
  public:
-  OperationKernel(const OpProblem& problem, OpStages& stages) : problem_(problem), s_(stages) {
-    for (int axis = 0; axis < problem.rank(); ++axis) {
-      if (size(axis).typical > 1 || !size(axis).is_fixed) order_.push_back(axis);
-    }
-    std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) {
-      return std::abs(problem.output.strides[a].typical) <
-             std::abs(problem.output.strides[b].typical);
-    });
-  }
+  OperationKernel(const OpProblem& problem, OpStages& stages)
+      : problem_(problem), s_(stages), order_(looped_axes(problem)) {}
 
   void independent_items() {
     const int lanes = s_.partial.defined() ? 1 : vector_lanes();

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "schedules/opencl/passes.h"
+#include "schedules/statements.h"
 
 namespace convc {
 namespace {
@@ -169,10 +170,9 @@ class PrefetchStages : public IRMutator {
     if (buffer_count_ == 1) body.push_back(barrier());
     body.insert(body.end(), {for_next(part(StagePart::Commit, stage + 1)), barrier()});
 
-    Stmt result = Block::make(
-        {part(StagePart::Fetch, loop->min), part(StagePart::Commit, loop->min), barrier(),
-         For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
-                   loop->device_api, Block::make(body))});
+    Stmt result =
+        Block::make({part(StagePart::Fetch, loop->min), part(StagePart::Commit, loop->min),
+                     barrier(), with_body(loop, Block::make(body))});
     for (std::size_t i = 0; i < registers.size(); ++i) {
       result = Allocate::make(StagePart::register_name(i), registers[i].element_of(),
                               Halide::MemoryType::Register, {registers[i].lanes()}, const_true(),

@@ -68,12 +68,6 @@ void share_copies(const Format& format, GpuTiling& t) {
 
 }  // namespace
 
-int largest_divisor(int value, int at_most) {
-  int divisor = std::clamp(at_most, 1, value);
-  while (value % divisor != 0) --divisor;
-  return divisor;
-}
-
 double product_rows(const Problem& problem, const Format& format, const Geometry& g) {
   if (format.algorithm == Algorithm::Winograd) {
     return 1.0 * g.width.winograd.tiles * g.height.winograd.tiles * problem.batch;

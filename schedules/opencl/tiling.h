@@ -89,6 +89,4 @@ inline int adjacent_weights_axis(const Format& format) {
   return format.parts > 1 ? 1 : 2;
 }
 
-int largest_divisor(int value, int at_most);
-
 }  // namespace convc
