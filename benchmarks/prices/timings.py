@@ -47,21 +47,17 @@ def gather(probe: Probe, model: Model, seeds: range) -> list[Entry]:
 
 def save(entries: list[Entry], cpu: str, path: Path) -> None:
     """A line for each layer. A plan is its settings' values, in the order of `names`."""
-    layers: dict[str, Entry] = {}
-    for entry in entries:
-        place = {key: entry[key] for key in ("model", "layer", "surroundings")}
-        layer = layers.setdefault(json.dumps(place), place | {"microseconds": {}})
-        plan = " ".join(f"{name}={value}" for name, value in sorted(entry["settings"].items()))
-        layer["microseconds"].setdefault(plan, []).append(entry["seconds"] * 1e6)
     names = sorted({name for entry in entries for name in entry["settings"]})
+    layers: dict[str, dict[str, list[float]]] = {}
+    for entry in entries:
+        place = json.dumps({key: entry[key] for key in ("model", "layer", "surroundings")})
+        plan = ",".join(entry["settings"].get(name, "") for name in names)
+        layers.setdefault(place, {}).setdefault(plan, []).append(entry["seconds"] * 1e6)
     lines = []
-    for layer in layers.values():
-        plans = {}
-        for plan, times in layer["microseconds"].items():
-            values = dict(pair.split("=") for pair in plan.split())
-            key = ",".join(values.get(name, "") for name in names)
-            plans[key] = float(f"{statistics.median(times):.3g}")
-        lines.append(json.dumps(layer | {"microseconds": plans}, separators=(",", ":")))
+    for place, plans in layers.items():
+        medians = {plan: float(f"{statistics.median(times):.3g}") for plan, times in plans.items()}
+        layer = json.loads(place) | {"microseconds": medians}
+        lines.append(json.dumps(layer, separators=(",", ":")))
     head = json.dumps({"version": VERSION, "cpu": cpu, "names": names})[:-1]
     path.write_text(head + ', "layers": [\n' + ",\n".join(lines) + "\n]}\n")
 
