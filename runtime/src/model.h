@@ -163,7 +163,7 @@ typedef struct convc_rt_model {
 typedef struct convc_rt_pass {
   const convc_rt_model* model;
   const convc_rt_variant* variant;
-  const int64_t* computed; /* the slots from 0 up */
+  int64_t* computed; /* the slots from 0 up */
   int threads;
   const uint8_t* packed;
   uint8_t* arena;
@@ -178,6 +178,12 @@ typedef struct convc_rt_band {
   uint8_t* const* buffers;
   const int64_t* first_rows; /* that each of them holds */
 } convc_rt_band;
+
+/* One that has only its slots so far. */
+static inline convc_rt_pass convc_rt_new_pass(const convc_rt_model* model, int64_t* computed) {
+  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
+  return pass;
+}
 
 static inline int64_t convc_rt_value(const convc_rt_pass* pass, convc_rt_slot slot) {
   return slot < 0 ? pass->model->constants[-1 - slot] : pass->computed[slot];
@@ -223,6 +229,8 @@ convc_status convc_rt_cpu_run(const convc_rt_model* model, int64_t* computed,
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
 /* `weights` may be the embedded ones, whose size is not given. */
 convc_status convc_rt_check_weights(const convc_rt_model* model, const void* weights, size_t size);
+convc_status convc_rt_check_memory(const char* name, const void* memory, size_t size,
+                                   size_t needed);
 convc_status convc_rt_open_prepared(const convc_rt_model* model, const void* prepared,
                                     const uint8_t** packed);
 void convc_rt_prefer_large_pages(void* memory, size_t size);
@@ -235,11 +243,11 @@ convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* comput
 const convc_dims* convc_rt_input_dims(const convc_rt_model* model, const convc_dims* inputs,
                                       size_t pitch, int index);
 /* For a stream that has had this many steps. Nothing is checked. */
-void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed, int64_t length);
+void convc_rt_sizes_for_length(const convc_rt_pass* pass, int64_t length);
 /* `first` is the first input's shape, for the message, or NULL in a stream. */
-convc_status convc_rt_check_requirements(const convc_rt_model* model, const int64_t* computed,
-                                         const convc_dims* first);
-convc_status convc_rt_check_arrays(const convc_rt_pass* pass);
+convc_status convc_rt_check_requirements(const convc_rt_pass* pass, const convc_dims* first);
+/* Works out the pass's slots from its inputs, and checks all its arrays against them. */
+convc_status convc_rt_accept_arrays(const convc_rt_pass* pass);
 /* An array of a push, which may be NULL. Its open axis must have `least_steps`. */
 convc_status convc_rt_check_part(const convc_rt_model* model, const char* role,
                                  const convc_port* port, const convc_array* array,
@@ -261,6 +269,8 @@ convc_status convc_rt_check_indices(const convc_rt_pass* pass, const convc_rt_st
 convc_status convc_rt_run_checked_step(const convc_rt_pass* pass, int index,
                                        convc_rt_worker* worker, const convc_rt_band* band);
 int convc_rt_is_empty(const convc_rt_pass* pass, const convc_rt_access* access);
+/* The most that any of these steps takes on one thread. */
+size_t convc_rt_most_scratch(const convc_rt_pass* pass, int first, int end);
 /* The memory that each thread needs for a banded group. */
 size_t convc_rt_strip_bytes(const convc_rt_pass* pass, const convc_rt_group* group);
 void convc_rt_run_bands(const convc_rt_pass* pass, const convc_rt_group* group,

@@ -44,6 +44,16 @@ CONVC_RT_SHARED int convc_rt_is_empty(const convc_rt_pass* pass, const convc_rt_
   return 0;
 }
 
+CONVC_RT_SHARED size_t convc_rt_most_scratch(const convc_rt_pass* pass, int first, int end) {
+  size_t most = 0;
+  for (int i = first; i < end; ++i) {
+    const size_t bytes =
+        pass->variant->steps[i].shared_scratch + pass->variant->steps[i].task_scratch;
+    if (bytes > most) most = bytes;
+  }
+  return most;
+}
+
 /* A kernel may load from an empty tensor and drop what it gets, so the arena stands in for that. */
 static const uint8_t* stand_in(const convc_rt_pass* pass, const convc_part* part) {
   int64_t before = 0;
@@ -181,7 +191,8 @@ CONVC_RT_SHARED int convc_rt_run_step(const convc_rt_pass* pass, int index, conv
   convc_rt_buffer weights, terms;
   if (step->packing >= 0) {
     const convc_rt_packing* packing = &pass->variant->packings[step->packing];
-    const void* packed = packed_for(pass, packing);
+    /* A device's kernels have their weights bound already. */
+    const void* packed = step->program ? pass->packed : packed_for(pass, packing);
     convc_rt_section_buffer(&weights, packed, &packing->packed_weights);
     convc_rt_section_buffer(&terms, packed, &packing->packed_terms);
     arguments[count++] = &weights;

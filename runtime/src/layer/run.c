@@ -95,11 +95,11 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_run_layer(const convc_rt_layer* layer,
                                                     const convc_tensor* input, const void* packed,
                                                     const convc_tensor* residual,
                                                     convc_tensor* output) {
-  convc_rt_pass pass = {layer->model, NULL, NULL, 1,   (const uint8_t*)packed,
-                        NULL,         NULL, NULL, NULL};
+  convc_rt_pass pass = convc_rt_new_pass(layer->model, NULL);
   convc_status status = convc_rt_check_run(layer, context, input, packed, residual, output);
   if (status == CONVC_OK) status = convc_rt_find_variant(layer->model, &pass.variant);
   if (status != CONVC_OK) return status;
+  pass.packed = (const uint8_t*)packed;
   pass.threads = convc_rt_threads(context);
   convc_rt_worker worker = {convc_rt_aligned(context->workspace), context, 0, NULL};
   const convc_tensor* const images[CONVC_RT_IMAGES] = {input, residual, output};

@@ -129,12 +129,7 @@ static void plan_strips(const convc_rt_pass* pass, const convc_rt_group* group, 
 }
 
 static size_t bytes_of_strip(const strips* all) {
-  size_t scratch = 0;
-  for (int index = all->group->first; index < all->group->end; ++index) {
-    const convc_rt_step* step = &all->pass->variant->steps[index];
-    if (step->shared_scratch + step->task_scratch > scratch)
-      scratch = step->shared_scratch + step->task_scratch;
-  }
+  const size_t scratch = convc_rt_most_scratch(all->pass, all->group->first, all->group->end);
   return all->offsets[all->group->band_buffers] + scratch + 2 * (size_t)CONVC_RT_ALIGNMENT;
 }
 

@@ -18,7 +18,7 @@ static size_t workspace_bytes(const convc_rt_pass* pass) {
 
 CONVC_RT_SHARED size_t convc_rt_cpu_workspace_size(const convc_rt_model* model, int64_t* computed,
                                                    const convc_dims* inputs, int threads) {
-  convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
+  convc_rt_pass pass = convc_rt_new_pass(model, computed);
   if (convc_rt_find_variant(model, &pass.variant) != CONVC_OK ||
       convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs) != CONVC_OK) {
     return 0;
@@ -53,12 +53,7 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_run(const convc_rt_model* model, int64
                                               const convc_array* inputs, convc_array* outputs,
                                               const convc_observer* observer) {
   const char* name = model->described->name;
-  if (!context || !outputs || (!inputs && model->described->input_count > 0)) {
-    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s null",
-                         !context   ? "context is"
-                         : !outputs ? "outputs are"
-                                    : "inputs are");
-  }
+  if (!context) return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "context is null");
   if (context->threads < 0)
     return convc_rt_fail(name, CONVC_ERROR_ARGUMENT, "the context has %d threads",
                          context->threads);
@@ -66,9 +61,7 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_run(const convc_rt_model* model, int64
   convc_rt_pass pass = {model, NULL, computed, threads, NULL, NULL, inputs, outputs, observer};
   convc_status status = convc_rt_find_variant(model, &pass.variant);
   if (status == CONVC_OK) status = convc_rt_open_prepared(model, prepared, &pass.packed);
-  if (status == CONVC_OK)
-    status = convc_rt_compute_sizes(model, computed, inputs ? &inputs->dims : NULL, sizeof *inputs);
-  if (status == CONVC_OK) status = convc_rt_check_arrays(&pass);
+  if (status == CONVC_OK) status = convc_rt_accept_arrays(&pass);
   if (status == CONVC_OK) status = check_workspace(&pass, context);
   if (status != CONVC_OK) return status;
 

@@ -47,7 +47,9 @@ static int64_t bounded(double estimate, uint64_t exact) {
   return estimate > (double)limit ? limit : estimate < (double)-limit ? -limit : (int64_t)exact;
 }
 
-static int64_t calculate(int operation, int64_t a, int64_t b) {
+static int64_t calculate(const convc_rt_pass* pass, const convc_rt_formula* formula) {
+  const int operation = formula->operation;
+  const int64_t a = convc_rt_value(pass, formula->a), b = convc_rt_value(pass, formula->b);
   if (operation == CONVC_RT_SUM) return bounded((double)a + (double)b, (uint64_t)a + (uint64_t)b);
   if (operation == CONVC_RT_PRODUCT)
     return bounded((double)a * (double)b, (uint64_t)a * (uint64_t)b);
@@ -61,11 +63,6 @@ CONVC_RT_SHARED const convc_dims* convc_rt_input_dims(const convc_rt_model* mode
                                                       int index) {
   if (!inputs) return &model->described->inputs[index].typical;
   return (const convc_dims*)(const void*)((const char*)inputs + (size_t)index * pitch);
-}
-
-static convc_rt_pass sizes_only(const convc_rt_model* model, const int64_t* computed) {
-  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
-  return pass;
 }
 
 #if SIZE_MAX <= UINT32_MAX
@@ -92,15 +89,14 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
 }
 #endif
 
-CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_model* model,
-                                                         const int64_t* computed,
+CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_pass* pass,
                                                          const convc_dims* first) {
-  const convc_rt_pass pass = sizes_only(model, computed);
+  const convc_rt_model* model = pass->model;
   for (int i = 0; i < model->requirement_count; ++i) {
     static const char* const words[] = {"", "at least ", "at most "};
     const convc_rt_requirement* r = &model->requirements[i];
-    const int64_t actual = convc_rt_value(&pass, r->actual);
-    const int64_t wanted = convc_rt_value(&pass, r->wanted);
+    const int64_t actual = convc_rt_value(pass, r->actual);
+    const int64_t wanted = convc_rt_value(pass, r->wanted);
     if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
       continue;
     return convc_rt_fail(model->described->name, CONVC_ERROR_SHAPE,
@@ -126,32 +122,25 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
         "input \"%.1024s\" has shape %s, which is over the limit of 2^31 - 1 elements", port->name,
         text_of(given, 0).text);
   }
-  const convc_rt_pass pass = sizes_only(model, computed);
+  const convc_rt_pass pass = convc_rt_new_pass(model, computed);
   for (int i = 0; i < model->formula_count; ++i) {
     const convc_rt_formula* f = &model->formulas[i];
-    computed[i] =
-        f->operation == CONVC_RT_SIZE_OF
-            ? convc_rt_input_dims(model, inputs, pitch, f->a)->sizes[f->b]
-            : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
+    computed[i] = f->operation == CONVC_RT_SIZE_OF
+                      ? convc_rt_input_dims(model, inputs, pitch, f->a)->sizes[f->b]
+                      : calculate(&pass, f);
   }
   const convc_status status = convc_rt_check_requirements(
-      model, computed,
-      described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
+      &pass, described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
 #if SIZE_MAX <= UINT32_MAX
   if (status == CONVC_OK) return check_address_space(&pass, inputs, pitch);
 #endif
   return status;
 }
 
-CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_model* model, int64_t* computed,
-                                               int64_t length) {
-  const convc_rt_pass pass = sizes_only(model, computed);
-  for (int i = 0; i < model->formula_count; ++i) {
-    const convc_rt_formula* f = &model->formulas[i];
-    computed[i] =
-        f->operation == CONVC_RT_SIZE_OF
-            ? length
-            : calculate(f->operation, convc_rt_value(&pass, f->a), convc_rt_value(&pass, f->b));
+CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_pass* pass, int64_t length) {
+  for (int i = 0; i < pass->model->formula_count; ++i) {
+    const convc_rt_formula* f = &pass->model->formulas[i];
+    pass->computed[i] = f->operation == CONVC_RT_SIZE_OF ? length : calculate(pass, f);
   }
 }
 
@@ -169,7 +158,7 @@ CONVC_RT_SHARED convc_status convc_rt_output_shapes(const convc_rt_model* model,
   if (!outputs)
     return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "the output shapes are null");
   const convc_status status = convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs);
-  const convc_rt_pass pass = sizes_only(model, computed);
+  const convc_rt_pass pass = convc_rt_new_pass(model, computed);
   const convc_rt_slot* slots = model->output_sizes;
   for (int i = 0; status == CONVC_OK && i < described->output_count; ++i)
     outputs[i] = next_output(&pass, &described->outputs[i], &slots);
@@ -216,11 +205,17 @@ static int overlap(const convc_array* a, const convc_array* b) {
           (uintptr_t)b->data - (uintptr_t)a->data < convc_array_bytes(a));
 }
 
-CONVC_RT_SHARED convc_status convc_rt_check_arrays(const convc_rt_pass* pass) {
+CONVC_RT_SHARED convc_status convc_rt_accept_arrays(const convc_rt_pass* pass) {
   const convc_model* described = pass->model->described;
-  convc_status status = CONVC_OK;
+  const convc_array* inputs = pass->inputs;
+  if (!pass->outputs || (!inputs && described->input_count > 0)) {
+    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
+                         pass->outputs ? "inputs" : "outputs");
+  }
+  convc_status status = convc_rt_compute_sizes(pass->model, pass->computed,
+                                               inputs ? &inputs->dims : NULL, sizeof *inputs);
   for (int i = 0; status == CONVC_OK && i < described->input_count; ++i) {
-    status = check_array(described->name, "input", &described->inputs[i], &pass->inputs[i]);
+    status = check_array(described->name, "input", &described->inputs[i], &inputs[i]);
   }
   const convc_rt_slot* slots = pass->model->output_sizes;
   for (int i = 0; status == CONVC_OK && i < described->output_count; ++i) {
@@ -231,7 +226,7 @@ CONVC_RT_SHARED convc_status convc_rt_check_arrays(const convc_rt_pass* pass) {
       return wrong_shape(pass->model, "output", port, &output->dims, &wanted);
     status = check_array(described->name, "output", port, output);
     for (int j = -described->input_count; status == CONVC_OK && j < i; ++j) {
-      if (!overlap(output, j < 0 ? &pass->inputs[-1 - j] : &pass->outputs[j])) continue;
+      if (!overlap(output, j < 0 ? &inputs[-1 - j] : &pass->outputs[j])) continue;
       status = convc_rt_fail(described->name, CONVC_ERROR_ARGUMENT,
                              "output \"%.1024s\" overlaps %s \"%.1024s\"", port->name,
                              j < 0 ? "input" : "output",

@@ -38,19 +38,13 @@ static size_t aligned_size(size_t bytes) {
 }
 
 static size_t scratch_bytes(const convc_rt_pass* pass) {
-  size_t most = 0;
-  for (int i = 0; i < pass->model->described->step_count; ++i) {
-    const convc_rt_step* step = &pass->variant->steps[i];
-    if (step->shared_scratch + step->task_scratch > most)
-      most = step->shared_scratch + step->task_scratch;
-  }
+  const size_t most = convc_rt_most_scratch(pass, 0, pass->model->described->step_count);
   return aligned_size(most) + CONVC_RT_ALIGNMENT;
 }
 
 static convc_status begin_run(convc_rt_stream_call call, stream_run* run) {
-  const convc_rt_pass pass = {call.model, NULL, call.numbers, 1, NULL, NULL, NULL, NULL, NULL};
   const int slots = call.model->formula_count + 1, lines = call.stream->line_count;
-  run->pass = pass;
+  run->pass = convc_rt_new_pass(call.model, call.numbers);
   run->stream = call.stream;
   run->status = CONVC_OK;
   run->now = call.numbers;
@@ -89,8 +83,7 @@ static convc_status take_memory(stream_run* run, const convc_context* context, c
                          context->workspace_size, stream_bytes(run));
   }
   static const convc_context one_thread = {NULL, 0, 1, NULL, NULL};
-  run->pass.arena =
-      (uint8_t*)context->workspace + -(uintptr_t)context->workspace % CONVC_RT_ALIGNMENT;
+  run->pass.arena = convc_rt_aligned(context->workspace);
   const convc_rt_worker worker = {
       run->pass.arena + convc_rt_value(&run->pass, run->pass.model->arena_size), &one_thread, 0,
       NULL};
@@ -138,7 +131,7 @@ static void plan_rows(stream_run* run, int64_t received, int ends) {
   const convc_rt_stream* stream = run->stream;
   convc_rt_pass now = run->pass;
   now.computed = run->now;
-  convc_rt_sizes_for_length(now.model, run->now, received);
+  convc_rt_sizes_for_length(&now, received);
   for (int i = 0; i < stream->line_count; ++i) {
     const int64_t rows = received > 0 ? convc_rt_value(&now, stream->lines[i].rows) : 0;
     run->kept[i] = run->goals[i] = rows > 0 ? rows : 0;
@@ -186,7 +179,7 @@ static convc_status plan_outputs(stream_run* run, int64_t steps, convc_dims* out
   const int64_t received = run->state->received + (ends ? 0 : steps);
   plan_rows(run, received, ends);
   const convc_status status =
-      ends && received > 0 ? convc_rt_check_requirements(model, run->now, NULL) : CONVC_OK;
+      ends && received > 0 ? convc_rt_check_requirements(&run->pass, NULL) : CONVC_OK;
   for (int i = 0; i < run->stream->line_count && outputs && status == CONVC_OK; ++i) {
     const convc_rt_line* line = &run->stream->lines[i];
     if (line->output < 0) continue;
@@ -345,7 +338,7 @@ CONVC_RT_SHARED convc_status convc_rt_push(convc_rt_stream_call call, const conv
   if (!outputs || (!inputs && !ends))
     return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
                          outputs ? "inputs" : "outputs");
-  const int64_t steps = ends ? CONVC_STREAM_END : steps_of(described, inputs);
+  const int64_t steps = ends ? (int64_t)CONVC_STREAM_END : steps_of(described, inputs);
   if (!ends && steps < 0) return uneven_inputs(described);
   stream_run run;
   void* unused = NULL;
@@ -368,20 +361,14 @@ CONVC_RT_SHARED convc_status convc_rt_run_stream(convc_rt_stream_call call,
                                                  const convc_array* inputs, convc_array* outputs,
                                                  const convc_observer* observer) {
   const convc_model* described = call.model->described;
-  if (!inputs || !outputs)
-    return convc_rt_fail(described->name, CONVC_ERROR_NULL_POINTER, "%s are null",
-                         outputs ? "inputs" : "outputs");
   stream_run run;
   void* state = NULL;
-  int64_t* whole = call.numbers + call.model->formula_count + 1;
   convc_status status = begin_run(call, &run);
-  run.pass.computed = whole;
+  run.pass.computed = call.numbers + call.model->formula_count + 1;
   run.pass.inputs = inputs;
   run.pass.outputs = outputs;
   run.pass.observer = observer;
-  if (status == CONVC_OK)
-    status = convc_rt_compute_sizes(call.model, whole, &inputs->dims, sizeof *inputs);
-  if (status == CONVC_OK) status = convc_rt_check_arrays(&run.pass);
+  if (status == CONVC_OK) status = convc_rt_accept_arrays(&run.pass);
   if (status == CONVC_OK && steps_of(described, inputs) < 0) status = uneven_inputs(described);
   if (status == CONVC_OK) status = take_memory(&run, context, prepared, &state);
   if (status == CONVC_OK) status = convc_rt_reset(call, state, SIZE_MAX);

@@ -175,8 +175,7 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
   if (!context || !context->workspace || !inputs || !outputs)
     return tiling->run(context, prepared, inputs, outputs, observer);
   const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, inputs, outputs, NULL};
-  convc_status status = convc_rt_compute_sizes(model, computed, &inputs->dims, sizeof *inputs);
-  if (status == CONVC_OK) status = convc_rt_check_arrays(&pass);
+  convc_status status = convc_rt_accept_arrays(&pass);
   if (status != CONVC_OK) return status;
   tiles all = {model, computed, tiling, {0}, {0}, {{0, {0}}}};
   choose_tiles(&all, &inputs->dims, sizeof *inputs);

@@ -67,6 +67,16 @@ CONVC_RT_SHARED convc_status convc_rt_check_weights(const convc_rt_model* model,
                        "the weights file is damaged: its bytes do not match its checksum");
 }
 
+CONVC_RT_SHARED convc_status convc_rt_check_memory(const char* name, const void* memory,
+                                                   size_t size, size_t needed) {
+  if (!memory)
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
+  if (size >= needed) return CONVC_OK;
+  return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
+                       "the memory to prepare has %zu bytes, but the model needs %zu", size,
+                       needed);
+}
+
 /* Large pages are filled sooner, and a run then waits less often for an address. */
 CONVC_RT_SHARED void convc_rt_prefer_large_pages(void* memory, size_t size) {
 #ifdef MADV_HUGEPAGE
@@ -82,18 +92,13 @@ CONVC_RT_SHARED void convc_rt_prefer_large_pages(void* memory, size_t size) {
 
 CONVC_RT_SHARED convc_status convc_rt_cpu_prepare(const convc_rt_model* model, const void* weights,
                                                   size_t weights_size, void* memory, size_t size) {
-  const char* name = model->described->name;
   const convc_rt_variant* variant = NULL;
   convc_status status = convc_rt_find_variant(model, &variant);
   if (status == CONVC_OK) status = convc_rt_check_weights(model, weights, weights_size);
+  if (status == CONVC_OK)
+    status = convc_rt_check_memory(model->described->name, memory, size,
+                                   convc_rt_cpu_prepared_size(model));
   if (status != CONVC_OK) return status;
-  if (!memory)
-    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
-  if (size < convc_rt_cpu_prepared_size(model)) {
-    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                         "the memory to prepare has %zu bytes, but the model needs %zu", size,
-                         convc_rt_cpu_prepared_size(model));
-  }
   const uint8_t* file = (const uint8_t*)weights;
   prepared_header header = {model->identity, NULL, 0, (int32_t)(variant - model->variants)};
   if (model->is_packed) {

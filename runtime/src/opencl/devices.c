@@ -48,7 +48,7 @@ static convc_status list_device_ids(cl_device_id ids[MOST_DEVICES], int* count) 
   return convc_rt_fail("convc", CONVC_ERROR_NO_DEVICE, "no OpenCL driver offers a device");
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_list_devices(convc_opencl_device* devices, int capacity,
+CONVC_RT_COMMON convc_status convc_opencl_list_devices(convc_opencl_device* devices, int capacity,
                                                        int* count) {
   if (!count || (!devices && capacity > 0)) {
     return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "%s is null",
@@ -67,7 +67,7 @@ static int name_contains(const char* name, const char* part) {
   return 0;
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_find_device(const char* choice,
+CONVC_RT_COMMON convc_status convc_opencl_find_device(const char* choice,
                                                       convc_opencl_device* device) {
   if (!device) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "device is null");
   if (!choice || !*choice) choice = getenv("CONVC_OPENCL_DEVICE");

@@ -6,9 +6,6 @@
 #include "../runtime.h"
 #include "convc/opencl.h"
 
-/* Every library carries the public functions, and the linker keeps one of each. */
-#define CONVC_RT_PUBLIC __attribute__((weak))
-
 typedef struct _cl_platform_id* cl_platform_id;
 typedef struct _cl_context* cl_context;
 typedef struct _cl_program* cl_program;

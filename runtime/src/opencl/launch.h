@@ -18,7 +18,6 @@ typedef struct convc_rt_limits {
 
 convc_status convc_rt_device_limits(const char* name, cl_device_id device, convc_rt_limits* limits);
 uint64_t convc_rt_matrix_local_bytes(const convc_rt_limits* limits);
-int convc_rt_uses_tensor_cores(const convc_rt_program* program);
 int convc_rt_fits(const convc_rt_limits* limits, const convc_rt_program* program);
 /* After a program for tensor cores has failed: whether there is anything plainer to try. */
 int convc_rt_lower_limits(convc_rt_limits* limits);
@@ -35,10 +34,6 @@ typedef struct convc_rt_build {
 /* The instructions that its parts get, as one of the numbers above and as a word. */
 int convc_rt_tensor_cores_of(const convc_rt_build* build);
 const char* convc_rt_tensor_cores_name(const convc_rt_build* build);
-
-enum { CONVC_RT_FAILURE_SIZE = 1024 };
-/* Copies the start of the latest error, unless `failure` has one already. */
-void convc_rt_keep_first_failure(char failure[CONVC_RT_FAILURE_SIZE]);
 
 /* The cache only saves time, so an entry that cannot be read, trusted or written is no error.
  * `facts` are all that the binary depends on besides the source. Loading gives NULL on a miss, and

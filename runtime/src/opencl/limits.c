@@ -66,15 +66,11 @@ CONVC_RT_SHARED uint64_t convc_rt_matrix_local_bytes(const convc_rt_limits* limi
   return is_smaller ? limits->local_bytes : MMA_LOCAL_BYTES;
 }
 
-CONVC_RT_SHARED int convc_rt_uses_tensor_cores(const convc_rt_program* program) {
-  int items = 0;
-  for (int i = 0; i < program->stage_count; ++i) items += program->stages[i].copying_items;
-  return items > 0;
-}
-
 CONVC_RT_SHARED int convc_rt_tensor_cores_of(const convc_rt_build* build) {
   for (int i = 0; i < build->part_count; ++i) {
-    if (convc_rt_uses_tensor_cores(build->parts[i])) return build->limits->tensor_cores;
+    for (int stage = 0; stage < build->parts[i]->stage_count; ++stage) {
+      if (build->parts[i]->stages[stage].copying_items > 0) return build->limits->tensor_cores;
+    }
   }
   return CONVC_RT_NO_TENSOR_CORES;
 }

@@ -1,8 +1,9 @@
 /* Makes a model ready on a queue: one program, and each layer's weights. */
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <pthread.h>
 #include "loaded.h"
 
 static pthread_mutex_t host_calls = PTHREAD_MUTEX_INITIALIZER;
@@ -57,9 +58,8 @@ static void release_model(convc_opencl_model* prepared) {
        ++i)
     drop(self, &self->copies[i]);
   convc_rt_release_queue(&self->queue);
-  void* const blocks[] = {self->steps,          self->own_steps, self->own_packings,
-                          self->host_constants, self->computed,  self->views,
-                          self->ports,          self->copies,    self};
+  void* const blocks[] = {self->steps, self->own_steps, self->host_constants, self->computed,
+                          self->views, self->ports,     self->copies,         self};
   for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; ++i) free(blocks[i]);
 }
 
@@ -107,16 +107,11 @@ static void adopt_variant(convc_rt_loaded_model* self) {
   const convc_rt_variant* variant = &self->model->variants[self->handle.variant_index];
   self->variant = *variant;
   self->variant.steps = self->own_steps;
-  self->variant.packings = self->own_packings;
   for (int i = 0; i < self->handle.model->step_count; ++i) {
     convc_rt_step* step = &self->own_steps[i];
     *step = variant->steps[i];
     if (!convc_rt_fits(&self->limits, step->program)) fall_back(step);
-    if (step->packing < 0) continue;
-    self->steps[i].packing = &variant->packings[step->packing];
-    /* The driver of steps must not pack anything itself. */
-    self->own_packings[step->packing] = variant->packings[step->packing];
-    self->own_packings[step->packing].weights = 0;
+    if (step->packing >= 0) self->steps[i].packing = &variant->packings[step->packing];
   }
 }
 
@@ -186,7 +181,8 @@ static convc_status load_best_variant(convc_rt_loaded_model* self, const char* f
       is_changed = 0;
       unload_program(self);
       status = load_program(self, folder, &is_changed);
-      if (status != CONVC_OK) convc_rt_keep_first_failure(self->failure);
+      if (status != CONVC_OK && !self->failure[0])
+        snprintf(self->failure, sizeof self->failure, "%s", convc_last_error());
     }
   } while (status != CONVC_OK && self->variant.needs_tensor_cores &&
            convc_rt_lower_limits(&self->limits));
@@ -254,13 +250,12 @@ static int allocate_tables(convc_rt_loaded_model* self) {
   const size_t ports = (size_t)described->input_count + (size_t)described->output_count;
   self->steps = (convc_rt_loaded_step*)calloc(steps, sizeof *self->steps);
   self->own_steps = (convc_rt_step*)calloc(steps, sizeof *self->own_steps);
-  self->own_packings = (convc_rt_packing*)calloc(steps, sizeof *self->own_packings);
   self->computed = (int64_t*)calloc((size_t)self->model->formula_count + 1, sizeof(int64_t));
   self->views = (convc_array*)calloc(ports, sizeof *self->views);
   self->ports = (convc_opencl_array*)calloc(ports + CONVC_RT_IMAGES, sizeof *self->ports);
   self->copies = (convc_rt_reserve*)calloc(ports, sizeof *self->copies);
-  return self->steps && self->own_steps && self->own_packings && self->computed && self->views &&
-         self->ports && self->copies;
+  return self->steps && self->own_steps && self->computed && self->views && self->ports &&
+         self->copies;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_reload(convc_rt_loaded_model* self, const void* weights) {

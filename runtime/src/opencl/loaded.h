@@ -28,7 +28,6 @@ typedef struct convc_rt_loaded_model {
   /* The variant's tables, with the entries that suit the device. */
   convc_rt_variant variant;
   convc_rt_step* own_steps;
-  convc_rt_packing* own_packings;
   convc_rt_reserve constants, arena, intermediates[CONVC_RT_INTERMEDIATES];
   uint8_t* host_constants; /* kept where weights come at run time */
   /* Of the latest run: the slots, and each input and output. */
@@ -38,7 +37,7 @@ typedef struct convc_rt_loaded_model {
   convc_rt_reserve* copies; /* of those, for a run on host arrays */
   int64_t changes;          /* of the sizes or the arena, counted from 1 */
   int has_run;              /* whether the latest call enqueued the last step */
-  char failure[CONVC_RT_FAILURE_SIZE];
+  char failure[1024];       /* the start of the first error while loading */
 } convc_rt_loaded_model;
 
 /* `weights` have been checked. On success, convc_opencl_release_model() frees `*loaded`. */
@@ -63,10 +62,6 @@ convc_rt_pass convc_rt_device_pass(const convc_rt_loaded_model* self);
 int convc_rt_enqueue_step(convc_rt_loaded_model* self, const convc_rt_pass* pass, int index,
                           convc_rt_launches* run);
 
-/* For whole models. */
-convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared, const convc_opencl_array* inputs,
-                                    const convc_opencl_array* outputs, int first, int end);
-convc_status convc_rt_check_device_run(convc_opencl_model* prepared);
 /* Waits for one of a step's tensors in the latest run. The caller frees `*copy`. */
 convc_status convc_rt_download_access(convc_rt_loaded_model* self, int access, convc_part* part,
                                       void** copy);

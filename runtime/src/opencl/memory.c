@@ -90,7 +90,7 @@ CONVC_RT_SHARED convc_status convc_rt_check_device_tensor(const char* name, cons
                        range[0], range[1], elements);
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_allocate(cl_command_queue handle, convc_dtype dtype,
+CONVC_RT_COMMON convc_status convc_opencl_allocate(cl_command_queue handle, convc_dtype dtype,
                                                    convc_shape shape, convc_opencl_tensor* tensor) {
   if (!tensor) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "tensor is null");
   tensor->buffer = NULL;
@@ -103,7 +103,7 @@ CONVC_RT_PUBLIC convc_status convc_opencl_allocate(cl_command_queue handle, conv
       "convc", &queue, convc_element_count(shape) * convc_dtype_size(dtype), &tensor->buffer);
 }
 
-CONVC_RT_PUBLIC void convc_opencl_free(convc_opencl_tensor* tensor) {
+CONVC_RT_COMMON void convc_opencl_free(convc_opencl_tensor* tensor) {
   if (!tensor || !tensor->buffer || convc_rt_load_driver("convc") != CONVC_OK) return;
   convc_rt_cl.ReleaseMemObject(tensor->buffer);
   tensor->buffer = NULL;
@@ -171,18 +171,18 @@ static convc_status transfer(cl_command_queue handle, const convc_tensor* host,
   return convc_rt_driver_status("convc", error, "unmapping a tensor");
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_upload(cl_command_queue queue, const convc_tensor* from,
+CONVC_RT_COMMON convc_status convc_opencl_upload(cl_command_queue queue, const convc_tensor* from,
                                                  const convc_opencl_tensor* to) {
   return transfer(queue, from, to, 1);
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_download(cl_command_queue queue,
+CONVC_RT_COMMON convc_status convc_opencl_download(cl_command_queue queue,
                                                    const convc_opencl_tensor* from,
                                                    convc_tensor* to) {
   return transfer(queue, to, from, 0);
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_finish(cl_command_queue handle) {
+CONVC_RT_COMMON convc_status convc_opencl_finish(cl_command_queue handle) {
   convc_rt_queue queue;
   const convc_status status = convc_rt_resolve_queue("convc", handle, &queue);
   if (status != CONVC_OK) return status;

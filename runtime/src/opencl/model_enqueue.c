@@ -49,9 +49,7 @@ static convc_status take_ports(convc_rt_loaded_model* self, const convc_opencl_a
     view->dims = given.dims;
   }
   const convc_rt_pass pass = convc_rt_device_pass(self);
-  convc_status status =
-      convc_rt_compute_sizes(self->model, self->computed, &self->views->dims, sizeof *self->views);
-  if (status == CONVC_OK) status = convc_rt_check_arrays(&pass);
+  convc_status status = convc_rt_accept_arrays(&pass);
   for (int i = 0; i < count && status == CONVC_OK; ++i) status = check_port(self, i);
   if (status != CONVC_OK) return status;
   return convc_rt_grow(self, &self->arena, (size_t)convc_rt_value(&pass, self->model->arena_size));
@@ -77,7 +75,7 @@ CONVC_RT_SHARED convc_status convc_rt_download_access(convc_rt_loaded_model* sel
   return convc_rt_driver_status(self->handle.model->name, error, "reading a tensor");
 }
 
-CONVC_RT_SHARED convc_status convc_rt_check_device_run(convc_opencl_model* prepared) {
+static convc_status check_indices(convc_opencl_model* prepared) {
   convc_rt_loaded_model* self = (convc_rt_loaded_model*)prepared;
   const convc_rt_pass pass = convc_rt_device_pass(self);
   convc_status status = CONVC_OK;
@@ -106,10 +104,8 @@ static convc_status pack_given_weights(convc_rt_loaded_model* self, convc_rt_loa
   return status;
 }
 
-CONVC_RT_SHARED convc_status convc_rt_enqueue_steps(convc_opencl_model* prepared,
-                                                    const convc_opencl_array* inputs,
-                                                    const convc_opencl_array* outputs, int first,
-                                                    int end) {
+static convc_status enqueue_steps(convc_opencl_model* prepared, const convc_opencl_array* inputs,
+                                  const convc_opencl_array* outputs, int first, int end) {
   convc_rt_loaded_model* self = (convc_rt_loaded_model*)prepared;
   const convc_model* described = prepared->model;
   if (first < 0 || end > described->step_count) {
@@ -145,8 +141,8 @@ CONVC_RT_SHARED convc_status convc_rt_prepare_model_on(const convc_opencl_option
   convc_status status = convc_rt_check_weights(model, weights, weights_size);
   if (status == CONVC_OK) status = convc_rt_load(options, model, weights, &self);
   if (status != CONVC_OK) return status;
-  self->handle.enqueue_steps = convc_rt_enqueue_steps;
-  self->handle.check_run = convc_rt_check_device_run;
+  self->handle.enqueue_steps = enqueue_steps;
+  self->handle.check_run = check_indices;
   const convc_rt_pass pass = convc_rt_device_pass(self);
   status = convc_rt_compute_sizes(model, self->computed, NULL, 0);
   if (status == CONVC_OK)

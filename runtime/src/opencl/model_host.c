@@ -19,7 +19,7 @@ static void release_hold(void* owner) {
   convc_rt_end_host_call();
 }
 
-CONVC_RT_PUBLIC const convc_opencl_model* convc_opencl_model_of(const void* prepared) {
+CONVC_RT_COMMON const convc_opencl_model* convc_opencl_model_of(const void* prepared) {
   convc_rt_device_hold hold = {0, NULL, NULL, NULL};
   if (prepared) memcpy(&hold, prepared, sizeof hold);
   return hold.on_device ? *hold.on_device : NULL;
@@ -29,16 +29,10 @@ CONVC_RT_SHARED convc_status convc_rt_device_prepare(const convc_rt_model* model
                                                      const void* weights, size_t weights_size,
                                                      void* memory, size_t size) {
   const char* name = model->described->name;
-  if (!memory)
-    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the memory to prepare is null");
-  if (size < CONVC_RT_ALIGNMENT) {
-    return convc_rt_fail(name, CONVC_ERROR_BUFFER_TOO_SMALL,
-                         "the memory to prepare has %zu bytes, but the model needs %d", size,
-                         CONVC_RT_ALIGNMENT);
-  }
   convc_rt_host_calls* calls = model->host_calls;
   convc_rt_queue queue;
-  convc_status status = convc_rt_check_weights(model, weights, weights_size);
+  convc_status status = convc_rt_check_memory(name, memory, size, CONVC_RT_ALIGNMENT);
+  if (status == CONVC_OK) status = convc_rt_check_weights(model, weights, weights_size);
   if (status == CONVC_OK) status = convc_rt_resolve_queue(name, NULL, &queue);
   if (status != CONVC_OK) return status;
   convc_rt_begin_host_call();
@@ -82,8 +76,8 @@ static convc_status run_watched(convc_rt_loaded_model* self, const convc_opencl_
   for (int i = 0; i < described->step_count && status == CONVC_OK; ++i) {
     const convc_rt_step* step = &self->own_steps[i];
     if (observer->before) observer->before(observer->user, i);
-    status =
-        convc_rt_enqueue_steps(&self->handle, arrays, arrays + described->input_count, i, i + 1);
+    status = self->handle.enqueue_steps(&self->handle, arrays, arrays + described->input_count, i,
+                                        i + 1);
     convc_part part;
     void* copy = NULL;
     if (status == CONVC_OK)
@@ -95,15 +89,13 @@ static convc_status run_watched(convc_rt_loaded_model* self, const convc_opencl_
 }
 
 static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_array* inputs,
-                                       convc_array* outputs, const convc_observer* observer,
-                                       convc_opencl_array* arrays) {
+                                       convc_array* outputs, const convc_observer* observer) {
+  convc_opencl_array* arrays = self->ports;
   const convc_model* described = self->handle.model;
   const int input_count = described->input_count;
   const convc_rt_pass pass = {self->model, NULL,   self->computed, 1,   NULL,
                               NULL,        inputs, outputs,        NULL};
-  convc_status status = convc_rt_compute_sizes(self->model, self->computed,
-                                               inputs ? &inputs->dims : NULL, sizeof *inputs);
-  if (status == CONVC_OK) status = convc_rt_check_arrays(&pass);
+  convc_status status = convc_rt_accept_arrays(&pass);
   for (int i = 0; i < input_count + described->output_count && status == CONVC_OK; ++i) {
     const convc_array* host = i < input_count ? &inputs[i] : &outputs[i - input_count];
     status = convc_rt_grow(self, &self->copies[i], convc_array_bytes(host));
@@ -124,7 +116,7 @@ static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_
                                        bytes, outputs[i].data, 0, NULL, NULL);
     status = convc_rt_driver_status(described->name, error, "running it");
   }
-  return status == CONVC_OK ? convc_rt_check_device_run(&self->handle) : status;
+  return status == CONVC_OK ? convc_opencl_check_run(&self->handle) : status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_device_run(const convc_rt_model* model,
@@ -135,26 +127,16 @@ CONVC_RT_SHARED convc_status convc_rt_device_run(const convc_rt_model* model,
   (void)computed;
   (void)context;
   const convc_rt_host_calls* calls = model->host_calls;
-  const convc_model* described = model->described;
-  const char* name = described->name;
-  if (!prepared || !outputs || (!inputs && described->input_count > 0)) {
-    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "%s null",
-                         !prepared  ? "the prepared memory is"
-                         : !outputs ? "outputs are"
-                                    : "inputs are");
-  }
-  convc_opencl_array* arrays = (convc_opencl_array*)calloc(
-      (size_t)described->input_count + (size_t)described->output_count, sizeof *arrays);
-  if (!arrays) return convc_rt_driver_status(name, CL_OUT_OF_HOST_MEMORY, "running it");
+  const char* name = model->described->name;
+  if (!prepared)
+    return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the prepared memory is null");
   convc_rt_begin_host_call();
   const convc_status status =
       calls->loaded && memcmp(prepared, &model->identity, sizeof model->identity) == 0
-          ? copy_and_run_model((convc_rt_loaded_model*)calls->loaded, inputs, outputs, observer,
-                               arrays)
+          ? copy_and_run_model((convc_rt_loaded_model*)calls->loaded, inputs, outputs, observer)
           : convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
                           "the memory was not prepared for this model; fill it with %s_prepare",
                           name);
   convc_rt_end_host_call();
-  free(arrays);
   return status;
 }

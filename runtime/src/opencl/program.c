@@ -53,10 +53,6 @@ static void store_cached(const convc_rt_build* build, uint64_t key, cl_program p
   free(binary);
 }
 
-CONVC_RT_SHARED void convc_rt_keep_first_failure(char failure[CONVC_RT_FAILURE_SIZE]) {
-  if (!failure[0]) snprintf(failure, CONVC_RT_FAILURE_SIZE, "%s", convc_last_error());
-}
-
 static convc_status build_failure(const char* name, const convc_opencl_device* device,
                                   cl_program program, int error) {
   size_t size = 0;

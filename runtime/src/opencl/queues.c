@@ -7,7 +7,7 @@
 #include "driver.h"
 
 /* This keeps its name and layout in every release, since all libraries share it. */
-CONVC_RT_PUBLIC struct convc_opencl_defaults {
+CONVC_RT_COMMON struct convc_opencl_defaults {
   pthread_mutex_t lock;
   cl_command_queue queue;
   char* cache_folder;
@@ -22,7 +22,7 @@ typedef struct own_queue {
 static own_queue* own_queues;
 static pthread_mutex_t own_queues_lock = PTHREAD_MUTEX_INITIALIZER;
 
-CONVC_RT_PUBLIC convc_status convc_opencl_create_queue(const char* choice,
+CONVC_RT_COMMON convc_status convc_opencl_create_queue(const char* choice,
                                                        cl_command_queue* queue) {
   if (!queue) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "queue is null");
   *queue = NULL;
@@ -50,7 +50,7 @@ CONVC_RT_PUBLIC convc_status convc_opencl_create_queue(const char* choice,
   return CONVC_OK;
 }
 
-CONVC_RT_PUBLIC void convc_opencl_release_queue(cl_command_queue queue) {
+CONVC_RT_COMMON void convc_opencl_release_queue(cl_command_queue queue) {
   if (!queue || convc_rt_load_driver("convc") != CONVC_OK) return;
   pthread_mutex_lock(&own_queues_lock);
   own_queue** link = &own_queues;
@@ -130,7 +130,7 @@ CONVC_RT_SHARED convc_status convc_rt_resolve_queue(const char* name, cl_command
                        "the queue runs out of order, but an in-order one is needed");
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_set_defaults(const convc_opencl_options* options) {
+CONVC_RT_COMMON convc_status convc_opencl_set_defaults(const convc_opencl_options* options) {
   if (!options) return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "options is null");
   convc_rt_queue queue;
   const convc_status status =

@@ -60,7 +60,7 @@ CONVC_RT_SHARED int convc_rt_enqueue_step(convc_rt_loaded_model* self, const con
   return failure;
 }
 
-CONVC_RT_PUBLIC convc_status convc_opencl_enqueue(convc_opencl_kernel* kernel,
+CONVC_RT_COMMON convc_status convc_opencl_enqueue(convc_opencl_kernel* kernel,
                                                   const convc_opencl_tensor* input,
                                                   const convc_opencl_tensor* residual,
                                                   const convc_opencl_tensor* output) {
@@ -68,6 +68,6 @@ CONVC_RT_PUBLIC convc_status convc_opencl_enqueue(convc_opencl_kernel* kernel,
   return convc_rt_fail("convc", CONVC_ERROR_NULL_POINTER, "the prepared kernel is null");
 }
 
-CONVC_RT_PUBLIC void convc_opencl_release(convc_opencl_kernel* kernel) {
+CONVC_RT_COMMON void convc_opencl_release(convc_opencl_kernel* kernel) {
   if (kernel) kernel->release(kernel);
 }
