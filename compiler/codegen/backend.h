@@ -45,11 +45,11 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // `hidden_zero` is 0, as no compiler can know.
+  // These two lower for a CPU unless overridden. `hidden_zero` is 0, as no compiler can know.
   [[nodiscard]] virtual Numerics numerics(const Platform& platform,
-                                          const Halide::Expr& hidden_zero) const = 0;
+                                          const Halide::Expr& hidden_zero) const;
   // Adds the last passes, which give the kernel's intermediates their memory.
-  virtual void finish(KernelDraft& draft) const = 0;
+  virtual void finish(KernelDraft& draft) const;
 
   // Whether it has this kind of BuildOptions::emit.
   [[nodiscard]] virtual bool can_emit(const std::string& kind) const = 0;

@@ -1,4 +1,4 @@
-// The back ends, and the two halves that some of them share.
+// The back ends, and what some of them share.
 #pragma once
 
 #include "compiler/codegen/backend.h"
@@ -9,10 +9,6 @@ const Backend& machine_backend();
 const Backend& wasm_backend();
 const Backend& cpp_backend();
 const Backend& opencl_backend();
-
-// Lowering for a CPU.
-Numerics cpu_numerics(const Platform& platform, const Halide::Expr& hidden_zero);
-void finish_for_cpu(KernelDraft& draft);
 
 // For those whose objects LLVM makes.
 class LlvmBackend : public Backend {

@@ -42,11 +42,6 @@ constexpr const char* kRenames = R"(#define {0} {1}
 
 class CppBackend : public Backend {
  public:
-  [[nodiscard]] Numerics numerics(const Platform& platform,
-                                  const Halide::Expr& hidden_zero) const override {
-    return cpu_numerics(platform, hidden_zero);
-  }
-  void finish(KernelDraft& draft) const override { finish_for_cpu(draft); }
   [[nodiscard]] bool can_emit(const std::string& kind) const override { return kind == "cpp"; }
   [[nodiscard]] std::string kernel_compiler(const Build& build) const override {
     return build.options.cc;

@@ -12,11 +12,6 @@ namespace {
 // The engine that runs it makes the machine code.
 class WasmBackend : public LlvmBackend {
  public:
-  [[nodiscard]] Numerics numerics(const Platform& platform,
-                                  const Halide::Expr& hidden_zero) const override {
-    return cpu_numerics(platform, hidden_zero);
-  }
-  void finish(KernelDraft& draft) const override { finish_for_cpu(draft); }
   [[nodiscard]] bool can_emit(const std::string& kind) const override { return kind != "opencl"; }
 };
 
@@ -31,12 +26,12 @@ class MachineBackend : public WasmBackend {
 
 }  // namespace
 
-Numerics cpu_numerics(const Platform& platform, const Halide::Expr& hidden_zero) {
+Numerics Backend::numerics(const Platform& platform, const Halide::Expr& hidden_zero) const {
   return {platform.converts_half ? HalfCodec::instructions() : HalfCodec::integer_arithmetic(),
           true, hidden_zero};
 }
 
-void finish_for_cpu(KernelDraft& draft) {
+void Backend::finish(KernelDraft& draft) const {
   if (draft.takes_strides) draft.passes.emplace_back(widen_offsets);
   draft.passes.emplace_back([&](const Halide::Internal::Stmt& body) {
     return call_instructions(place_in_workspace(body, draft.scratch), draft.platform);

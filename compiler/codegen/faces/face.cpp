@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include <regex>
-
 #include <utility>
-#include "compiler/codegen/backend.h"
+
 #include "compiler/codegen/c_text.h"
 #include "compiler/codegen/kernels/kernel_cache.h"
 #include "compiler/plan/targets.h"
@@ -86,13 +85,21 @@ std::string filled(const std::string& text, const std::map<std::string, std::str
   return result.append(from, particular.end());
 }
 
-std::vector<PublicFunction> filled(std::vector<PublicFunction> functions, const std::string& owner,
-                                   const std::map<std::string, std::string>& values) {
-  for (PublicFunction& function : functions) {
-    function.name.insert(0, owner);
-    function.body = filled(function.body, values);
-  }
+std::vector<PublicFunction> public_functions(const std::string& owner,
+                                             std::vector<PublicFunction> functions,
+                                             const DriverPart& driver) {
+  functions.insert(functions.end(), driver.preparers.begin(), driver.preparers.end());
+  for (PublicFunction& function : functions) function.name.insert(0, owner);
   return functions;
+}
+
+std::string member_source(const ModelTables& tables, const std::string& head,
+                          const std::vector<PublicFunction>& functions, const std::string& tail,
+                          std::map<std::string, std::string> values) {
+  values.insert({{"ports", tables.ports}, {"fields", tables.fields}});
+  const std::string& tag = values.at("tag");
+  return tables.text + filled(head + definitions_of(functions, tag) + tail, values) +
+         plain_forwarders(functions, tag);
 }
 
 }  // namespace convc

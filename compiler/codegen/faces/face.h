@@ -4,9 +4,8 @@
 
 #include <map>
 
-#include "compiler/codegen/faces/public_names.h"
-#include "compiler/codegen/kernels/kernel_set.h"
-#include "compiler/codegen/runtime_sources.h"
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/tables/tables.h"
 
 namespace convc {
 
@@ -15,6 +14,7 @@ struct Member {
   const ModelPlan* plan = nullptr;
   bool packs = true;  // see KernelSet::add()
   std::vector<PublicFunction> functions;
+  std::string tag;  // that their names end in
   // Its tables and functions, as C.
   std::function<std::string(const KernelSet&)> definitions;
   std::string weights_symbol;  // empty where none are embedded
@@ -37,8 +37,15 @@ void write_portable_source(const Build& build, const std::function<Face()>& face
 // particular to it.
 std::string filled(const std::string& text, const std::map<std::string, std::string>& values);
 
-// The same for functions, whose names are given as endings and get `owner` in front.
-std::vector<PublicFunction> filled(std::vector<PublicFunction> functions, const std::string& owner,
-                                   const std::map<std::string, std::string>& values);
+// These and the driver's, whose names are given as endings and get `owner` in front.
+std::vector<PublicFunction> public_functions(const std::string& owner,
+                                             std::vector<PublicFunction> functions,
+                                             const DriverPart& driver);
+
+// A Member's definitions: its tables, and its functions between two texts. Those are filled with
+// the values, which include `$tag`, and with the tables' `$ports` and `$fields`.
+std::string member_source(const ModelTables& tables, const std::string& head,
+                          const std::vector<PublicFunction>& functions, const std::string& tail,
+                          std::map<std::string, std::string> values);
 
 }  // namespace convc

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "compiler/codegen/backend.h"
-
 namespace convc {
 namespace {
 
@@ -90,22 +88,14 @@ std::string overloads(const Problem& p) {
 
 }  // namespace
 
-std::string public_tag(const Kernel& kernel) {
-  std::string text = to_json_text(kernel.problem);
-  if (!kernel.constants) return public_tag(text);
-  for (const Array& array : {kernel.constants->weights, kernel.constants->bias.value_or(Array())}) {
-    text.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
-  }
-  return public_tag(text);
-}
-
 std::string layers_header(const Library& library, const Face& face) {
   std::string c_part;
   std::string cpp_part;
   for (std::size_t i = 0; i < library.kernels.size(); ++i) {
     const Kernel& kernel = library.kernels[i].kernel;
-    const std::vector<PublicFunction>& functions = face.members[i].functions;
-    c_part += summary(kernel) + renames(functions, public_tag(kernel)) + declarations_of(functions);
+    const Member& member = face.members[i];
+    c_part +=
+        summary(kernel) + renames(member.functions, member.tag) + declarations_of(member.functions);
     cpp_part += overloads(kernel.problem);
   }
   return beside_system_header(

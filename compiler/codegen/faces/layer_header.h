@@ -6,9 +6,6 @@
 
 namespace convc {
 
-// What a kernel's public names end in.
-std::string public_tag(const Kernel& kernel);
-
 std::string layers_header(const Library& library, const Face& face);
 
 }  // namespace convc

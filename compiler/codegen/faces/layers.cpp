@@ -4,10 +4,8 @@
 
 #include <memory>
 
-#include "compiler/codegen/backend.h"
 #include "compiler/codegen/faces/layer_header.h"
 #include "compiler/codegen/faces/manifest.h"
-#include "compiler/codegen/tables/tables.h"
 #include "compiler/codegen/weights/host_packing.h"
 #include "compiler/plan/targets.h"
 #include "core/support/files.h"
@@ -15,11 +13,8 @@
 namespace convc {
 namespace {
 
-using Values = std::map<std::string, std::string>;
-
 constexpr const char* kLayerHead = R"(
 static const convc_rt_layer* convc_layer_of_$k(void);
-static const convc_kernel* convc_description_of_$k(void);
 static convc_status convc_run_of_$k(const convc_context* context, const convc_tensor* input,
     const void* packed, const convc_tensor* residual, convc_tensor* output) {
   return convc_rt_$driver_run_layer($tables, context, input, packed, residual, output);
@@ -30,7 +25,6 @@ static int convc_plan_of_$k(void) { return convc_rt_$driver_variant($tables->mod
 constexpr const char* kLayerTail = R"(
 static const convc_kernel convc_kernel_of_$k = {"$k", $description, $k_packed_size_$tag, $k_pack_$tag,
   $k_check_packed_$tag, $k_output_shape_$tag, $k_workspace_size_$tag, convc_run_of_$k, convc_plan_of_$k, $preparer};
-static const convc_kernel* convc_description_of_$k(void) { return &convc_kernel_of_$k; }
 static const convc_rt_layer* convc_layer_of_$k(void) {
   static const convc_model ports = {"$k", $ports, NULL, NULL, NULL, NULL, NULL, NULL, 1, NULL, NULL, NULL, NULL};
   static const convc_rt_model model = {&ports, $fields};
@@ -38,6 +32,16 @@ static const convc_rt_layer* convc_layer_of_$k(void) {
   return &layer;
 }
 )";
+
+// What a kernel's public names end in.
+std::string tag_of(const Kernel& kernel) {
+  std::string text = to_json_text(kernel.problem);
+  if (!kernel.constants) return public_tag(text);
+  for (const Array& array : {kernel.constants->weights, kernel.constants->bias.value_or(Array())}) {
+    text.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
+  }
+  return public_tag(text);
+}
 
 std::vector<PublicFunction> functions_of(const Kernel& kernel) {
   const std::string residual = kernel.problem.residual ? "residual" : "NULL";
@@ -57,7 +61,7 @@ std::vector<PublicFunction> functions_of(const Kernel& kernel) {
                    "{}convc_tensor* output",
                    kernel.problem.residual ? "const convc_tensor* residual, " : ""),
        "return convc_run_of_$k(context, input, packed, " + residual + ", output);"},
-      {"const convc_kernel*", "_kernel", "void", "return convc_description_of_$k();"}};
+      {"const convc_kernel*", "_kernel", "void", "return $tables->kernel;"}};
   if (kernel.constants) functions.push_back({"const void*", "_packed", "void", "return $weights;"});
   return functions;
 }
@@ -122,7 +126,7 @@ Member member_of(const PlannedKernel& planned, const Driver& driver, std::string
   const Problem& problem = planned.kernel.problem;
   const auto plan = std::make_shared<const ModelPlan>(plan_layer(problem, planned.plans));
   const PackedLayout layout(problem, planned.plans);
-  const std::string tag = public_tag(planned.kernel);
+  const std::string tag = tag_of(planned.kernel);
   std::string own = tag + runtime_symbol("convc_rt_");
   for (const Plan& each : planned.plans) own += each.schedule + to_text(to_settings(each));
   identity += own;
@@ -131,25 +135,22 @@ Member member_of(const PlannedKernel& planned, const Driver& driver, std::string
   const std::string weights =
       planned.kernel.constants ? "convc_weights_of_" + k + "_" + public_tag(own) : "";
   const std::vector<PublicFunction>& preparers = driver.layers.preparers;
-  Values values = {{"k", k},
-                   {"tag", tag},
-                   {"driver", driver.name},
-                   {"weights", weights},
-                   {"tables", "convc_layer_of_" + k + "()"},
-                   {"preparer", preparers.empty() ? "NULL" : k + preparers[0].name + "_" + tag},
-                   {"description", description_fields(problem, weights)},
-                   {"layer", layer_fields(problem, layout.header)}};
-  std::vector<PublicFunction> functions = functions_of(planned.kernel);
-  functions.insert(functions.end(), preparers.begin(), preparers.end());
-  functions = filled(functions, k, values);
-  const auto definitions = [=](const KernelSet& kernels) mutable {
-    const ModelTables tables = tables_of(*plan, kernels, places_of(*plan, layout), 0, {});
-    values.insert({{"ports", tables.ports}, {"fields", tables.fields}});
-    return (weights.empty() ? "" : "extern const char " + weights + "[];\n") + tables.text +
-           filled(kLayerHead, values) + definitions_of(functions, tag) +
-           filled(kLayerTail, values) + plain_forwarders(functions, tag);
+  const std::map<std::string, std::string> values = {
+      {"k", k},
+      {"tag", tag},
+      {"driver", driver.name},
+      {"weights", weights},
+      {"tables", "convc_layer_of_" + k + "()"},
+      {"preparer", preparers.empty() ? "NULL" : k + preparers[0].name + "_" + tag},
+      {"description", description_fields(problem, weights)},
+      {"layer", layer_fields(problem, layout.header)}};
+  const std::vector<PublicFunction> functions =
+      public_functions(k, functions_of(planned.kernel), driver.layers);
+  const auto definitions = [=](const KernelSet& kernels) {
+    return member_source(tables_of(*plan, kernels, places_of(*plan, layout), 0, weights),
+                         kLayerHead, functions, kLayerTail, values);
   };
-  return {plan.get(), true, functions, definitions, weights, [&planned] {
+  return {plan.get(), true, functions, tag, definitions, weights, [&planned] {
             return pack_on_host(planned.kernel.problem, planned.plans, *planned.kernel.constants);
           }};
 }

@@ -4,8 +4,6 @@
 
 #include <memory>
 
-#include "compiler/codegen/backend.h"
-#include "compiler/codegen/faces/face.h"
 #include "compiler/codegen/faces/manifest.h"
 #include "compiler/codegen/faces/model_functions.h"
 #include "core/support/files.h"
@@ -47,7 +45,7 @@ Face face_of(const ModelPlan& plan, const BuildOptions& options,
   const auto definitions = [=, &plan](const KernelSet& kernels) {
     return model_definitions(plan, tables_of(plan, kernels, *weights, identity, embedded), tag);
   };
-  Face face{{{&plan, !options.pack_at_build, model_functions(plan), definitions, embedded,
+  Face face{{{&plan, !options.pack_at_build, model_functions(plan), tag, definitions, embedded,
               [weights] { return weights->bytes; }}},
             backend_of(plan.target).driver().models.objects,
             fmt::format("{:016x}", identity)};
@@ -62,8 +60,7 @@ void write_as_planned(const ModelPlan& plan, const fs::path& folder, const Build
     const auto weights = std::make_shared<const WeightsFile>(plan, options.pack_at_build);
     const Face face = face_of(plan, options, weights);
     add_objects(build, face);
-    replace_file(build.outputs / (plan.name + ".h"),
-                 model_header(plan, public_tag(meaning_of(plan, options, *weights))));
+    replace_file(build.outputs / (plan.name + ".h"), model_header(face.members[0]));
     replace_file(build.outputs / (plan.name + ".manifest.json"),
                  manifest_text(plan, options, weights->header.checksum));
     if (!options.embed) replace_file(build.outputs / (plan.name + ".weights"), weights->bytes);

@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "compiler/codegen/backend.h"
 #include "compiler/codegen/c_text.h"
-#include "compiler/codegen/faces/face.h"
 
 namespace convc {
 namespace {
@@ -14,7 +12,6 @@ using fmt::arg;
 
 constexpr const char* kModelHead = R"(
 static const convc_rt_model* tables_of_model(void);
-static const convc_model* description_of_model(void);
 static int variant_of_model(void) { return convc_rt_$driver_variant($tables); }
 static inline size_t tile_workspace_size(const convc_dims* inputs, int threads) {
   int64_t computed[$slots];
@@ -45,7 +42,6 @@ constexpr const char* kModelTail = R"(
 static const convc_model model_as_data = {"$m", $ports, $m_prepared_size_$tag, $m_prepare_$tag,
   $m_prepare_from_$tag, $m_output_shapes_$tag, $m_workspace_size_$tag, $m_run_$tag, $steps, observe_model,
   variant_of_model, $preparer, $stream};
-static const convc_model* description_of_model(void) { return &model_as_data; }
 static const convc_rt_model* tables_of_model(void) {
   static const convc_rt_model tables = {&model_as_data, $fields};
   return &tables;
@@ -113,7 +109,7 @@ Way way_of(const ModelPlan& plan) {
       uncut + "convc_rt_run_tiles(&model, computed, &tiling_of_model, " + arguments};
 }
 
-std::vector<PublicFunction> unfilled_functions(const ModelPlan& plan) {
+std::vector<PublicFunction> own_functions(const ModelPlan& plan) {
   const Way way = way_of(plan);
   std::vector<PublicFunction> functions = {
       {"size_t", "_prepared_size", "void", "return convc_rt_$driver_prepared_size($tables);"},
@@ -129,9 +125,7 @@ std::vector<PublicFunction> unfilled_functions(const ModelPlan& plan) {
        "const convc_context* context, const void* prepared, const convc_array* inputs, "
        "convc_array* outputs",
        "return observe_model(context, prepared, inputs, outputs, NULL);"},
-      {"const convc_model*", "_model", "void", "return description_of_model();"}};
-  for (const PublicFunction& preparer : backend_of(plan.target).driver().models.preparers)
-    functions.push_back(preparer);
+      {"const convc_model*", "_model", "void", "return $tables->described;"}};
   if (!plan.stream) return functions;
   const std::string arrays =
       "const convc_context* context, const void* prepared, void* state, const convc_array* inputs, "
@@ -153,10 +147,7 @@ std::vector<PublicFunction> unfilled_functions(const ModelPlan& plan) {
 }  // namespace
 
 std::vector<PublicFunction> model_functions(const ModelPlan& plan) {
-  std::vector<PublicFunction> functions = unfilled_functions(plan);
-  for (PublicFunction& function : functions)
-    function = {function.result, plan.name + function.name, function.parameters};
-  return functions;
+  return public_functions(plan.name, own_functions(plan), backend_of(plan.target).driver().models);
 }
 
 std::string model_definitions(const ModelPlan& plan, const ModelTables& tables,
@@ -170,8 +161,6 @@ std::string model_definitions(const ModelPlan& plan, const ModelTables& tables,
       {"driver", driver.name},
       {"tables", "tables_of_model()"},
       {"slots", std::to_string(tables.slots)},
-      {"ports", tables.ports},
-      {"fields", tables.fields},
       {"parts", tables.parts},
       {"steps", std::to_string(plan.steps.size())},
       {"preparer", preparers.empty() ? "NULL" : plan.name + preparers[0].name + "_" + tag},
@@ -180,13 +169,12 @@ std::string model_definitions(const ModelPlan& plan, const ModelTables& tables,
       {"field", std::to_string(stream.locality.back + stream.locality.ahead + 1)},
       {"delay", std::to_string(stream.delay)}};
   values["run"] = filled(way_of(plan).run, values);
-  return tables.text + filled(kModelHead, values) +
-         definitions_of(filled(unfilled_functions(plan), plan.name, values), tag) +
-         (plan.stream ? filled(kStreamFunctions, values) : "") + filled(kModelTail, values) +
-         plain_forwarders(model_functions(plan), tag);
+  const std::string tail = std::string(plan.stream ? kStreamFunctions : "") + kModelTail;
+  return member_source(tables, kModelHead, model_functions(plan), tail, values);
 }
 
-std::string model_header(const ModelPlan& plan, const std::string& tag) {
+std::string model_header(const Member& model) {
+  const ModelPlan& plan = *model.plan;
   std::string ports;
   for (const auto& [role, list] :
        {std::pair{"input ", &plan.graph.inputs}, std::pair{"output", &plan.graph.outputs}}) {
@@ -204,15 +192,14 @@ std::string model_header(const ModelPlan& plan, const std::string& tag) {
   }
   std::string includes = backend_of(plan.target).driver().models.includes;
   if (plan.stream) includes += "#include \"convc/stream.h\"\n";
-  const std::vector<PublicFunction> functions = model_functions(plan);
   const std::string shorthands =
       system_has_constructor(plan.name) ? "" : fmt::format(kShorthands, plan.name);
   return beside_system_header(
-      plan.name,
-      fmt::format(kModelHeader, arg("target", plan.target.name), arg("name", plan.name),
-                  arg("ports", ports), arg("includes", includes),
-                  arg("renames", renames(functions, tag)),
-                  arg("functions", declarations_of(functions)), arg("shorthands", shorthands)));
+      plan.name, fmt::format(kModelHeader, arg("target", plan.target.name), arg("name", plan.name),
+                             arg("ports", ports), arg("includes", includes),
+                             arg("renames", renames(model.functions, model.tag)),
+                             arg("functions", declarations_of(model.functions)),
+                             arg("shorthands", shorthands)));
 }
 
 }  // namespace convc

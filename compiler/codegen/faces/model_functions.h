@@ -1,12 +1,10 @@
 // A model's public functions: their definitions over its tables, and its header.
 #pragma once
 
-#include "compiler/codegen/faces/public_names.h"
-#include "compiler/codegen/tables/tables.h"
+#include "compiler/codegen/faces/face.h"
 
 namespace convc {
 
-// Without their bodies.
 std::vector<PublicFunction> model_functions(const ModelPlan& plan);
 
 // `tag` ends the public names.
@@ -14,6 +12,6 @@ std::string model_definitions(const ModelPlan& plan, const ModelTables& tables,
                               const std::string& tag);
 
 // NAME.h.
-std::string model_header(const ModelPlan& plan, const std::string& tag);
+std::string model_header(const Member& model);
 
 }  // namespace convc

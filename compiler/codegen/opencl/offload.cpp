@@ -11,6 +11,9 @@
 #include "schedules/lowering.h"
 
 namespace convc {
+
+const std::map<std::string, std::string_view>& opencl_sources();
+
 namespace {
 
 using Halide::Expr;
@@ -226,7 +229,8 @@ class Offload : public IRMutator {
 Stmt offload_to_opencl(const Stmt& body, const std::string& name,
                        const std::vector<KernelImage>& images, const KernelFrame* frame,
                        OpenclProgram& program) {
-  program.source = opencl_preamble();
+  // Programs may be joined, although each begins with this.
+  program.source = opencl_sources().at("preamble.cl");
   program.image_count = static_cast<int>(images.size());
   return UncoverGuards().mutate(Offload(name, images, frame, program).mutate(body));
 }

@@ -14,12 +14,6 @@ const RuntimeObject kDeviceObject = {
      "src/opencl/program_cache.c", "src/opencl/program.c", "src/opencl/memory.c",
      "src/opencl/launch.c", "src/opencl/load.c", "src/opencl/steps.c"}};
 
-RuntimeObject with_headers(RuntimeObject object) {
-  object.files.insert(object.files.begin(),
-                      {"src/opencl/driver.h", "src/opencl/launch.h", "src/opencl/loaded.h"});
-  return object;
-}
-
 class OpenclBackend : public LlvmBackend {
  public:
   [[nodiscard]] Numerics numerics(const Platform& /*platform*/,
@@ -39,17 +33,17 @@ class OpenclBackend : public LlvmBackend {
     Driver driver;
     driver.name = "device";
     driver.headers = {"include/convc/opencl.h", "include/convc/opencl_model.h",
-                      "src/opencl/program.h"};
+                      "src/opencl/program.h",   "src/opencl/driver.h",
+                      "src/opencl/launch.h",    "src/opencl/loaded.h"};
     driver.layers = {
-        {with_headers(kDeviceObject), with_headers({"opencl_layers", {"src/opencl/layer.c"}})},
+        {kDeviceObject, {"opencl_layers", {"src/opencl/layer.c"}}},
         "#include \"convc/opencl.h\"\n",
         {{"convc_status", "_prepare",
           "const convc_opencl_options* options, const void* packed, convc_opencl_kernel** prepared",
           "return convc_rt_prepare_layer_on(options, $tables, packed, prepared);"}}};
     driver.models = {
-        {with_headers(kDeviceObject),
-         with_headers(
-             {"opencl_models", {"src/opencl/model_enqueue.c", "src/opencl/model_host.c"}})},
+        {kDeviceObject,
+         {"opencl_models", {"src/opencl/model_enqueue.c", "src/opencl/model_host.c"}}},
         "#include \"convc/opencl_model.h\"\n",
         {{"convc_status", "_prepare_opencl",
           "const convc_opencl_options* options, const void* weights, size_t weights_size, "

@@ -32,8 +32,6 @@ struct OpenclText {
   int local_bytes = 0;
 };
 
-// What every program begins with. Programs may be joined.
-std::string opencl_preamble();
 OpenclText print_opencl(const OpenclKernel& kernel);
 
 }  // namespace convc

@@ -7,14 +7,10 @@
 #include <map>
 #include <sstream>
 
-#include "compiler/codegen/opencl/printer.h"
 #include "core/support/error.h"
 #include "schedules/lowering.h"
 
 namespace convc {
-
-const std::map<std::string, std::string_view>& opencl_sources();
-
 namespace {
 
 using Halide::Expr;
@@ -121,10 +117,6 @@ const char* pattern_of(const Expr& e) {
 }
 
 }  // namespace
-
-std::string opencl_preamble() {
-  return std::string(opencl_sources().at("preamble.cl"));
-}
 
 std::string opencl_type(Halide::Type type) {
   if (type.is_bool()) return "bool";
