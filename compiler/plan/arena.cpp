@@ -29,7 +29,7 @@ struct Tenant {
   }
 };
 
-std::vector<Tenant> tenants_of(const ModelPlan& plan) {
+std::vector<Tenant> tenants_of(ModelPlan& plan) {
   std::map<int, Tenant> tenants;
   std::vector<int> checked;
   for (int time = 0; time < static_cast<int>(plan.groups.size()); ++time) {
@@ -42,28 +42,18 @@ std::vector<Tenant> tenants_of(const ModelPlan& plan) {
           .first->second.last = time;
     };
     for (int i = plan.groups[time].first; i < plan.groups[time].end; ++i) {
-      const ModelStep& step = plan.steps[i];
-      touch(step.write.place.buffer);
-      for (const Access& read : step.reads) touch(read.place.buffer);
+      ModelStep& step = plan.steps[i];
+      for (const Access* access : step.accesses()) touch(access->place.buffer);
+      if (step.raw_weights) touch(step.packed_buffer);
       // A device's indices are checked after the run.
       if (platform_of(plan.target).checks_after_run && plan.graph.values[step.node.output].indexed)
         checked.push_back(step.write.place.buffer);
-      if (!step.raw_weights) continue;
-      touch(step.raw_weights->place.buffer);
-      touch(step.packed_buffer);
     }
   }
   for (const int buffer : checked) tenants.at(buffer).last = static_cast<int>(plan.groups.size());
   std::vector<Tenant> list;
   for (const auto& entry : tenants) list.push_back(entry.second);
   return list;
-}
-
-std::vector<Access*> accesses_of(ModelStep& step) {
-  std::vector<Access*> all = {&step.write};
-  for (Access& read : step.reads) all.push_back(&read);
-  if (step.raw_weights) all.push_back(&*step.raw_weights);
-  return all;
 }
 
 // A convolution writes over a residual that nothing needs afterwards, which halves the cache lines
@@ -73,7 +63,7 @@ void overwrite_residuals(ModelPlan& plan) {
   std::vector<std::vector<std::pair<Access*, const StepGroup*>>> uses(plan.buffers.size());
   for (const StepGroup& group : plan.groups) {
     for (int i = group.first; i < group.end; ++i) {
-      for (Access* access : accesses_of(plan.steps[i]))
+      for (Access* access : plan.steps[i].accesses())
         uses[access->place.buffer].emplace_back(access, &group);
     }
   }

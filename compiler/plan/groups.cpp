@@ -46,23 +46,21 @@ class Grouper {
         uses_(plan.buffers.size(), {INT32_MAX, 0}) {
     for (int i = 0; i < static_cast<int>(plan.steps.size()); ++i) {
       ModelStep& step = plan.steps[i];
-      std::vector<Access> accesses = step.reads;
-      accesses.push_back(step.write);
-      if (step.raw_weights) accesses.push_back(*step.raw_weights);
+      const std::vector<Access*> accesses = step.accesses();
       Facts& facts = facts_.emplace_back();
-      for (const Access& access : accesses) {
-        auto& [first, last] = uses_[access.place.buffer];
+      for (const Access* access : accesses) {
+        auto& [first, last] = uses_[access->place.buffer];
         std::tie(first, last) = std::pair(std::min(first, i), i);
-        facts.bytes.push_back(bytes_of(access));
-        facts.whole_rows.push_back(covers_rows(access));
+        facts.bytes.push_back(bytes_of(*access));
+        facts.whole_rows.push_back(covers_rows(*access));
       }
       if (step.layer() == nullptr) step.seconds = kNearByte * 2 * facts.bytes[step.reads.size()];
       if (step.layer() != nullptr)
         facts.weights = static_cast<double>(packed_bytes(step.problem, step.plans[0]));
       // The driver checks indices only after a whole step, and what is empty shows no gain.
       facts.takes_bands = step.has_rows() && !plan.graph.values[step.node.output].indexed &&
-                          std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
-                            return plan.graph.typical_count(access.value) > 0;
+                          std::all_of(accesses.begin(), accesses.end(), [&](const Access* access) {
+                            return plan.graph.typical_count(access->value) > 0;
                           });
       if (!facts.takes_bands) continue;
       facts.rows =
@@ -271,8 +269,7 @@ class Grouper {
                                         uses_[step.reads[0].place.buffer].first < i;
       step.surroundings.output_is_near = is_inner(step.write.place.buffer, group.first, group.end);
       Problem& problem = step.problem;
-      Axis& axis = step.write.row_axis == step.write.dimensions[ir::kColumns] ? problem.width
-                                                                              : problem.height;
+      Axis& axis = step.runs_along_columns() ? problem.width : problem.height;
       const double share = std::min(banding.rows / facts_[group.end - 1].rows, 1.0);
       const auto wanted = static_cast<std::int64_t>(std::ceil(share * facts_[i].rows));
       for (axis.size = std::max(static_cast<int>(axis.size * share) - 1, 1);

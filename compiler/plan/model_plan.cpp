@@ -12,13 +12,14 @@
 #include "schedules/schedule.h"
 
 namespace convc {
-namespace {
 
-bool runs_along_columns(const ModelStep& step) {
-  return step.write.row_axis == step.write.dimensions[ir::kColumns];
+std::vector<Access*> ModelStep::accesses() {
+  std::vector<Access*> all;
+  for (Access& read : reads) all.push_back(&read);
+  all.push_back(&write);
+  if (raw_weights) all.push_back(&*raw_weights);
+  return all;
 }
-
-}  // namespace
 
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
@@ -80,7 +81,7 @@ void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph) {
 
 RowRule row_rule(const ModelStep& step, const Plan& plan) {
   const Geometry g(step.problem, plan.format);
-  const AxisGeometry& axis = runs_along_columns(step) ? g.width : g.height;
+  const AxisGeometry& axis = step.runs_along_columns() ? g.width : g.height;
   const AxisMap& window = axis.window;
   const WinogradAxis& tiles = axis.winograd;
   // A Winograd tile mixes all its samples, even those that only zero weights meet.
@@ -96,7 +97,7 @@ int row_multiple(const ModelStep& step, const Plan& plan) {
   const Schedule& schedule = find_schedule(plan.schedule);
   if (merges_pixels(step.problem, schedule)) return 1;
   const Geometry g(step.problem, plan.format);
-  const bool columns = runs_along_columns(step);
+  const bool columns = step.runs_along_columns();
   const AxisGeometry& axis = columns ? g.width : g.height;
   const std::array<int, 2> together = schedule.steps_together(step.problem, plan);
   return axis.window.phases * axis.winograd.tile * axis.winograd.interleave *

@@ -40,6 +40,11 @@ struct ModelStep {
 
   [[nodiscard]] const ir::Convolution* layer() const { return node.as<ir::Convolution>(); }
   [[nodiscard]] bool has_rows() const { return write.row_axis != ir::kNoAxis; }
+  [[nodiscard]] bool runs_along_columns() const {
+    return write.row_axis == write.dimensions[ir::kColumns];
+  }
+  // The reads, the write, and any raw weights.
+  [[nodiscard]] std::vector<Access*> accesses();
 };
 
 // Steps `first` to `end` - 1. Several steps take turns on bands of rows, which stay in the cache.

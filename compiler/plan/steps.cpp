@@ -71,7 +71,7 @@ class StepLister {
     const ir::ImageAxis role = is_line ? ir::kColumns : ir::kRows;
     if (axis.padding != Padding::Explicit || axis.size == 1 || p.output_size(axis) == 1)
       return step;
-    for (Access* access : accesses_of(step)) {
+    for (Access* access : step.accesses()) {
       access->row_axis = access->dimensions[role];
       access->item_axis = access->dimensions[ir::kItems];
       if (access->item_axis != kNoAxis && access->shape[access->item_axis] == 1)
@@ -92,12 +92,6 @@ class StepLister {
   }
 
  private:
-  static std::vector<Access*> accesses_of(ModelStep& step) {
-    std::vector<Access*> all = {&step.write};
-    for (Access& read : step.reads) all.push_back(&read);
-    return all;
-  }
-
   [[nodiscard]] Access whole(ir::ValueId value) const {
     AxisOrder axes = row_major(graph_.values[value].rank());
     std::reverse(axes.begin(), axes.end());

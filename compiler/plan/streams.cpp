@@ -274,9 +274,8 @@ void form_stream(const MemoryLayout& layout, ModelPlan& plan) {
     if (own == tracks.end()) continue;
     StreamPlan::Line& line = stream.lines[step.node.output] = {step.write.place, index};
     if (step.layer() == nullptr) continue;
-    const bool along_columns = step.write.row_axis == step.write.dimensions[ir::kColumns];
-    const Axis& axis = along_columns ? step.problem.width : step.problem.height;
-    if (!along_columns && step.write.row_axis != step.write.dimensions[ir::kRows]) {
+    const Axis& axis = step.runs_along_columns() ? step.problem.width : step.problem.height;
+    if (!step.runs_along_columns() && step.write.row_axis != step.write.dimensions[ir::kRows]) {
       throw InputError(fmt::format("--stream: node {:?} takes that axis as its batch",
                                    step.node.origins.front()));
     }

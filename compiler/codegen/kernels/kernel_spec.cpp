@@ -117,10 +117,8 @@ LayerSpec layer_spec(const ModelPlan& plan, const ModelStep& step, const Plan& c
   spec.finish = ir::numbered_finish(*step.layer());
   spec.takes_strides = plan.takes_strides;
   spec.problem.weights_layout = WeightsLayout::OHWI;
-  if (is_banded && !merges_pixels(step.problem, find_schedule(chosen.schedule))) {
-    spec.band =
-        step.write.row_axis == step.write.dimensions[ir::kColumns] ? ir::kColumns : ir::kRows;
-  }
+  if (is_banded && !merges_pixels(step.problem, find_schedule(chosen.schedule)))
+    spec.band = step.runs_along_columns() ? ir::kColumns : ir::kRows;
   return spec;
 }
 
