@@ -149,8 +149,8 @@ class Translator {
       inputs_[name].sizes[axis] = inputs_[name].typical[axis] = *b.constant();
       return true;
     }
-    for (std::int64_t distance = 1;
-         distance<kLargestGuess; distance = distance> 0 ? -distance : 1 - distance) {
+    for (std::int64_t distance = 1; distance < kLargestGuess;
+         distance = (distance > 0 ? 0 : 1) - distance) {
       for (std::size_t symbol = symbols_.size(); symbol-- > 0;) {
         const auto& [name, axis] = symbols_[symbol];
         ir::Symbols trial = graph.typical;

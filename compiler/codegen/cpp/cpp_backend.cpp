@@ -1,4 +1,5 @@
 // C++ source from Halide, which the target's own compiler builds.
+#include <Halide.h>
 #include <fmt/format.h>
 
 #include "compiler/codegen/backends.h"

@@ -66,11 +66,12 @@ CONVC_RT_COMMON convc_status convc_create_session_from(convc_session* session,
     return convc_rt_fail(model->name, CONVC_ERROR_OUT_OF_MEMORY, "cannot allocate a session");
   size_t size = 0;
   convc_status status = reserve(session, &session->prepared, &size, model->prepared_size());
-  if (status != CONVC_OK) return status;
-  /* It holds nothing unless preparing says so. */
-  if (model->prepare_opencl) memset(session->prepared, 0, size);
-  status = weights ? model->prepare_from(weights, weights_size, session->prepared, size)
-                   : model->prepare(session->prepared, size);
+  if (status == CONVC_OK) {
+    /* It holds nothing unless preparing says so. */
+    if (model->prepare_opencl) memset(session->prepared, 0, size);
+    status = weights ? model->prepare_from(weights, weights_size, session->prepared, size)
+                     : model->prepare(session->prepared, size);
+  }
   if (status != CONVC_OK) convc_destroy_session(session);
   return status;
 }
