@@ -63,12 +63,13 @@ find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" R
 add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values faults functions half kernel_import onnx_cases opencl
-                      outliers quantized random_graphs refusals rewrites sizes streams tiles)
+                      outliers quantized random_graphs refusals rewrites sizes stored streams tiles)
   convc_python_test(models ${name})
 endforeach()
 convc_python_test(models other_targets full)
 set_tests_properties(models.other_targets PROPERTIES TIMEOUT 7200)
 convc_python_test(cli cache)
+convc_python_test(cli front_door)
 convc_python_test(cli names)
 convc_python_test(opencl devices)
 convc_python_test(python module)

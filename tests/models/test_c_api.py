@@ -7,7 +7,7 @@ import onnx
 from support import ROOT, TOOL, Workspace, model_of
 
 STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-STORED = ROOT / "tests/stored"
+STORED = ROOT / "tests/stored/1.1"
 
 
 def joiner(scale=1):

@@ -17,7 +17,7 @@ namespace {
 
 const std::string kStoredLayer = R"("input": [1, 14, 14, 32], "out_channels": 32, "kernel": 3)";
 const std::string kSmallLayer = R"("input": [1, 3, 7, 4], "out_channels": 8, "kernel": 3)";
-const fs::path kVersion1 = source_path("tests/workbench/version1.tuning.json");
+const fs::path kVersion1 = source_path("tests/stored/1.0/layer.tuning.json");
 
 // Pins all of the default plan but one knob, which has at least four values.
 struct NarrowSearch {
