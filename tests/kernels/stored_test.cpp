@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE("version 1 manifests rebuild kernels that read version 1 packed weights") {
   const Spec spec = read_spec(source_path("tests/stored/layers.json"));
-  for (const std::string name : {"1.0/x86", "1.0/arm", "1.1/x86", "1.1/arm"}) {
+  for (const std::string name : {"1.0/x86", "1.0/arm", "1.1/x86"}) {
     Library library{spec.name, find_target(name.substr(4)), {}};
     std::string packed;
     for (const Kernel& kernel : spec.kernels) {

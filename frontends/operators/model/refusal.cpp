@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/graph/accepted_sizes.h"
 #include "frontends/operators/model/multiply_adds.h"
 
 namespace convc {
@@ -133,6 +134,18 @@ std::string offer_of_part(const SourceModel& model, const ModelPart& whole,
   return {};
 }
 
+// Empty unless the model compiles at other sizes than those that the user gave.
+std::string offer_of_sizes(const SourceModel& model, const ModelPart& part, ImportOptions options,
+                           InnerTensors& inner) try {
+  if (options.shapes.empty() && options.typical.empty() && options.examples.empty()) return {};
+  options.shapes = options.typical = options.examples = {};
+  const Translation open = translate(model, part, input_types(model, part, options, inner));
+  const std::string rules = open.faults.empty() ? ir::sizes_that_do(open.builder.graph) : "";
+  return rules.empty() ? "" : "\nIt takes other sizes: " + rules + ".";
+} catch (const InputError&) {
+  return {};  // only the user's flags gave the rank of an input
+}
+
 std::string without_names_and_numbers(std::string cause) {
   if (const std::size_t first = cause.find('"'); first != std::string::npos)
     cause.erase(first, cause.rfind('"') - first);
@@ -179,9 +192,12 @@ std::string refusal_text(const Refusal& refusal) {
 void refuse_nodes(const SourceModel& model, const ModelPart& part, const ImportOptions& options,
                   InnerTensors& inner, const Translation& translation) {
   Faults faults = translation.faults;
-  // The parts of such a model would take long to fold.
-  const std::string offer =
-      translation.is_over_limit ? "" : offer_of_part(model, part, options, inner, faults);
+  std::string offer;
+  // Such a model would take long to fold again.
+  if (!translation.is_over_limit) {
+    offer = offer_of_sizes(model, part, options, inner);
+    if (offer.empty()) offer = offer_of_part(model, part, options, inner, faults);
+  }
   const std::vector<Refusal> refusals = grouped_faults(part, faults);
   std::string message =
       fmt::format("{} node{} cannot be compiled:", faults.size(), faults.size() == 1 ? "" : "s");
