@@ -70,13 +70,13 @@ std::string triple_for(const Build& build) {
   return answer.substr(0, answer.find('\n'));
 }
 
-void write_archive(const Build& build) {
-  std::map<std::string, std::string> objects;
+void archive_objects(const Build& build) {
+  std::set<std::string> objects;
   for (const fs::path& file : fs::directory_iterator(build.work)) {
-    if (file.extension() == ".o") objects[file.filename()] = read_file(file);
+    if (file.extension() == ".o") objects.insert(file);
   }
-  replace_file(build.outputs / ("lib" + build.name + ".a"),
-               archive_of(objects, rules_of(build.target.system).format == ObjectFormat::MachO));
+  write_archive(build.outputs / ("lib" + build.name + ".a"), objects,
+                rules_of(build.target.system).format == ObjectFormat::MachO);
 }
 
 void write_shared_headers(const Build& build) {
@@ -164,7 +164,7 @@ void stage_library(const std::string& name, const Target& target, const fs::path
   write_common_objects(build);
   build.triple = triple_for(build);
   fill(build);
-  write_archive(build);
+  archive_objects(build);
   write_shared_headers(build);
   fs::create_directories(folder);
   publish_files(build.outputs, folder);

@@ -84,8 +84,9 @@ void descend(const CostModel& cost, const std::vector<Knob>& knobs, bool in_pair
              Candidate& best) {
   Knobs trial = best.plan.knobs;
   const auto try_values = [&](const Knob& knob) {
+    int& tried = trial[knob.name];
     for (const int value : knob.candidates) {
-      trial[knob.name] = value;
+      tried = value;
       const double seconds = cost(trial);
       if (seconds < best.seconds * (1 - 1e-6))
         best = {{best.plan.schedule, best.plan.format, trial}, seconds};

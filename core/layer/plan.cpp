@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <stdexcept>
 #include <type_traits>
 
 #include "core/support/error.h"
@@ -72,6 +73,12 @@ void parse(const std::string& name, const std::string& text, T& value) {
 }
 
 }  // namespace
+
+[[gnu::flatten]] int Knobs::at(std::string_view name) const {
+  const auto found = find(name);
+  if (found == end()) throw std::out_of_range("there is no knob " + std::string(name));
+  return found->second;
+}
 
 Settings to_settings(const Format& format) {
   Settings settings;

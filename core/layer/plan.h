@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/layer/problem.h"
@@ -57,7 +58,11 @@ struct Format {
 };
 
 // Speed only. Each schedule declares its own knobs.
-using Knobs = std::map<std::string, int>;
+struct Knobs : std::map<std::string, int, std::less<>> {
+  using map::map;
+  // Cost models call this millions of times, so it makes no string.
+  [[nodiscard]] int at(std::string_view name) const;
+};
 
 struct Plan {
   std::string schedule;

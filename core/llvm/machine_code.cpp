@@ -11,6 +11,7 @@
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/Path.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -30,6 +31,18 @@ template <typename T>
 T checked(llvm::Expected<T> result) {
   if (!result) throw RunError("LLVM: " + llvm::toString(result.takeError()));
   return std::move(*result);
+}
+
+void write_file(const std::string& path, const std::function<void(llvm::raw_fd_ostream&)>& write) {
+  std::error_code fault;
+  llvm::raw_fd_ostream file(path, fault);
+  if (!fault) {
+    write(file);
+    file.close();
+    fault = file.error();
+    file.clear_error();
+  }
+  if (fault) throw RunError(path + ": cannot write: " + fault.message());
 }
 
 void register_processors() {
@@ -112,13 +125,17 @@ class Emitter {
     if (triple_.isOSBinFormatCOFF()) object.setComdat(module_->getOrInsertComdat(object.getName()));
   }
 
-  std::string emit(llvm::CodeGenFileType type) {
-    llvm::SmallVector<char, 0> bytes;
-    llvm::raw_svector_ostream stream(bytes);
+  void emit(llvm::CodeGenFileType type, llvm::raw_pwrite_stream& stream) {
     llvm::legacy::PassManager passes;
     if (target_->addPassesToEmitFile(passes, stream, nullptr, type))
       throw RunError("LLVM cannot write code for " + triple_.str());
     passes.run(*module_);
+  }
+
+  std::string emit(llvm::CodeGenFileType type) {
+    llvm::SmallVector<char, 0> bytes;
+    llvm::raw_svector_ostream stream(bytes);
+    emit(type, stream);
     return {bytes.begin(), bytes.end()};
   }
 
@@ -217,8 +234,8 @@ std::string assembly_of_bitcode(std::string_view bitcode, const Machine& machine
   return emitter.emit(llvm::CodeGenFileType::AssemblyFile);
 }
 
-std::string data_object(const std::string& symbol, std::string_view bytes,
-                        const std::string& triple) {
+void write_data_object(const std::string& path, const std::string& symbol, std::string_view bytes,
+                       const std::string& triple) {
   Emitter emitter({}, {triple});
   llvm::Module& module = emitter.module();
   llvm::Constant* contents = llvm::ConstantDataArray::getString(module.getContext(), bytes, false);
@@ -228,20 +245,26 @@ std::string data_object(const std::string& symbol, std::string_view bytes,
   array->setConstant(true);
   array->setAlignment(llvm::Align(64));
   array->setVisibility(llvm::GlobalValue::HiddenVisibility);
-  return emitter.emit(llvm::CodeGenFileType::ObjectFile);
+  write_file(path, [&](llvm::raw_fd_ostream& file) {
+    emitter.emit(llvm::CodeGenFileType::ObjectFile, file);
+  });
 }
 
-std::string archive_of(const std::map<std::string, std::string>& objects, bool is_for_apple) {
+void write_archive(const std::string& path, const std::set<std::string>& objects,
+                   bool is_for_apple) {
   std::vector<llvm::NewArchiveMember> members;
-  members.reserve(objects.size());
-  for (const auto& [name, bytes] : objects)
-    members.emplace_back(llvm::MemoryBufferRef(bytes, name));
+  for (const std::string& object : objects) {
+    members.push_back(checked(llvm::NewArchiveMember::getFile(object, /*Deterministic=*/true)));
+    members.back().MemberName = llvm::sys::path::filename(object);
+  }
   // Windows' linkers read GNU's index.
   const auto kind = is_for_apple ? llvm::object::Archive::K_DARWIN : llvm::object::Archive::K_GNU;
-  return checked(llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NormalSymtab, kind,
-                                            /*Deterministic=*/true, /*Thin=*/false))
-      ->getBuffer()
-      .str();
+  write_file(path, [&](llvm::raw_fd_ostream& file) {
+    if (llvm::Error fault =
+            llvm::writeArchiveToStream(file, members, llvm::SymtabWritingMode::NormalSymtab, kind,
+                                       /*Deterministic=*/true, /*Thin=*/false))
+      throw RunError("LLVM: " + llvm::toString(std::move(fault)));
+  });
 }
 
 }  // namespace convc

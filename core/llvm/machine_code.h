@@ -4,7 +4,7 @@
 // LLVM ends its process on an internal error, so kernels are compiled in children.
 #pragma once
 
-#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -28,10 +28,11 @@ MachineCode compile_bitcode(std::string_view bitcode, const std::string& placeho
 std::string assembly_of_bitcode(std::string_view bitcode, const Machine& machine);
 
 // An object that defines `const char symbol[]`, aligned for vectors.
-std::string data_object(const std::string& symbol, std::string_view bytes,
-                        const std::string& triple);
+void write_data_object(const std::string& path, const std::string& symbol, std::string_view bytes,
+                       const std::string& triple);
 
-// A static library of objects by their names, with an index and no timestamps.
-std::string archive_of(const std::map<std::string, std::string>& objects, bool is_for_apple);
+// A static library of object files, with an index and no timestamps.
+void write_archive(const std::string& path, const std::set<std::string>& objects,
+                   bool is_for_apple);
 
 }  // namespace convc

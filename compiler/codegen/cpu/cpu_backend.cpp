@@ -52,7 +52,7 @@ MachineCode LlvmBackend::compile(const Build& build, const Platform& platform,
 
 void LlvmBackend::embed(const Build& build, const std::string& stem, const std::string& symbol,
                         std::string_view bytes) const {
-  replace_file(build.work / (stem + ".o"), data_object(symbol, bytes, build.triple));
+  write_data_object(build.work / (stem + ".o"), symbol, bytes, build.triple);
 }
 
 const Backend& machine_backend() {
