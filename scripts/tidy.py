@@ -51,7 +51,9 @@ def main() -> int:
     if arguments.only_cover:
         return 0
     # C takes no time, so it comes last and fills the gaps.
-    work = sorted({unit for unit in chosen.values() if unit}, key=lambda u: (u[1].suffix == ".c", u))
+    work = sorted(
+        {unit for unit in chosen.values() if unit}, key=lambda u: (u[1].suffix == ".c", u)
+    )
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return 0 if all(list(pool.map(lambda unit: passes(*unit), work))) else 1
 

@@ -46,7 +46,10 @@ const RuntimeObject kStepsObject = {
 const RuntimeObject kLayersObject = {
     "layers", {"src/layer/tensors.c", "src/layer/packed.c", "src/layer/run.c"}};
 const RuntimeObject kModelsObject = {
-    "models", {"src/model/sizes.c", "src/model/weights.c", "src/model/bands.c", "src/model/run.c"}};
+    "models",
+    {"src/model/sizes.c", "src/model/weights.c", "src/model/bands.c", "src/model/marks.c",
+     "src/model/routines.c", "src/model/run.c"}};
+const RuntimeObject kThreadObject = {"thread_values", {"src/model/thread_values.c"}};
 const RuntimeObject kSessionsObject = {"sessions", {"src/model/session.c"}};
 const RuntimeObject kPartsObject = {
     "model_parts", {"src/model/boxes.c", "src/model/stream.c", "src/model/tiles.c"}};

@@ -28,7 +28,7 @@ struct RuntimeObject {
   const char* name;
   std::vector<const char*> files;
 };
-extern const RuntimeObject kStepsObject, kLayersObject, kModelsObject, kSessionsObject,
-    kPartsObject;
+extern const RuntimeObject kStepsObject, kLayersObject, kModelsObject, kThreadObject,
+    kSessionsObject, kPartsObject;
 
 }  // namespace convc

@@ -1,5 +1,6 @@
 // Buffers are placed at the typical sizes, mostly largest first. That decides which lies above
-// which, and the offsets for any other sizes follow from that order.
+// which, and the offsets for any other sizes follow from that order. A buffer whose size a Mark
+// sets lies above those that are known earlier, so that none moves while it is in use.
 #include <algorithm>
 #include <random>
 #include <utility>
@@ -23,11 +24,29 @@ struct Tenant {
   int first = INT32_MAX, last = 0;  // groups
   ir::Dim bytes;
   std::int64_t size = 0, offset = 0;  // typical
+  int mark = ir::kNoMark;
 
   [[nodiscard]] bool meets(const Tenant& other) const {
     return first <= other.last && other.first <= last;
   }
 };
+
+// What a loop reads from before it, or fills for what comes after, must last through all trips.
+void last_through_loops(const ModelPlan& plan, std::map<int, Tenant>& tenants) {
+  std::map<int, std::pair<int, bool>> begins;
+  for (int time = 0; time < static_cast<int>(plan.groups.size()); ++time) {
+    const auto* mark = plan.steps[plan.groups[time].first].node.as<ir::Mark>();
+    if (mark != nullptr && mark->kind == ir::Mark::Kind::Begin)
+      begins[mark->symbol] = {time, mark->trips.highest() > 1};
+    if (mark == nullptr || mark->kind != ir::Mark::Kind::End) continue;
+    const auto [begin, repeats] = begins.at(mark->symbol);
+    for (auto& [buffer, tenant] : tenants) {
+      if (!repeats || tenant.last < begin || tenant.first > time) continue;
+      if (tenant.last > time) tenant.first = std::min(tenant.first, begin);
+      if (tenant.first <= begin) tenant.last = std::max(tenant.last, time);
+    }
+  }
+}
 
 std::vector<Tenant> tenants_of(ModelPlan& plan) {
   std::map<int, Tenant> tenants;
@@ -38,19 +57,24 @@ std::vector<Tenant> tenants_of(ModelPlan& plan) {
       if (buffer.kind != Buffer::Kind::Arena) return;
       ir::Dim bytes = divide_up(buffer.count * size_of(buffer.type), kAlignment) * kAlignment;
       if (bytes.at(plan.graph.typical) > 100 * kStagger) bytes = bytes + kStagger;
-      tenants.try_emplace(number, Tenant{number, time, time, bytes, bytes.at(plan.graph.typical)})
+      tenants
+          .try_emplace(number, Tenant{number, time, time, bytes,
+                                      std::max<std::int64_t>(bytes.at(plan.graph.typical), 0), 0,
+                                      plan.graph.mark_of(bytes)})
           .first->second.last = time;
     };
     for (int i = plan.groups[time].first; i < plan.groups[time].end; ++i) {
       ModelStep& step = plan.steps[i];
       for (const Access* access : step.accesses()) touch(access->place.buffer);
       if (step.raw_weights) touch(step.packed_buffer);
-      // A device's indices are checked after the run.
-      if (platform_of(plan.target).checks_after_run && plan.graph.values[step.node.output].indexed)
+      // A device's indices are checked after the run, unless Marks may change its course.
+      if (platform_of(plan.target).checks_after_run && plan.graph.late.empty() &&
+          plan.graph.values[step.node.output].indexed)
         checked.push_back(step.write.place.buffer);
     }
   }
   for (const int buffer : checked) tenants.at(buffer).last = static_cast<int>(plan.groups.size());
+  last_through_loops(plan, tenants);
   std::vector<Tenant> list;
   for (const auto& entry : tenants) list.push_back(entry.second);
   return list;
@@ -73,7 +97,7 @@ void overwrite_residuals(ModelPlan& plan) {
            access.place.offset == 0;
   };
   for (ModelStep& step : plan.steps) {
-    if (step.layer() == nullptr || !is_whole(step.write)) continue;
+    if (step.layer() == nullptr || !is_whole(step.write) || step.stretch.depth > 0) continue;
     for (std::size_t i = 1; i < step.reads.size(); ++i) {
       const Access& read = step.reads[i];
       auto& old = uses[read.place.buffer];
@@ -115,10 +139,16 @@ ir::Dim stand_in_bytes(const ModelPlan& plan) {
 }
 
 // Each in turn takes the lowest gap. Returns them from the lowest up, and the arena's size.
-std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Tenant>& tenants) {
+std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(std::vector<Tenant> tenants) {
+  std::stable_sort(tenants.begin(), tenants.end(),
+                   [](const Tenant& a, const Tenant& b) { return a.mark < b.mark; });
   std::vector<Tenant> placed;
   std::int64_t top = 0;
-  for (Tenant tenant : tenants) {
+  for (Tenant& tenant : tenants) {
+    for (const Tenant& other : placed) {
+      if (other.mark < tenant.mark && tenant.meets(other))
+        tenant.offset = std::max(tenant.offset, other.offset + other.size);
+    }
     for (const Tenant& other : placed) {
       if (!tenant.meets(other)) continue;
       if (tenant.offset + tenant.size <= other.offset) break;
@@ -129,6 +159,20 @@ std::pair<std::vector<Tenant>, std::int64_t> place_in_turn(const std::vector<Ten
     placed.insert(std::upper_bound(placed.begin(), placed.end(), tenant, is_lower), tenant);
   }
   return {placed, top};
+}
+
+// A bound on what a detector finds may be right and yet cost far more memory than any run needs.
+void give_up_wasteful_bounds(ModelPlan& plan) {
+  constexpr std::int64_t kAmpleBytes = 1 << 30;
+  ir::Graph& graph = plan.graph;
+  try {
+    ir::Symbols starts = graph.typical;
+    for (const auto& [symbol, late] : graph.late) starts[symbol] = late.start.at(starts);
+    if (plan.arena_bytes.at(starts) - kAmpleBytes < plan.arena_bytes.at(graph.typical)) return;
+  } catch (const InputError&) {
+    // That is beyond 2^63.
+  }
+  for (auto& [symbol, late] : graph.late) late.start = min(late.start, graph.typical[symbol]);
 }
 
 }  // namespace
@@ -174,6 +218,7 @@ void lay_out_arena(ModelPlan& plan) {
   if (!plan.stream)
     plan.arena_bytes =
         max(plan.arena_bytes, divide_up(stand_in_bytes(plan), kAlignment) * kAlignment);
+  if (!plan.tiles) give_up_wasteful_bounds(plan);
 }
 
 }  // namespace convc

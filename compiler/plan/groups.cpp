@@ -52,13 +52,16 @@ class Grouper {
         auto& [first, last] = uses_[access->place.buffer];
         std::tie(first, last) = std::pair(std::min(first, i), i);
         facts.bytes.push_back(bytes_of(*access));
-        facts.whole_rows.push_back(covers_rows(*access));
+        facts.whole_rows.push_back(covers_rows(*access, step.stretch.mark));
       }
       if (step.layer() == nullptr) step.seconds = kNearByte * 2 * facts.bytes[step.reads.size()];
+      step.seconds *= step.stretch.trips;
       if (step.layer() != nullptr)
         facts.weights = static_cast<double>(packed_bytes(step.problem, step.plans[0]));
-      // The driver checks indices only after a whole step, and what is empty shows no gain.
-      facts.takes_bands = step.has_rows() && !plan.graph.values[step.node.output].indexed &&
+      // The driver checks indices only after a whole step, and what is empty shows no gain. The
+      // sizes in a branch that is not taken may make no sense.
+      facts.takes_bands = step.has_rows() && step.stretch.depth == 0 &&
+                          !plan.graph.values[step.node.output].indexed &&
                           std::all_of(accesses.begin(), accesses.end(), [&](const Access* access) {
                             return plan.graph.typical_count(access->value) > 0;
                           });
@@ -118,7 +121,7 @@ class Grouper {
   }
 
   // The stride of the access's rows, where those are the buffer's outermost axis after the batch.
-  [[nodiscard]] std::optional<ir::Dim> covers_rows(const Access& access) const {
+  [[nodiscard]] std::optional<ir::Dim> covers_rows(const Access& access, int mark) const {
     if (access.row_axis == kNoAxis) return std::nullopt;
     const ir::Dim stride = access.place.strides[access.row_axis];
     const auto covers = [&](const ir::Dim& rows) {
@@ -130,7 +133,7 @@ class Grouper {
     const ir::Dim rows = access.shape[access.row_axis];
     // The two sides of a skip connection reach their size by different formulas.
     const auto is_alias = [&](const ir::Requirement& r) {
-      return r.kind == ir::Requirement::Kind::Equal &&
+      return r.kind == ir::Requirement::Kind::Equal && (r.mark == ir::kNoMark || r.mark == mark) &&
              ((r.actual == rows && covers(r.wanted)) || (r.wanted == rows && covers(r.actual)));
     };
     const std::vector<ir::Requirement>& all = plan_.graph.requirements;

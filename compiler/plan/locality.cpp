@@ -52,11 +52,24 @@ class Analysis {
   }
 
   Locality run() {
+    for (const ir::Node& node : graph_.nodes) {
+      if (const auto* mark = node.as<ir::Mark>()) check_mark(node, *mark);
+    }
     for (const ir::Port& input : graph_.inputs)
       find_track(input.value, {ir::Map{}, input.value, {input.name}});
     for (const ir::Node& node : graph_.nodes) find_track(node.output, node);
     for (auto& entry : result_.tracks) entry.second.per_period /= kAnyPeriod / result_.period;
-    for (const ir::Node& node : graph_.nodes) examine(without_views(graph_, node));
+    for (const ir::Node& node : graph_.nodes) {
+      if (const auto* mark = node.as<ir::Mark>()) {
+        if (mark->kind == ir::Mark::Kind::Begin && loop_ != nullptr)
+          refuse(node, "needs the whole of that axis");
+        loop_ = mark->kind == ir::Mark::Kind::Begin ? &node : nullptr;
+      } else if (loop_ != nullptr) {
+        examine_in_loop(without_views(graph_, node));
+      } else {
+        examine(without_views(graph_, node));
+      }
+    }
     add_up_reaches();
     return result_;
   }
@@ -91,6 +104,48 @@ class Analysis {
              return size.at(at(length + period)) - size.at(at(length)) ==
                     rows / (kAnyPeriod / period);
            });
+  }
+
+  // Only a stream can carry a state, and only through a loop with one trip for each row.
+  void check_mark(const ir::Node& node, const ir::Mark& mark) const {
+    if (mark.kind == ir::Mark::Kind::Read || mark.input != ir::kNoValue)
+      refuse(node, "has a size or a branch that depends on the data");
+    if (mark.kind == ir::Mark::Kind::Begin && !(is_endless_ && moves(mark.trips)))
+      refuse(node,
+             moves(mark.trips) ? "carries a state along that axis" : "has a loop or a branch");
+  }
+
+  // Its Begin's result is a line, which stands for the whole loop.
+  void examine_in_loop(const ir::Node& node) {
+    const Formula trip = ir::size(ir::Dim::symbol(loop_->as<ir::Mark>()->symbol));
+    const auto* passage = node.as<ir::Passage>();
+    const bool is_stack = passage != nullptr && passage->kind == ir::Passage::Kind::Stack;
+    ir::Node copy = node;
+    for (const ValueId* input : ir::contents_of(copy).values) {
+      if (is_tracked(*input)) refuse(node, "needs the whole of that axis");
+    }
+    if (is_tracked(node.output) != is_stack) refuse(node, "needs the whole of that axis");
+    if (is_stack) widen(node.output, loop_->output, 0, 0);
+    if (passage != nullptr && !is_stack) final_states_.insert(node.output);
+    for (const Formula& root : ir::formulas_of(node)) {
+      const Formula rest = ir::transform(root, [&](Formula part) {
+        if (!part.is_load() || !is_tracked(part->subject)) return part;
+        const Locality::Track& track = result_.tracks.at(part->subject);
+        const Formula row = part->arguments[track.axis];
+        if (row.is(ir::Operation::Size) && moves(row->size))
+          refuse(node, "runs backwards along that axis");
+        if (row != trip || track.per_period != result_.tracks.at(loop_->output).per_period)
+          refuse(node, "reads rows that do not move with its own");
+        widen(loop_->output, part->subject, 0, 0);
+        ir::Formulas others = part->arguments;
+        others[track.axis] = ir::size(0);
+        return Formula({part->operation, part->type, others, part->subject});
+      });
+      for (const Formula& part : ir::parts_of({rest})) {
+        if (part.is(ir::Operation::Size))
+          refuse(node, "depends on the length of that axis, or on the place along it");
+      }
+    }
   }
 
   void find_track(ValueId value, const ir::Node& node) {
@@ -156,18 +211,22 @@ class Analysis {
     };
     whole_if(!is_tracked(node.output) &&
              std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return is_tracked(v); }));
+    whole_if(std::any_of(inputs.begin(), inputs.end(),
+                         [&](ValueId v) { return final_states_.count(v) > 0; }));
     // Reshapes and concatenations have become Maps.
-    std::visit(ir::Overloaded{[](const ir::Map&) {},
-                              [&](const ir::Reduce& reduce) {
-                                for (const ir::Dim& extent : reduce.extents)
-                                  whole_if(moves(extent));
-                              },
-                              [&](const ir::Convolution& layer) {
-                                whole_if(is_tracked(layer.weights));
-                                if (is_tracked(layer.input)) examine_window(node, layer);
-                              },
-                              [](const ir::Reshape&) {}, [](const ir::Concat&) {}},
-               node.primitive);
+    std::visit(
+        ir::Overloaded{[](const ir::Map&) {},
+                       [&](const ir::Reduce& reduce) {
+                         for (const ir::Dim& extent : reduce.extents) whole_if(moves(extent));
+                       },
+                       [&](const ir::Convolution& layer) {
+                         whole_if(is_tracked(layer.weights));
+                         if (is_tracked(layer.input)) examine_window(node, layer);
+                       },
+                       [&](const ir::Routine&) { whole_if(is_tracked(node.output)); },
+                       [&](const ir::Passage&) { whole_if(is_tracked(node.output)); },
+                       [](const ir::Mark&) {}, [](const ir::Reshape&) {}, [](const ir::Concat&) {}},
+        node.primitive);
 
     // Parts that read no tensor, and among them those that depend on the row or the length.
     std::set<Formula> pure, placed;
@@ -181,6 +240,9 @@ class Analysis {
       };
       if (!part.is_load() && !part.is(ir::Operation::Total) && in(pure) == part->arguments.size()) {
         pure.insert(part);
+        if (part.is(ir::Operation::Size) && part->size.symbols().count(graph_.seed_symbol) > 0 &&
+            own_axis != ir::kNoAxis)
+          refuse(node, "draws random numbers by their place along that axis");
         if (in(placed) > 0 || (part.is(ir::Operation::Index) && part->subject == own_axis) ||
             (part.is(ir::Operation::Size) && moves(part->size))) {
           placed.insert(part);
@@ -305,9 +367,9 @@ class Analysis {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (cones.count(node->output) == 0) continue;
       const auto [first, last] = cones.at(node->output);
-      for (const ValueId input : ir::inputs_of(*node)) {
-        const auto reach = result_.reaches.find({node->output, input});
-        if (reach == result_.reaches.end()) continue;
+      for (auto reach = result_.reaches.lower_bound({node->output, 0});
+           reach != result_.reaches.end() && reach->first.first == node->output; ++reach) {
+        const ValueId input = reach->first.second;
         const RowRule& rule = reach->second.rule;
         const double unit = rate(input) * rule.divisor;
         const double low = first + (rule.low - rule.divisor + 1) / unit,
@@ -340,6 +402,8 @@ class Analysis {
   const ir::Graph& graph_;
   const bool is_endless_;
   Locality result_;
+  const ir::Node* loop_ = nullptr;  // the Begin of the one in progress
+  std::set<ValueId> final_states_;
 };
 
 }  // namespace

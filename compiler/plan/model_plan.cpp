@@ -24,6 +24,8 @@ std::vector<Access*> ModelStep::accesses() {
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
   ModelPlan plan{name, target, graph, {}, {}, {}, {}, {}, {}};
+  if (options.max_workspace > 0 && !options.stream_chunk)
+    plan.open_axes = pool_across_tiles(plan.graph);
   ir::simplify(plan.graph);
   plan.variants = variants_for(plan);
   if (plan.variants.empty())
@@ -43,7 +45,7 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
     form_stream(layout, plan);
   } else {
     centre_weights_where_faster(plan);
-    plan.open_axes = open_axes(plan.graph);
+    if (plan.open_axes.empty()) plan.open_axes = open_axes(plan.graph);
     if (options.max_workspace > 0) {
       plan_tiles(options, plan);
       group_for_tiles(options, plan);

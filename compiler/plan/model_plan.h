@@ -24,7 +24,8 @@ struct Access {
   RowRule rule{};
 };
 
-// One kernel call, or one for each band. "Rows" are the columns of a 1D layer.
+// One kernel call, or one for each band; or else a Routine or a Mark. "Rows" are the columns of a
+// 1D layer.
 struct ModelStep {
   ir::Node node;
   std::vector<Access> reads;  // a convolution's input comes first
@@ -37,7 +38,11 @@ struct ModelStep {
   // Where weights come at run time: they, and the buffer that they are packed into.
   std::optional<Access> raw_weights{};
   int packed_buffer = 0;
+  ir::Stretch stretch{};
 
+  [[nodiscard]] bool has_kernel() const {
+    return node.as<ir::Routine>() == nullptr && node.as<ir::Mark>() == nullptr;
+  }
   [[nodiscard]] const ir::Convolution* layer() const { return node.as<ir::Convolution>(); }
   [[nodiscard]] bool has_rows() const { return write.row_axis != ir::kNoAxis; }
   [[nodiscard]] bool runs_along_columns() const {

@@ -33,6 +33,12 @@ AxisOrder axes_in(Formula formula) {
   return axes;
 }
 
+// Both of its places are then as aligned as a buffer is.
+ir::Dim carry_pitch(const ir::Value& carry) {
+  constexpr int kLine = 16;
+  return divide_up(ir::element_count(carry.shape), kLine) * kLine;
+}
+
 bool has_dense_channels(const Location& placement, int axis, int channels) {
   return channels == 1 || placement.strides[axis] == 1;
 }
@@ -40,9 +46,12 @@ bool has_dense_channels(const Location& placement, int axis, int channels) {
 class Placer {
  public:
   Placer(ir::Graph& graph, bool copies_skips)
-      : graph_(graph),
-        copies_skips_(copies_skips),
-        nodes_(graph.nodes.begin(), graph.nodes.end()) {}
+      : graph_(graph), copies_skips_(copies_skips), nodes_(graph.nodes.begin(), graph.nodes.end()) {
+    for (const ir::Node& node : graph.nodes) {
+      marks_[node.output] = last_mark_;
+      if (node.as<ir::Mark>() != nullptr) ++last_mark_;
+    }
+  }
 
   MemoryLayout run() {
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -72,6 +81,12 @@ class Placer {
 
   [[nodiscard]] Shape shape(ValueId value) const { return graph_.values[value].shape; }
   [[nodiscard]] int rank(ValueId value) const { return graph_.values[value].rank(); }
+  [[nodiscard]] int mark_before(Position node) const {
+    return node == nodes_.end() ? last_mark_ : marks_.at(node->output);
+  }
+  [[nodiscard]] bool is_dense(ValueId value, const Location& place) const {
+    return place.strides == dense(0, shape(value), row_major(rank(value))).strides;
+  }
   [[nodiscard]] AxisOrder order(const Location& placement) const {
     return order_of(placement.strides, graph_.typical);
   }
@@ -132,23 +147,24 @@ class Placer {
     const auto in_order = [&](const AxisOrder& axes) {
       expected_[value] = dense(0, shape(value), completed(axes, rank(value)));
     };
-    std::visit(ir::Overloaded{[&](const ir::Map& map) {
-                                if (!ir::is_view(graph_, node))
-                                  return in_order(inherited_order(node));
-                                expected_[value] = view_of(expected(map.formula->subject),
-                                                           map.formula, shape(value));
-                              },
-                              [&](const ir::Reduce&) { in_order(inherited_order(node)); },
-                              [&](const ir::Convolution& layer) {
-                                in_order({layer.output_axes.begin(), layer.output_axes.end()});
-                              },
-                              [&](const ir::Reshape& reshaping) {
-                                if (const auto view =
-                                        reshape(expected(reshaping.input), reshaping.input, value))
-                                  expected_[value] = *view;
-                              },
-                              [&](const ir::Concat&) { in_order(inherited_order(node)); }},
-               node.primitive);
+    std::visit(
+        ir::Overloaded{
+            [&](const ir::Map& map) {
+              if (!ir::is_view(graph_, node)) return in_order(inherited_order(node));
+              expected_[value] = view_of(expected(map.formula->subject), map.formula, shape(value));
+            },
+            [&](const ir::Reduce&) { in_order(inherited_order(node)); },
+            [&](const ir::Convolution& layer) {
+              in_order({layer.output_axes.begin(), layer.output_axes.end()});
+            },
+            [&](const ir::Reshape& reshaping) {
+              if (const auto view = reshape(expected(reshaping.input), reshaping.input, value))
+                expected_[value] = *view;
+            },
+            [&](const ir::Concat&) { in_order(inherited_order(node)); },
+            [&](const ir::Routine&) { in_order({}); }, [&](const ir::Mark&) { in_order({}); },
+            [&](const ir::Passage&) { in_order({}); }},
+        node.primitive);
   }
 
   ValueId add_copy(ValueId source, Formula formula, const Shape& sizes, Position before) {
@@ -156,6 +172,7 @@ class Placer {
         graph_.add_value({graph_.values[source].name, graph_.values[source].type, sizes});
     const std::string origin =
         before == nodes_.end() ? graph_.values[source].name : before->origins.front();
+    marks_[copy] = mark_before(before);
     producers_[copy] = nodes_.insert(before, {ir::Map{formula}, copy, {origin}});
     return copy;
   }
@@ -168,14 +185,17 @@ class Placer {
 
   // The value itself, or else a copy of it, at this place.
   ValueId provide(ValueId value, const Location& place, Position reader) {
-    return adopt(value, place) ? value : copy_to(value, place, reader);
+    return adopt(value, place, mark_before(reader)) ? value : copy_to(value, place, reader);
   }
 
-  // Has the value's producer write to this place, if it can.
-  bool adopt(ValueId value, const Location& place) {
+  // Has the value's producer write to this place, if it can. The place is known only after `mark`.
+  bool adopt(ValueId value, const Location& place, int mark) {
     if (placed_.count(value) > 0) return placed_.at(value) == place;
-    if (producers_.count(value) == 0) return false;
+    if (producers_.count(value) == 0 || marks_.at(value) != mark) return false;
     const Position node = producers_.at(value);
+    if (node->as<ir::Passage>() != nullptr ||
+        (node->as<ir::Routine>() != nullptr && !is_dense(value, place)))
+      return false;
     if (const auto* layer = node->as<ir::Convolution>()) {
       if (!has_dense_channels(place, layer->output_axes[ir::kChannels],
                               layer->problem.out_channels))
@@ -193,7 +213,7 @@ class Placer {
         Location source{place.buffer, place.offset, {}};
         for (const int axis : *axes)
           source.strides.push_back(axis == ir::kNoAxis ? 0 : place.strides[axis]);
-        if (adopt(map->formula->subject, source)) views_.insert(value);
+        if (adopt(map->formula->subject, source, mark)) views_.insert(value);
       }
     }
     placed_[value] = place;
@@ -205,7 +225,7 @@ class Placer {
     const auto* map = producers_.at(value)->as<ir::Map>();
     if (!ir::is_view(graph_, *producers_.at(value))) {
       const int readers = std::exchange(readers_[value], 1);
-      adopt(value, new_arena(value, axes));
+      adopt(value, new_arena(value, axes), marks_.at(value));
       readers_[value] = readers;
       return;
     }
@@ -256,6 +276,30 @@ class Placer {
         next.offset = next.offset + next.strides[concat->axis] * length;
       }
       views_.insert(value);
+    } else if (auto* passage = std::get_if<ir::Passage>(&node->primitive)) {
+      place_passage(*passage, node);
+    }
+  }
+
+  void place_passage(ir::Passage& passage, Position node) {
+    const ValueId value = node->output;
+    const ir::Value tensor = graph_.values[value];
+    const ir::Dim trip = ir::Dim::symbol(passage.counter);
+    views_.insert(value);
+    if (passage.kind == ir::Passage::Kind::Carry) {
+      // A copy, since the second trip writes over it.
+      passage.input =
+          copy_to(passage.input, carry_place(placed_.at(value).buffer, tensor, 0), node);
+    } else if (passage.kind == ir::Passage::Kind::Last) {
+      const auto buffer = static_cast<int>(buffers_.size());
+      buffers_.push_back(carry_buffer(tensor));
+      placed_[value] = placed_[passage.carry] = carry_place(buffer, tensor, trip);
+      passage.input = provide(passage.input, carry_place(buffer, tensor, trip + 1), node);
+    } else {
+      const Location all = placed_[value] = new_arena(value, {});
+      const Location row{
+          all.buffer, all.strides[0] * trip, {all.strides.begin() + 1, all.strides.end()}};
+      passage.input = provide(passage.input, row, node);
     }
   }
 
@@ -269,20 +313,20 @@ class Placer {
   }
 
   ValueId in_order(ValueId value, const AxisOrder& axes, Position reader) {
-    const auto [entry, is_new] = reordered_.try_emplace({value, axes});
+    const auto [entry, is_new] = reordered_.try_emplace({value, axes, mark_before(reader)});
     if (is_new) entry->second = copy_to(value, new_arena(value, axes), reader);
     return entry->second;
+  }
+
+  void make_dense(ValueId& value, Position reader) {
+    if (!is_dense(value, placement(value))) value = in_order(value, {}, reader);
   }
 
   void settle_layer(ir::Convolution& layer, Position node) {
     if (!can_read(layer, placement(layer.input))) {
       layer.input = in_order(layer.input, {layer.input_axes.begin(), layer.input_axes.end()}, node);
     }
-    if (!graph_.values[layer.weights].constant &&
-        placement(layer.weights).strides !=
-            dense(0, shape(layer.weights), row_major(rank(layer.weights))).strides) {
-      layer.weights = in_order(layer.weights, {}, node);
-    }
+    if (!graph_.values[layer.weights].constant) make_dense(layer.weights, node);
     const Shape sizes = shape(node->output);
     layer.finish = ir::transform(layer.finish, [&](Formula part) {
       if (!part.is_load()) return part;
@@ -335,6 +379,11 @@ class Placer {
     }
     if (auto* layer = std::get_if<ir::Convolution>(&node->primitive)) settle_layer(*layer, node);
     if (const auto* reduce = node->as<ir::Reduce>()) settle_product(*reduce, node);
+    if (node->as<ir::Routine>() != nullptr || node->as<ir::Mark>() != nullptr) {
+      for (ValueId* input : ir::contents_of(*node).values) {
+        if (*input != ir::kNoValue) make_dense(*input, node);
+      }
+    }
     for (const Formula& part : ir::parts_of(ir::formulas_of(*node))) {
       if (part.is_load()) placement(part->subject);
     }
@@ -347,12 +396,24 @@ class Placer {
   std::map<ValueId, int> readers_;
   std::map<ValueId, Location> expected_;  // if nobody asks for anything else
   std::map<ValueId, Location> placed_;
-  std::map<std::pair<ValueId, AxisOrder>, ValueId> reordered_;
+  std::map<std::tuple<ValueId, AxisOrder, int>, ValueId> reordered_;
+  std::map<ValueId, int> marks_;  // the last before its producer
+  int last_mark_ = ir::kNoMark;
   std::set<ValueId> views_;
   std::vector<Buffer> buffers_;
 };
 
 }  // namespace
+
+Buffer carry_buffer(const ir::Value& carry) {
+  return {Buffer::Kind::Arena, 0, carry.type, carry_pitch(carry) * 2};
+}
+
+Location carry_place(int buffer, const ir::Value& carry, const ir::Dim& trip) {
+  Location place = dense(buffer, carry.shape, row_major(carry.rank()));
+  place.offset = (trip - trip / 2 * 2) * carry_pitch(carry);
+  return place;
+}
 
 bool takes_planes(const Problem& p) {
   return p.op == Op::Conv && p.groups == 1 && p.in_channels <= 4 && p.out_channels >= 16 &&

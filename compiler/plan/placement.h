@@ -35,6 +35,10 @@ struct MemoryLayout {
 // also copies what others read too, so that a skip connection does not keep the whole of it alive.
 MemoryLayout place_tensors(ir::Graph& graph, bool copies_skips);
 
+// A loop's state has two places, which take turns. This gives the one that a trip reads.
+Buffer carry_buffer(const ir::Value& carry);
+Location carry_place(int buffer, const ir::Value& carry, const ir::Dim& trip);
+
 // Whether a layer takes its input in any order of axes. A small, strided stem does: its direct
 // algorithm loads one input at a time, and Winograd would not pay for reordering a picture.
 bool takes_planes(const Problem& problem);

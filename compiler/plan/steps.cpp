@@ -91,6 +91,15 @@ class StepLister {
     return step;
   }
 
+  // A Routine may take one tensor twice.
+  [[nodiscard]] ModelStep plain_step(ir::Node node) const {
+    ModelStep step{node, {}, whole(node.output)};
+    for (const ir::ValueId* input : ir::contents_of(node).values) {
+      if (*input != ir::kNoValue) step.reads.push_back(whole(*input));
+    }
+    return step;
+  }
+
  private:
   [[nodiscard]] Access whole(ir::ValueId value) const {
     AxisOrder axes = row_major(graph_.values[value].rank());
@@ -172,16 +181,28 @@ class StepLister {
 void list_steps(const MemoryLayout& layout, ModelPlan& plan) {
   const StepLister lister(layout, plan.graph);
   plan.buffers = layout.buffers;
+  const std::vector<ir::Stretch> stretches = stretches_of(plan.graph);
   for (const ir::Node& node : plan.graph.nodes) {
-    const auto add_operation = [&] { plan.steps.push_back(lister.operation_step(node)); };
     if (layout.views.count(node.output) > 0) continue;
-    // Placement has made every reshape and concatenation a view.
-    std::visit(
-        ir::Overloaded{
-            [&](const ir::Map&) { add_operation(); }, [&](const ir::Reduce&) { add_operation(); },
-            [&](const ir::Convolution&) { plan.steps.push_back(lister.layer_step(node)); },
-            [](const ir::Reshape&) {}, [](const ir::Concat&) {}},
-        node.primitive);
+    const auto as_operation = [&] {
+      return lister.operation_step(without_views(plan.graph, node));
+    };
+    // Placement makes the last three views, except for a stream's Stack, which copies a row.
+    plan.steps.push_back(std::visit(
+        ir::Overloaded{[&](const ir::Map&) { return as_operation(); },
+                       [&](const ir::Reduce&) { return as_operation(); },
+                       [&](const ir::Convolution&) { return lister.layer_step(node); },
+                       [&](const ir::Routine&) { return lister.plain_step(node); },
+                       [&](const ir::Mark&) { return lister.plain_step(node); },
+                       [&](const ir::Reshape&) { return as_operation(); },
+                       [&](const ir::Concat&) { return as_operation(); },
+                       [&](const ir::Passage& stack) {
+                         const Formula row = plan.graph.element(
+                             stack.input, ir::indices(plan.graph.values[stack.input].rank(), 1));
+                         return lister.operation_step({ir::Map{row}, node.output, node.origins});
+                       }},
+        node.primitive));
+    plan.steps.back().stretch = stretches[&node - plan.graph.nodes.data()];
   }
 }
 

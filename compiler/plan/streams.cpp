@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -22,8 +21,11 @@ using ir::ValueId;
 constexpr int kPeriodsInChunk = 16;
 
 Locality stream_locality(const ir::Graph& graph) {
-  std::vector<int> symbols(graph.typical.size());
-  std::iota(symbols.begin(), symbols.end(), 0);
+  std::vector<int> symbols;
+  for (const ir::Port& input : graph.inputs) {
+    for (const int symbol : ir::element_count(graph.values[input.value].shape).symbols())
+      symbols.push_back(symbol);
+  }
   try {
     return locality_of(graph, symbols, true);
   } catch (const InputError& error) {
@@ -56,6 +58,9 @@ class LinePlacer {
     }
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i)
       place(graph_.inputs[i].value, static_cast<int>(i));
+    for (const ir::Node& node : graph_.nodes) {
+      if (const auto* passage = node.as<ir::Passage>()) place_state(*passage, node.output);
+    }
     for (const ir::Node& node : graph_.nodes) {
       for (const ValueId input : ir::inputs_of(node)) place(input);
       place(node.output);
@@ -107,7 +112,24 @@ class LinePlacer {
         return part.is_load() ? beside(part, node, layer->output_axes[ir::kChannels]) : part;
       });
     }
+    if (auto* passage = std::get_if<ir::Passage>(&node.primitive);
+        passage != nullptr && passage->kind != ir::Passage::Kind::Stack)
+      passage->input =
+          copy(graph_.element(passage->input), ir::Shape(graph_.values[node.output].shape), origin);
     graph_.nodes.push_back(std::move(node));
+  }
+
+  void place_state(const ir::Passage& passage, ValueId value) {
+    if (passage.kind == ir::Passage::Kind::Stack) return;
+    const ir::Value& tensor = graph_.values[value];
+    const ir::Dim trip = ir::Dim::symbol(passage.counter);
+    const bool is_first = passage.kind == ir::Passage::Kind::Carry;
+    if (is_first) layout_.buffers.push_back(carry_buffer(tensor));
+    const int buffer = is_first ? static_cast<int>(layout_.buffers.size()) - 1
+                                : layout_.placements.at(passage.carry).buffer;
+    layout_.placements[passage.input] = carry_place(buffer, tensor, is_first ? 0 : trip + 1);
+    layout_.placements[value] = carry_place(buffer, tensor, trip);
+    layout_.views.insert(value);
   }
 
   // An epilogue reads a tensor at its own rows, and with neighbouring channels or only one.
@@ -177,6 +199,22 @@ void require_rows(ir::Graph& graph, const Locality& locality) {
   }
 }
 
+// A loop's Begin reads every line that its steps do, and the states that the stream must keep.
+void add_loop_reads(const MemoryLayout& layout, const ModelPlan& plan, ModelStep& begin) {
+  const auto add = [&](ValueId value) {
+    begin.reads.push_back({value, layout.placements.at(value), plan.graph.values[value].shape, {}});
+  };
+  for (const auto& reach : plan.stream->locality.reaches) {
+    if (reach.first.first == begin.node.output) add(reach.first.second);
+  }
+  for (const ir::Node& node : plan.graph.nodes) {
+    const auto* passage = node.as<ir::Passage>();
+    if (passage != nullptr && passage->kind == ir::Passage::Kind::Carry &&
+        passage->counter == begin.node.as<ir::Mark>()->symbol)
+      add(node.output);
+  }
+}
+
 // As runtime/src/model/stream.c finds them: each line's finished rows after so many steps of input.
 std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_t steps,
                                               bool has_ended) {
@@ -187,7 +225,11 @@ std::map<ValueId, std::int64_t> finished_rows(const ModelPlan& plan, std::int64_
     done[value] = std::max<std::int64_t>(
         plan.graph.values[value].shape[stream.locality.tracks.at(value).axis].at(symbols), 0);
   }
+  ValueId loop = ir::kNoValue;
   for (const ModelStep& step : plan.steps) {
+    if (step.stretch.depth > 0 && step.has_rows()) done[step.node.output] = done.at(loop);
+    if (step.stretch.depth > 0) continue;
+    loop = step.node.output;
     for (const Access& read : step.reads) {
       if (has_ended || read.row_axis == ir::kNoAxis) continue;
       const Locality::Reach& reach = stream.locality.reaches.at({step.node.output, read.value});
@@ -217,7 +259,7 @@ void measure_lines(ModelPlan& plan) {
       kept[value] = std::min(done.at(value) / line.multiple * line.multiple, done.at(value) - 1);
     for (const ModelStep& step : plan.steps) {
       for (const Access& read : step.reads) {
-        if (read.row_axis == ir::kNoAxis) continue;
+        if (read.row_axis == ir::kNoAxis || step.stretch.depth > 0) continue;
         const int multiple = stream.lines.at(step.node.output).multiple;
         const std::int64_t next = done.at(step.node.output) / multiple * multiple;
         kept[read.value] =
@@ -240,6 +282,11 @@ void measure_lines(ModelPlan& plan) {
 MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan) {
   ir::Graph& graph = plan.graph;
   inline_tables(graph);
+  for (const ir::Node& node : graph.nodes) {
+    const auto* mark = node.as<ir::Mark>();
+    if (mark != nullptr && mark->kind == ir::Mark::Kind::Begin)
+      graph.values[node.output].shape = {mark->trips};
+  }
   const Locality given = stream_locality(graph);
   require_rows(graph, given);
   if (chunk == 0) chunk = kPeriodsInChunk * given.period;
@@ -261,13 +308,16 @@ void form_stream(const MemoryLayout& layout, ModelPlan& plan) {
     plan.groups.push_back({index, index + 1, index, 1, own != tracks.end()});
     step.write.row_axis = own == tracks.end() ? ir::kNoAxis : own->second.axis;
     step.write.item_axis = ir::kNoAxis;
+    if (step.has_rows() && step.node.as<ir::Mark>() != nullptr) add_loop_reads(layout, plan, step);
     for (Access& read : step.reads) {
       read.row_axis = read.item_axis = ir::kNoAxis;
       if (tracks.count(read.value) == 0) continue;
       const bool is_beside = step.layer() != nullptr && &read != step.reads.data();
       read.row_axis = is_beside ? step.write.row_axis : tracks.at(read.value).axis;
-      read.rule =
-          is_beside ? RowRule() : stream.locality.reaches.at({step.node.output, read.value}).rule;
+      plan.groups.back().is_streamed = true;
+      read.rule = is_beside || step.stretch.depth > 0
+                      ? RowRule()
+                      : stream.locality.reaches.at({step.node.output, read.value}).rule;
       stream.lines.try_emplace(read.value,
                                StreamPlan::Line{layout.placements.at(read.value), index});
     }

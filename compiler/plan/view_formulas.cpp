@@ -64,6 +64,9 @@ ir::Node without_views(const ir::Graph& graph, ir::Node node) {
       std::visit(ir::Overloaded{[](const ir::Map& map) -> Primitive { return map; },
                                 [](const ir::Reduce& reduce) -> Primitive { return reduce; },
                                 [](const ir::Convolution& layer) -> Primitive { return layer; },
+                                [](const ir::Routine& routine) -> Primitive { return routine; },
+                                [](const ir::Mark& mark) -> Primitive { return mark; },
+                                [](const ir::Passage& passage) -> Primitive { return passage; },
                                 [&](const ir::Reshape& reshape) -> Primitive {
                                   return ir::Map{reshaping(graph, reshape.input, shape)};
                                 },

@@ -50,8 +50,9 @@ std::string rule_for(const Graph& graph, Symbols symbols, std::size_t symbol) {
 }  // namespace
 
 bool takes_sizes(const Graph& graph, const Symbols& symbols) {
-  return std::all_of(graph.requirements.begin(), graph.requirements.end(),
-                     [&](const Requirement& r) { return r.fault(symbols).empty(); });
+  return std::all_of(
+      graph.requirements.begin(), graph.requirements.end(),
+      [&](const Requirement& r) { return r.mark != kNoMark || r.fault(symbols).empty(); });
 }
 
 std::string sizes_that_do(const Graph& graph) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 namespace convc::ir {
 namespace {
@@ -11,13 +12,6 @@ using O = Operation;
 double rounded(DType type, double value) {
   if (type == DType::F32) return static_cast<float>(value);
   return type == DType::F16 ? half_to_double(double_to_half(value)) : value;
-}
-
-Scalar wrapped(DType type, std::uint64_t bits) {
-  if (type == DType::Bool) return Scalar::of_whole(bits != 0 ? 1 : 0);
-  if (type == DType::U8) return Scalar::of_whole(static_cast<std::uint8_t>(bits));
-  const int unused = 64 - 8 * size_of(type);
-  return Scalar::of_whole(static_cast<std::int64_t>(bits << unused) >> unused);
 }
 
 double to_bfloat(double value) {
@@ -51,6 +45,8 @@ double on_floats(O operation, double a, double b) {
       return std::sin(a);
     case O::Cos:
       return std::cos(a);
+    case O::Atan:
+      return std::atan(a);
     case O::Tanh:
       return std::tanh(a);
     case O::Sigmoid:
@@ -75,6 +71,8 @@ double on_floats(O operation, double a, double b) {
       return a / b;
     case O::Pow:
       return std::pow(a, b);
+    case O::Remainder:
+      return std::fmod(a, b);
     case O::Min:
       return std::isnan(b) || b < a ? b : a;
     default:
@@ -82,8 +80,11 @@ double on_floats(O operation, double a, double b) {
   }
 }
 
-std::uint64_t power(std::int64_t base, std::int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
+template <typename Whole>
+std::uint64_t power(Whole base, Whole exponent) {
+  if constexpr (std::is_signed_v<Whole>) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+  }
   std::uint64_t result = 1, square = base;
   for (std::uint64_t rest = exponent; rest != 0; rest >>= 1, square *= square) {
     if ((rest & 1) != 0) result *= square;
@@ -91,13 +92,14 @@ std::uint64_t power(std::int64_t base, std::int64_t exponent) {
   return result;
 }
 
-std::uint64_t on_integers(O operation, std::int64_t a, std::int64_t b) {
+template <typename Whole>
+std::uint64_t on_integers(O operation, Whole a, Whole b) {
   const std::uint64_t x = a, y = b;
   switch (operation) {
     case O::Neg:
       return -x;
     case O::Abs:
-      return a < 0 ? -x : x;
+      return a > 0 ? x : -x;
     case O::Not:
       return x ^ 1;
     case O::Add:
@@ -107,11 +109,21 @@ std::uint64_t on_integers(O operation, std::int64_t a, std::int64_t b) {
     case O::Mul:
       return x * y;
     case O::Div:
-      return b == 0 ? 0 : b == -1 ? -x : a / b;
+      return b == 0 ? 0 : std::is_signed_v<Whole> && y == UINT64_MAX ? -x : a / b;
     case O::FloorDiv:
-      return divide_down(a, b);
+      return std::is_signed_v<Whole> || b == 0 ? divide_down(a, b) : x / y;
     case O::Pow:
       return power(a, b);
+    case O::BitAnd:
+      return x & y;
+    case O::BitOr:
+      return x | y;
+    case O::BitXor:
+      return x ^ y;
+    case O::ShiftLeft:
+      return x << (y & 63);
+    case O::ShiftRight:
+      return a >> (y & 63);
     case O::And:
     case O::Min:
       return std::min(a, b);
@@ -128,15 +140,25 @@ Scalar compared(O operation, T a, T b) {
 
 }  // namespace
 
+Scalar Scalar::of_bits(DType type, std::uint64_t bits) {
+  if (type == DType::Bool) return of_whole(bits != 0 ? 1 : 0);
+  const int unused = 64 - 8 * size_of(type);
+  if (!is_unsigned(type)) return of_whole(static_cast<std::int64_t>(bits << unused) >> unused);
+  bits = bits << unused >> unused;
+  return {static_cast<double>(bits), static_cast<std::int64_t>(bits)};
+}
+
 Scalar converted(DType to, DType from, Scalar value) {
-  if (to == DType::F32 && from == DType::S64) return {static_cast<float>(value.whole)};
+  if (to == DType::F32 && is_wide_integer(from)) return {static_cast<float>(value.number(from))};
   if (is_floating(to)) return {rounded(to, value.real)};
-  if (!is_floating(from)) return wrapped(to, value.whole);
+  if (!is_floating(from)) return Scalar::of_bits(to, value.whole);
   if (to == DType::Bool) return Scalar::of_whole(value.real != 0 ? 1 : 0);
-  const double limit = to == DType::S64 ? 0x1p63 : 0x1p31;
   if (std::isnan(value.real)) return {};
-  if (value.real >= limit) return wrapped(to, static_cast<std::uint64_t>(limit) - 1);
-  return wrapped(to, static_cast<std::int64_t>(std::max(value.real, -limit)));
+  if (to == DType::U64 && value.real >= 0x1p63)
+    return Scalar::of(to, std::min<Number>(value.real, greatest_of(to)));
+  const DType through = size_of(to) == 8 || to == DType::U32 ? DType::S64 : DType::S32;
+  const Number limited = std::clamp<Number>(value.real, least_of(through), greatest_of(through));
+  return Scalar::of_bits(to, static_cast<std::int64_t>(limited));
 }
 
 Scalar calculate(const Term& part, Scalar a, Scalar b, Scalar c) {
@@ -148,10 +170,12 @@ Scalar calculate(const Term& part, Scalar a, Scalar b, Scalar c) {
     return Scalar::of_whole(static_cast<std::int64_t>(quantized(a.real, b.real, part.type)));
   if (operation >= O::Less && operation <= O::Equal) {
     return is_floating(operand) ? compared(operation, a.real, b.real)
-                                : compared(operation, a.whole, b.whole);
+                                : compared(operation, a.number(operand), b.number(operand));
   }
   if (is_floating(operand)) return {rounded(operand, on_floats(operation, a.real, b.real))};
-  return wrapped(operand, on_integers(operation, a.whole, b.whole));
+  return Scalar::of_bits(operand, operand == DType::U64
+                                      ? on_integers<std::uint64_t>(operation, a.whole, b.whole)
+                                      : on_integers(operation, a.whole, b.whole));
 }
 
 double quantized(double steps, double zero_point, DType type) {
@@ -160,12 +184,12 @@ double quantized(double steps, double zero_point, DType type) {
 
 Number least_of(DType type) {
   if (is_floating(type)) return -HUGE_VALL;
-  return type == DType::Bool || type == DType::U8 ? 0 : -std::ldexp(1.0L, 8 * size_of(type) - 1);
+  return type == DType::Bool || is_unsigned(type) ? 0 : -std::ldexp(1.0L, 8 * size_of(type) - 1);
 }
 
 Number greatest_of(DType type) {
   if (type == DType::Bool) return 1;
-  return type == DType::U8 ? highest_of(type) : -1 - least_of(type);
+  return is_unsigned(type) ? std::ldexp(1.0L, 8 * size_of(type)) - 1 : -1 - least_of(type);
 }
 
 }  // namespace convc::ir

@@ -15,12 +15,16 @@ struct Scalar {
   std::int64_t whole = 0;
 
   static Scalar of_whole(std::int64_t whole) { return {static_cast<double>(whole), whole}; }
+  // The lowest bits, as many as the type has.
+  static Scalar of_bits(DType type, std::uint64_t bits);
   // The number must be one that the type has.
   static Scalar of(DType type, Number number) {
+    if (type == DType::U64) return of_bits(type, static_cast<std::uint64_t>(number));
     return is_floating(type) ? Scalar{static_cast<double>(number)}
                              : of_whole(static_cast<std::int64_t>(number));
   }
   [[nodiscard]] Number number(DType type) const {
+    if (type == DType::U64) return static_cast<Number>(static_cast<std::uint64_t>(whole));
     return is_floating(type) ? real : static_cast<Number>(whole);
   }
 };

@@ -66,6 +66,28 @@ std::int64_t evaluate(const Dim& dim, const Symbols& symbols, std::map<int, std:
   return sum;
 }
 
+Dim replaced(const Dim& dim, const std::map<int, Dim>& values, std::map<int, Dim>& known) {
+  const auto value_of = [&](const Dim::Atom& atom) {
+    if (atom.kind == Kind::Symbol) {
+      const auto symbol = static_cast<int>(*atom.a.constant());
+      return values.count(symbol) > 0 ? values.at(symbol) : Dim::symbol(symbol);
+    }
+    const Dim a = replaced(atom.a, values, known), b = replaced(atom.b, values, known);
+    if (atom.kind == Kind::Real) return Dim::real(atom.operation, a, b);
+    return atom.kind == Kind::Minimum ? min(a, b) : a / b;
+  };
+  Dim sum;
+  for (const auto& [monomial, coefficient] : dim.terms()) {
+    Dim product = coefficient;
+    for (const int number : monomial) {
+      if (known.count(number) == 0) known.emplace(number, value_of(Dim::atom(number)));
+      product = product * known.at(number);
+    }
+    sum = sum + product;
+  }
+  return sum;
+}
+
 std::string print(const Dim& dim, const std::vector<std::string>& names, int depth);
 
 std::string real_text(const Dim::Atom& atom, const std::vector<std::string>& names, int depth) {
@@ -136,7 +158,11 @@ Dim Dim::of(const Atom& atom) {
   static std::map<std::tuple<Kind, int, Dim, Dim>, int> numbers;
   const auto [entry, is_new] = numbers.try_emplace({atom.kind, atom.operation, atom.a, atom.b},
                                                    static_cast<int>(atoms().size()));
-  if (is_new) atoms().push_back(atom);
+  if (is_new) {
+    std::set<int>& symbols = atoms().emplace_back(atom).symbols = atom.a.symbols();
+    symbols.merge(atom.b.symbols());
+    if (atom.kind == Kind::Symbol) symbols.insert(static_cast<int>(*atom.a.constant()));
+  }
   return term({entry->second}, 1);
 }
 
@@ -181,6 +207,20 @@ double Dim::lowest() const {
 
 double Dim::highest() const {
   return range_of(*this).second;
+}
+
+std::set<int> Dim::symbols() const {
+  std::set<int> all;
+  for (const auto& term : terms_) {
+    for (const int number : term.first)
+      all.insert(atom(number).symbols.begin(), atom(number).symbols.end());
+  }
+  return all;
+}
+
+Dim Dim::with(const std::map<int, Dim>& values) const {
+  std::map<int, Dim> known;
+  return replaced(*this, values, known);
 }
 
 std::string Dim::text(const std::vector<std::string>& names) const {

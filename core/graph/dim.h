@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,7 +24,7 @@ class Dim {
   using Monomial = std::vector<int>;  // the numbers of its atoms, in descending order
 
   Dim(std::int64_t value = 0);  // NOLINT(google-explicit-constructor): a number is a Dim
-  // A size of an input, which lies from 0 to 2^31 - 1.
+  // A size of an input, or a number that a run finds. It lies from 0 to 2^31 - 1.
   static Dim symbol(int index);
   // An operation of runtime/src/reals.h, whose real numbers are the bits of doubles.
   static Dim real(int operation, const Dim& a, const Dim& b = 0);
@@ -36,6 +37,9 @@ class Dim {
   // No value of the symbols gives less, or more.
   [[nodiscard]] double lowest() const;
   [[nodiscard]] double highest() const;
+  [[nodiscard]] std::set<int> symbols() const;
+  // With these in place of some symbols.
+  [[nodiscard]] Dim with(const std::map<int, Dim>& values) const;
   // Symbols without a name are called s0, s1 and so on.
   [[nodiscard]] std::string text(const std::vector<std::string>& names = {}) const;
 
@@ -66,6 +70,7 @@ struct Dim::Atom {
   Dim a, b;  // a symbol's index is `a`
   double lowest = 0, highest = 0;
   int operation = 0;  // of a Real
+  std::set<int> symbols{};
 };
 
 Dim min(const Dim& a, const Dim& b);

@@ -20,12 +20,13 @@ namespace {
 using O = Operation;
 
 constexpr const char* kNames[] = {
-    "constant",   "size",    "index",     "total", "load",   "load_or", "cast",
-    "neg",        "abs",     "sqrt",      "exp",   "expm1",  "log",     "log1p",
-    "erf",        "erfc",    "sin",       "cos",   "tanh",   "sigmoid", "floor",
-    "ceil",       "to_half", "to_bfloat", "round", "not",    "add",     "sub",
-    "mul",        "div",     "floor_div", "pow",   "min",    "max",     "less",
-    "less_equal", "equal",   "and",       "or",    "select", "quantize"};
+    "constant",   "size",    "index",   "total",     "load",       "load_or",     "cast",
+    "neg",        "abs",     "sqrt",    "exp",       "expm1",      "log",         "log1p",
+    "erf",        "erfc",    "sin",     "cos",       "atan",       "tanh",        "sigmoid",
+    "floor",      "ceil",    "to_half", "to_bfloat", "round",      "not",         "add",
+    "sub",        "mul",     "div",     "floor_div", "pow",        "remainder",   "min",
+    "max",        "bit_and", "bit_or",  "bit_xor",   "shift_left", "shift_right", "less",
+    "less_equal", "equal",   "and",     "or",        "select",     "quantize"};
 static_assert(std::size(kNames) == static_cast<int>(O::Quantize) + 1);
 
 struct TermOrder {
@@ -43,10 +44,11 @@ DType result_type(O operation, const Formulas& arguments) {
   if (operation == O::Quantize && arguments[0]->type == DType::F32 && is_quantized(type))
     return type;
   const bool logical = operation == O::Not || operation == O::And || operation == O::Or;
-  const bool real = operation >= O::Sqrt && operation <= O::Round;
+  const bool real = (operation >= O::Sqrt && operation <= O::Round) || operation == O::Remainder;
+  const bool bitwise = operation >= O::BitAnd && operation <= O::ShiftRight;
   const bool takes_any =
       operation == O::Equal || operation == O::Select || operation == O::Min || operation == O::Max;
-  bool suits = operation != O::Quantize &&
+  bool suits = operation != O::Quantize && !(bitwise && is_floating(type)) &&
                (takes_any || (real ? is_floating(type) : logical == (type == DType::Bool)));
   std::vector<std::string_view> types;
   for (const Formula& argument : arguments) {
@@ -136,7 +138,7 @@ void collect(Formula formula, std::set<Formula>& seen, Formulas& parts) {
 std::string number_text(Formula constant) {
   if (constant->type == DType::F32) return fmt::format("{}", static_cast<float>(constant->number));
   if (constant->type == DType::F64) return fmt::format("{}", constant.real());
-  return std::to_string(static_cast<std::int64_t>(constant->number));
+  return fmt::format("{}", static_cast<__int128_t>(constant->number));
 }
 
 Formula with_arguments(Formula formula, const Formulas& arguments) {
@@ -166,8 +168,11 @@ double Formula::real() const {
 }
 
 Formula constant(DType type, Number number) {
-  const bool is_whole = number == std::trunc(number) && number >= -0x1p63L && number < 0x1p63L;
-  const DType from = is_whole && !is_floating(type) ? DType::S64 : DType::F64;
+  const bool is_whole = number == std::trunc(number) && number >= -0x1p63L && number < 0x1p64L;
+  const DType whole = number < 0 ? DType::S64 : DType::U64;
+  const DType from = is_whole && !is_floating(type) && (number < 0x1p63L || is_unsigned(type))
+                         ? whole
+                         : DType::F64;
   return Formula(
       {O::Constant, type, {}, 0, converted(type, from, Scalar::of(from, number)).number(type)});
 }
@@ -258,8 +263,23 @@ Formula clamp(Formula value, Operand low, Operand high) {
 Formula less(Formula a, Operand b) {
   return apply(O::Less, {a, b.like(a)});
 }
+Formula at_most(Formula a, Operand b) {
+  return apply(O::LessEqual, {a, b.like(a)});
+}
+Formula equal(Formula a, Operand b) {
+  return apply(O::Equal, {a, b.like(a)});
+}
+Formula both(Formula a, Formula b) {
+  return apply(O::And, {a, b});
+}
+Formula either(Formula a, Formula b) {
+  return apply(O::Or, {a, b});
+}
 Formula select(Formula condition, Formula yes, Operand no) {
   return apply(O::Select, {condition, yes, no.like(yes)});
+}
+Formula of(Operation operation, Formula x) {
+  return apply(operation, {x});
 }
 
 Formulas parts_of(const Formulas& roots) {

@@ -28,8 +28,8 @@ enum class Operation : std::uint8_t {
   Total,   // the sum of a convolution, or the result of a reduction
   Load,    // the arguments are indices, which are always within the tensor
   LoadOr,  // the same, but indices may lie outside, and the last argument is then the result
-  // Floats are truncated and saturate to S32 or S64, and NaN gives 0. Bytes are the lowest of that
-  // S32.
+  // Floats are truncated and saturate to S32 or S64, and NaN gives 0. Other integers are the lowest
+  // bits of the first of those that holds them, and a U64 also reaches beyond.
   Cast,
   Neg,
   Abs,
@@ -42,6 +42,7 @@ enum class Operation : std::uint8_t {
   Erfc,
   Sin,
   Cos,
+  Atan,
   Tanh,
   Sigmoid,
   Floor,
@@ -53,11 +54,17 @@ enum class Operation : std::uint8_t {
   Add,
   Sub,
   Mul,
-  Div,       // integers are truncated, and dividing one by 0 gives 0
-  FloorDiv,  // of integers, by a positive number
-  Pow,       // integers are truncated, and 0 to a negative power gives 0
+  Div,        // integers are truncated, and dividing one by 0 gives 0
+  FloorDiv,   // of integers, by a positive number
+  Pow,        // integers are truncated, and 0 to a negative power gives 0
+  Remainder,  // of floats, as C's fmod
   Min,
   Max,
+  BitAnd,
+  BitOr,
+  BitXor,
+  ShiftLeft,  // these two, by less than the type's bits and not by less than 0
+  ShiftRight,
   Less,
   LessEqual,
   Equal,
@@ -82,7 +89,7 @@ class Formula {
   [[nodiscard]] bool is_load() const { return is(Operation::Load) || is(Operation::LoadOr); }
   [[nodiscard]] bool is_constant(double value) const;
 
-  // A constant as a double, which holds any but an S64 exactly.
+  // A constant as a double, which holds any but an integer of 64 bits exactly.
   [[nodiscard]] double real() const;
   bool operator==(Formula other) const { return term_ == other.term_; }
   bool operator!=(Formula other) const { return term_ != other.term_; }
@@ -140,7 +147,13 @@ Formula min(Formula a, Operand b);
 Formula max(Formula a, Operand b);
 Formula clamp(Formula value, Operand low, Operand high);
 Formula less(Formula a, Operand b);
+Formula at_most(Formula a, Operand b);
+Formula equal(Formula a, Operand b);
+Formula both(Formula a, Formula b);
+Formula either(Formula a, Formula b);
 Formula select(Formula condition, Formula yes, Operand no);
+// apply(), for one argument.
+Formula of(Operation operation, Formula x);
 
 // Every distinct part of the defined formulas, each after its arguments.
 Formulas parts_of(const Formulas& roots);

@@ -67,7 +67,7 @@ Formula with_reciprocals(Formula formula) {
 
 class Fusion {
  public:
-  explicit Fusion(Graph& graph) : graph_(graph) {
+  explicit Fusion(Graph& graph) : graph_(graph), stretches_(stretches_of(graph)) {
     for (const Port& output : graph.outputs) ++readers_[output.value];
     for (const Node& node : graph.nodes) count_reads(node, 1);
   }
@@ -101,8 +101,14 @@ class Fusion {
     node.origins = origins;
   }
 
+  // Work that moved past a Mark could be done on every trip of a loop.
+  [[nodiscard]] bool is_in_reach(const Node& node, ValueId value) const {
+    const auto mark = [&](const Node* each) { return stretches_[each - graph_.nodes.data()].mark; };
+    return mark(&node) == mark(producers_.at(value));
+  }
+
   [[nodiscard]] bool computes_once(const Node& node, const Formulas& loads, ValueId value) {
-    if (readers_[value] != 1 || loads.size() != 1) return false;
+    if (readers_[value] != 1 || loads.size() != 1 || !is_in_reach(node, value)) return false;
     double reads = static_cast<double>(graph_.typical_count(node.output));
     if (const auto* reduce = node.as<Reduce>();
         reduce != nullptr && !loads_of({reduce->term}, value).empty()) {
@@ -189,7 +195,8 @@ class Fusion {
     // The latest sum first, since its result is the one that is still in the cache.
     std::set<const Node*, std::greater<>> sums;
     for (const ValueId value : inputs_of(node)) {
-      if (producers_.count(value) == 0 || readers_[value] != 1) continue;
+      if (producers_.count(value) == 0 || readers_[value] != 1 || !is_in_reach(node, value))
+        continue;
       const Node* producer = producers_[value];
       if (producer->as<Convolution>() != nullptr || producer->as<Reduce>() != nullptr)
         sums.insert(producer);
@@ -207,6 +214,7 @@ class Fusion {
   }
 
   Graph& graph_;
+  const std::vector<Stretch> stretches_;
   std::map<ValueId, int> readers_;
   std::map<ValueId, const Node*> producers_;
 };

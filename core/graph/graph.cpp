@@ -28,6 +28,21 @@ std::string Requirement::fault(const Symbols& symbols) const {
   return fmt::format("{} is {}, but must be {}{}", subject, a, kWords[static_cast<int>(kind)], b);
 }
 
+Dim Graph::add_symbol(const std::string& name, std::int64_t typical_value) {
+  symbol_names.push_back(name);
+  typical.push_back(typical_value);
+  return Dim::symbol(static_cast<int>(typical.size()) - 1);
+}
+
+int Graph::mark_of(const Dim& dim) const {
+  int mark = kNoMark;
+  if (late.empty()) return mark;
+  for (const int symbol : dim.symbols()) {
+    if (late.count(symbol) > 0) mark = std::max(mark, late.at(symbol).mark);
+  }
+  return mark;
+}
+
 ValueId Graph::add_value(Value value) {
   if (value.rank() > kMaxRank) {
     throw InputError(
@@ -62,7 +77,7 @@ std::int64_t Graph::typical_count(ValueId value) const {
 }
 
 Symbols Graph::symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) const {
-  Symbols symbols(typical.size(), 1);
+  Symbols symbols = typical;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Shape& shape = values[inputs[i].value].shape;
     bool fits = sizes[i].size() == shape.size();
@@ -81,6 +96,7 @@ Symbols Graph::symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) 
                                  fmt::join(wanted, ", ")));
   }
   for (const Requirement& requirement : requirements) {
+    if (requirement.mark != kNoMark) continue;
     if (const std::string fault = requirement.fault(symbols); !fault.empty())
       throw InputError(fault + size_advice(*this));
   }
@@ -88,6 +104,11 @@ Symbols Graph::symbols_for(const std::vector<std::vector<std::int64_t>>& sizes) 
 }
 
 Contents contents_of(Node& node) {
+  const auto listed = [](std::vector<ValueId>& inputs) {
+    Contents contents;
+    for (ValueId& input : inputs) contents.values.push_back(&input);
+    return contents;
+  };
   return std::visit(
       Overloaded{[](Map& map) {
                    return Contents{{}, {&map.formula}};
@@ -101,12 +122,31 @@ Contents contents_of(Node& node) {
                  [](Reshape& reshape) {
                    return Contents{{&reshape.input}, {}};
                  },
-                 [](Concat& concat) {
-                   Contents contents;
-                   for (ValueId& input : concat.inputs) contents.values.push_back(&input);
-                   return contents;
+                 [&](Concat& concat) { return listed(concat.inputs); },
+                 [&](Routine& routine) { return listed(routine.inputs); },
+                 [](Mark& mark) {
+                   return Contents{{&mark.input}, {}};
+                 },
+                 [](Passage& passage) {
+                   return Contents{{&passage.input, &passage.carry}, {}};
                  }},
       node.primitive);
+}
+
+std::vector<Stretch> stretches_of(const Graph& graph) {
+  std::vector<Stretch> stretches, open(1);
+  for (const Node& node : graph.nodes) {
+    const Stretch here = stretches.emplace_back(open.back());
+    const auto* mark = node.as<Mark>();
+    if (mark == nullptr) continue;
+    if (mark->kind == Mark::Kind::End) open.pop_back();
+    if (mark->kind == Mark::Kind::Begin) {
+      const auto trips = std::clamp<std::int64_t>(mark->trips.at(graph.typical), 0, kMostTrips);
+      open.push_back({kNoMark, here.depth + 1, here.trips * static_cast<double>(trips)});
+    }
+    open.back().mark = here.mark + 1;
+  }
+  return stretches;
 }
 
 Formulas formulas_of(const Node& node) {
@@ -125,7 +165,11 @@ double operations_of(const Graph& graph, const Node& node) {
                           static_cast<double>(element_count(reduce.extents).at(graph.typical));
                  },
                  [](const Convolution& layer) { return layer.problem.operations(); },
-                 [](const Reshape&) { return 0.0; }, [](const Concat&) { return 0.0; }},
+                 [](const Reshape&) { return 0.0; }, [](const Concat&) { return 0.0; },
+                 [&](const Routine& routine) {
+                   return static_cast<double>(graph.typical_count(routine.inputs[0]));
+                 },
+                 [](const Mark&) { return 0.0; }, [](const Passage&) { return 0.0; }},
       node.primitive);
 }
 
@@ -162,7 +206,9 @@ bool is_exactly_rounded(const Node& node) {
                           element_count(reduce.extents) != 2;
                  },
                  [](const Convolution& layer) { return !is_quantized(layer.problem.dtype); },
-                 [](const Reshape&) { return false; }, [](const Concat&) { return false; }},
+                 [](const Reshape&) { return false; }, [](const Concat&) { return false; },
+                 [](const Routine&) { return false; }, [](const Mark&) { return false; },
+                 [](const Passage&) { return false; }},
       node.primitive);
   const Formulas formulas = formulas_of(node);
   return !sums_floats && std::all_of(formulas.begin(), formulas.end(),
@@ -217,44 +263,6 @@ Formula numbered_finish(const Convolution& layer) {
   return transform(layer.finish, [&](Formula part) {
     return part.is_load() ? load(++loads, part->type, {}) : part;
   });
-}
-
-std::string node_text(const Graph& graph, const Node& node) {
-  const auto name = [&](ValueId value) { return graph.values[value].name; };
-  const auto text = [&](Formula formula) {
-    return formula_text(formula, name, graph.symbol_names);
-  };
-  const auto then = [&](Formula finish) {
-    return finish.is(Operation::Total) ? "" : ", then " + text(finish);
-  };
-  std::vector<std::string> inputs;
-  for (const ValueId input : inputs_of(node)) inputs.push_back(name(input));
-  constexpr const char* kReducers[] = {"sum",       "product",  "min",       "max",
-                                       "first min", "last min", "first max", "last max"};
-  const std::string body = std::visit(
-      Overloaded{
-          [&](const Map& map) { return text(map.formula); },
-          [&](const Reduce& reduce) {
-            return fmt::format("{} over {} of {}{}", kReducers[static_cast<int>(reduce.reducer)],
-                               shape_text(reduce.extents, graph.symbol_names), text(reduce.term),
-                               then(reduce.finish));
-          },
-          [&](const Convolution& layer) {
-            const Problem& p = layer.problem;
-            return fmt::format("{} {}x{} of {}{}", p.op == Op::Conv ? "conv" : "conv_transpose",
-                               p.height.kernel, p.width.kernel, inputs[0], then(layer.finish));
-          },
-          [&](const Reshape&) { return "reshape of " + inputs[0]; },
-          [&](const Concat&) { return fmt::format("concat of {}", fmt::join(inputs, ", ")); }},
-      node.primitive);
-  return fmt::format("{}{} = {}", name(node.output),
-                     shape_text(graph.values[node.output].shape, graph.symbol_names), body);
-}
-
-std::string graph_text(const Graph& graph) {
-  std::string text;
-  for (const Node& node : graph.nodes) text += node_text(graph, node) + "\n";
-  return text;
 }
 
 }  // namespace convc::ir

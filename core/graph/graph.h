@@ -1,4 +1,4 @@
-// A model as convc computes it: tensors, and nodes of five primitives that give each its elements.
+// A model as convc computes it: tensors, and nodes of a few primitives that give each its elements.
 // Axes are in the model's own order; where elements lie in memory is the planner's business.
 #pragma once
 
@@ -96,7 +96,64 @@ struct Concat {
   int axis = 0;
 };
 
-using Primitive = std::variant<Map, Reduce, Convolution, Reshape, Concat>;
+// Work whose order the data decides, which a plain routine of the runtime does. Sizes that are not
+// given here follow from the result's.
+struct Routine {
+  enum class Kind : std::uint8_t {
+    // [rows, n] -> S32 [rows, k]: where the least are, or with `option` the largest, in order. Of
+    // equal ones the first comes first, and NaN is above all.
+    Rank,
+    // Bool [n] -> S32 [1 + n]: how many are true, then where they are, then zeros.
+    Find,
+    // F32 boxes [items, n, 4] as their least and greatest corner, F32 scores [items, classes, n],
+    // S32 most to keep of a class, F32 most overlap, and perhaps an F32 that scores must be above
+    // -> S32 [1 + most in all + n]: how many are kept, then where their scores are, then zeros.
+    Suppress,
+    // [m, inner], S32 rows [u], updates [u, inner] -> the first, with each update in turn combined
+    // with its row by the Reducer `option`, or with kReplaces put in its place.
+    Scatter,
+    // A tile's part of a reduction, in F32 -> that of all tiles. Without tiles, a copy. `option` is
+    // the Reducer, plus 4 times the pass that adds the parts up.
+    Pool,
+  };
+  static constexpr int kReplaces = -1;
+
+  Kind kind = Kind::Rank;
+  std::vector<ValueId> inputs;
+  int option = 0;
+};
+
+// A point of a run at which symbols change. Its result has no elements.
+struct Mark {
+  enum class Kind : std::uint8_t {
+    // The nodes up to the End with the same symbol run `trips` times. The symbol counts from 0, and
+    // afterwards holds how many trips there were. A branch is a loop of at most one trip.
+    Begin,
+    End,   // its input, if it has one, is an S32 that ends the loop early by being 0
+    Read,  // its input is a list of S32, from 0 up, for the symbols from `symbol` on
+    Tile,  // as Read, but the numbers say which tile this is; see runtime/src/model/parts.h
+  };
+  Kind kind = Kind::Read;
+  int symbol = 0;
+  Dim trips{};
+  ValueId input = kNoValue;
+};
+constexpr std::int64_t kMostTrips = 1 << 24;
+
+// The only way for a tensor to get from one trip of a loop to the next, or out of the loop.
+struct Passage {
+  enum class Kind : std::uint8_t {
+    Carry,  // just before the Begin: its input on the first trip, and then what its Last was given
+    Last,   // just before the End: its input on the last trip, or with no trips its Carry's
+    Stack,  // just before the End: its input on each trip, along a new first axis
+  };
+  Kind kind = Kind::Carry;
+  int counter = 0;  // the loop's symbol
+  ValueId input = kNoValue;
+  ValueId carry = kNoValue;  // of a Last
+};
+
+using Primitive = std::variant<Map, Reduce, Convolution, Reshape, Concat, Routine, Mark, Passage>;
 
 // Code that must handle every primitive visits it with one of these, which names each kind. A new
 // primitive then fails to compile until it has been thought of there.
@@ -119,13 +176,17 @@ struct Node {
   }
 };
 
-// Something that the inputs' sizes must satisfy.
+// Marks are numbered in their order, which no rewrite changes. This stands for the run's start.
+constexpr int kNoMark = -1;
+
+// Something that the sizes must satisfy.
 struct Requirement {
   enum class Kind : std::uint8_t { Equal, AtLeast, AtMost };
   Dim actual;
   Kind kind = Kind::Equal;
   Dim wanted;
   std::string subject;  // such as `Concat node "join": axis 2 of its second input`
+  int mark = kNoMark;   // it is checked whenever the run has passed the Mark of this number
 
   // Empty if it holds.
   [[nodiscard]] std::string fault(const Symbols& symbols) const;
@@ -141,6 +202,12 @@ struct Port {
   ValueId value = kNoValue;
 };
 
+// A symbol that a Mark sets.
+struct LateSymbol {
+  int mark = 0;
+  Dim start;  // until then: the most that it can be, or where that is not known, a guess
+};
+
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;  // each after those that it reads from
@@ -150,7 +217,13 @@ struct Graph {
   // Each size of an input is a number or a symbol of its own.
   std::vector<std::string> symbol_names;
   Symbols typical;
+  std::map<int, LateSymbol> late;
+  int seed_symbol = -1;  // it and the next are convc_rt_seed_part() of the caller's seed
   std::set<std::string> kept_in_f32;  // origins of nodes
+
+  Dim add_symbol(const std::string& name, std::int64_t typical_value);
+  // The last of those that it waits for.
+  [[nodiscard]] int mark_of(const Dim& dim) const;
 
   ValueId add_value(Value value);
   ValueId add_constant(const std::string& name, Array array);
@@ -170,6 +243,14 @@ struct Contents {
 };
 Contents contents_of(Node& node);
 Formulas formulas_of(const Node& node);
+// Where a node is in the run's order.
+struct Stretch {
+  int mark = kNoMark;  // the last one before it
+  int depth = 0;       // of the loops around it
+  double trips = 1;    // of those together, at the typical sizes
+};
+std::vector<Stretch> stretches_of(const Graph& graph);
+
 // Multiplications and additions at the typical sizes, where a formula counts as one.
 double operations_of(const Graph& graph, const Node& node);
 // Each once, in the order of first use.
@@ -198,6 +279,8 @@ Dim output_extent(const Problem& problem, const Axis& axis, const Dim& input);
 // for a layer that requantizes.
 Formula numbered_finish(const Convolution& layer);
 
+// Such as "reduce" or "begin loop".
+std::string_view kind_of(const Node& node);
 // One line for each node.
 std::string node_text(const Graph& graph, const Node& node);
 std::string graph_text(const Graph& graph);

@@ -1,5 +1,5 @@
 // Chooses the tensors and weights that are stored in F16. Tensors that may share memory, through a
-// view, a Reshape or a Concat, form a family, and a family has one type.
+// view, a Reshape, a Concat or a Passage, form a family, and a family has one type.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -65,6 +65,10 @@ class HalfStorage {
     for (Node& node : graph_.nodes) {
       if (!shares_memory(node) && (!graph_.values[node.output].may_be_half || is_statistic(node)))
         wide_.insert(family(node.output));
+      if (needs_f32(node)) {
+        wide_.insert(family(node.output));
+        for (const ValueId input : inputs_of(node)) wide_.insert(family(input));
+      }
       auto* layer = std::get_if<Convolution>(&node.primitive);
       if (layer != nullptr && layer->problem.dtype == DType::F32 && !narrow_layer(node, *layer))
         widen_operands(node, *layer, nodes);
@@ -82,7 +86,15 @@ class HalfStorage {
   }
 
   [[nodiscard]] bool shares_memory(const Node& node) const {
-    return node.as<Reshape>() != nullptr || node.as<Concat>() != nullptr || is_view(graph_, node);
+    return node.as<Reshape>() != nullptr || node.as<Concat>() != nullptr ||
+           node.as<Passage>() != nullptr || is_view(graph_, node);
+  }
+
+  // Routines have no F16, and a loop's state would be rounded on every trip.
+  [[nodiscard]] static bool needs_f32(const Node& node) {
+    const auto* passage = node.as<Passage>();
+    return node.as<Routine>() != nullptr ||
+           (passage != nullptr && passage->kind != Passage::Kind::Stack);
   }
 
   [[nodiscard]] bool is_kept(const Node& node) const {

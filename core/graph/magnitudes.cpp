@@ -102,8 +102,11 @@ class Magnitudes {
         Overloaded{
             [&](const Map& map) { return of_formula(map.formula, {}); }, of_reduction,
             [&](const Convolution& layer) { return of_formula(layer.finish, of_sum(layer)); },
-            [&](const Reshape&) { return of_inputs(); },
-            [&](const Concat&) { return of_inputs(); }},
+            [&](const Reshape&) { return of_inputs(); }, [&](const Concat&) { return of_inputs(); },
+            [&](const Routine& routine) {
+              return routine.kind >= Routine::Kind::Scatter ? of_inputs() : data();
+            },
+            [](const Mark&) { return data(); }, [&](const Passage&) { return of_inputs(); }},
         node.primitive);
   }
 

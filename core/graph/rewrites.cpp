@@ -4,6 +4,34 @@
 #include <set>
 
 namespace convc::ir {
+namespace {
+
+std::vector<Node> depth_first(std::vector<Node> nodes) {
+  std::set<ValueId> produced;
+  for (const Node& node : nodes) produced.insert(node.output);
+  std::map<ValueId, std::vector<std::size_t>> readers;  // the last first
+  std::vector<int> waiting(nodes.size());
+  std::vector<std::size_t> ready;
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    for (const ValueId input : inputs_of(nodes[i])) {
+      if (produced.count(input) == 0) continue;
+      readers[input].push_back(i);
+      ++waiting[i];
+    }
+    if (waiting[i] == 0) ready.push_back(i);
+  }
+  std::vector<Node> ordered;
+  while (!ready.empty()) {
+    ordered.push_back(std::move(nodes[ready.back()]));
+    ready.pop_back();
+    for (const std::size_t reader : readers[ordered.back().output]) {
+      if (--waiting[reader] == 0) ready.push_back(reader);
+    }
+  }
+  return ordered;
+}
+
+}  // namespace
 
 void simplify(Graph& graph) {
   merge_reshapes(graph);
@@ -19,7 +47,10 @@ void drop_unused_nodes(Graph& graph) {
   for (const Port& output : graph.outputs) needed.insert(output.value);
   std::vector<Node> kept;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (needed.count(node->output) == 0) continue;
+    const auto* passage = node->as<Passage>();
+    const bool steers =
+        node->as<Mark>() != nullptr || (passage != nullptr && passage->kind == Passage::Kind::Last);
+    if (needed.count(node->output) == 0 && !steers) continue;
     for (const ValueId input : inputs_of(*node)) needed.insert(input);
     kept.push_back(std::move(*node));
   }
@@ -73,28 +104,16 @@ void split_image_reductions(Graph& graph) {
 }
 
 void order_depth_first(Graph& graph) {
-  std::set<ValueId> produced;
-  for (const Node& node : graph.nodes) produced.insert(node.output);
-  std::map<ValueId, std::vector<std::size_t>> readers;  // the last first
-  std::vector<int> waiting(graph.nodes.size());
-  std::vector<std::size_t> ready;
-  for (std::size_t i = graph.nodes.size(); i-- > 0;) {
-    for (const ValueId input : inputs_of(graph.nodes[i])) {
-      if (produced.count(input) == 0) continue;
-      readers[input].push_back(i);
-      ++waiting[i];
-    }
-    if (waiting[i] == 0) ready.push_back(i);
+  const auto stays = [](const Node& node) {
+    return node.as<Mark>() != nullptr || node.as<Passage>() != nullptr;
+  };
+  for (auto first = graph.nodes.begin(); first != graph.nodes.end();) {
+    const auto end = std::find_if(first, graph.nodes.end(), stays);
+    std::vector<Node> ordered =
+        depth_first({std::make_move_iterator(first), std::make_move_iterator(end)});
+    std::move(ordered.begin(), ordered.end(), first);
+    first = std::find_if_not(end, graph.nodes.end(), stays);
   }
-  std::vector<Node> ordered;
-  while (!ready.empty()) {
-    ordered.push_back(std::move(graph.nodes[ready.back()]));
-    ready.pop_back();
-    for (const std::size_t reader : readers[ordered.back().output]) {
-      if (--waiting[reader] == 0) ready.push_back(reader);
-    }
-  }
-  graph.nodes = std::move(ordered);
 }
 
 }  // namespace convc::ir

@@ -29,6 +29,7 @@ void split_image_reductions(Graph& graph);
 void store_halves(Graph& graph);
 
 // Puts each node as soon as possible after the one that it reads, so that tensors die young.
+// None moves past a Mark.
 void order_depth_first(Graph& graph);
 
 }  // namespace convc::ir

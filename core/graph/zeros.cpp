@@ -49,7 +49,8 @@ std::vector<float> expected_zeros(const Graph& graph) {
     zeros[node.output] = std::visit(
         Overloaded{[&](const Map& map) { return zeros_of(map.formula, 0, zeros); }, of_layer,
                    of_reduction, [&](const Reshape& reshape) { return zeros[reshape.input]; },
-                   of_parts},
+                   of_parts, [](const Routine&) { return 0.0F; }, [](const Mark&) { return 0.0F; },
+                   [](const Passage&) { return 0.0F; }},
         node.primitive);
   }
   return zeros;

@@ -93,6 +93,14 @@ double Array::get(std::int64_t index) const {
       return load<std::uint8_t>(address);
     case DType::S8:
       return load<std::int8_t>(address);
+    case DType::U16:
+      return load<std::uint16_t>(address);
+    case DType::S16:
+      return load<std::int16_t>(address);
+    case DType::U32:
+      return load<std::uint32_t>(address);
+    case DType::U64:
+      return static_cast<double>(load<std::uint64_t>(address));
     case DType::S32:
       break;
   }
@@ -116,22 +124,34 @@ void Array::set(std::int64_t index, double value) {
       return store(address, saturate<std::int32_t>(value));
     case DType::S64:
       return store(address, saturate<std::int64_t>(value));
+    case DType::U16:
+      return store(address, saturate<std::uint16_t>(value));
+    case DType::S16:
+      return store(address, saturate<std::int16_t>(value));
+    case DType::U32:
+      return store(address, saturate<std::uint32_t>(value));
+    case DType::U64:
+      return store(address, saturate<std::uint64_t>(value));
     case DType::Bool:
       return store<std::uint8_t>(address, value != 0 ? 1 : 0);
   }
 }
 
 Number Array::number(std::int64_t index) const {
-  if (dtype != DType::S64) return get(index);
-  return static_cast<Number>(load<std::int64_t>(&bytes[byte_offset(*this, index)]));
+  if (!is_wide_integer(dtype)) return get(index);
+  const std::byte* address = &bytes[byte_offset(*this, index)];
+  return dtype == DType::S64 ? static_cast<Number>(load<std::int64_t>(address))
+                             : static_cast<Number>(load<std::uint64_t>(address));
 }
 
 void Array::set_number(std::int64_t index, Number value) {
-  if (dtype != DType::S64 || !(std::abs(value) < 0x1p63L)) {
+  if (dtype == DType::S64 && std::abs(value) < 0x1p63L) {
+    store(&bytes[byte_offset(*this, index)], static_cast<std::int64_t>(std::rint(value)));
+  } else if (dtype == DType::U64 && value >= 0 && value < 0x1p64L) {
+    store(&bytes[byte_offset(*this, index)], static_cast<std::uint64_t>(std::rint(value)));
+  } else {
     set(index, static_cast<double>(value));
-    return;
   }
-  store(&bytes[byte_offset(*this, index)], static_cast<std::int64_t>(std::llrint(value)));
 }
 
 Array Array::transposed(const std::vector<int>& order) const {

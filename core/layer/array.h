@@ -28,7 +28,7 @@ struct Array {
   // By flat index, bounds-checked. `set` rounds to the nearest value of dtype, ties to even.
   [[nodiscard]] double get(std::int64_t index) const;
   void set(std::int64_t index, double value);
-  // The same, for where S64 must keep all its digits.
+  // The same, for where integers of 64 bits must keep all their digits.
   [[nodiscard]] Number number(std::int64_t index) const;
   void set_number(std::int64_t index, Number value);
 

@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 // In the order of DType, which counts from 1.
-constexpr std::string_view kTypeCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8", "b1", "f8"};
+constexpr std::string_view kTypeCodes[] = {"f4", "f2", "u1", "i1", "i4", "i8",
+                                           "b1", "f8", "u2", "i2", "u4", "u8"};
 
 void skip(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
@@ -76,10 +77,10 @@ DType parse_type(std::string_view descr) {
   for (std::size_t i = 0; i < std::size(kTypeCodes); ++i) {
     if (code == kTypeCodes[i]) return static_cast<DType>(i + 1);
   }
-  throw InputError(fmt::format(
-      "has type {}, but convc reads float32 (f32), float16 (f16), float64 (f64), uint8 (u8), "
-      "int8 (s8), int32 (s32), int64 (s64) and bool; convert it with astype()",
-      numpy_name(code)));
+  throw InputError(
+      fmt::format("has type {}, but convc reads float32 (f32), float16 (f16), float64 (f64), "
+                  "integers of 8 to 64 bits and bool; convert it with astype()",
+                  numpy_name(code)));
 }
 
 std::vector<std::int64_t> parse_shape(std::string_view text) {

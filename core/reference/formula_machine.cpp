@@ -60,7 +60,7 @@ Estimate FormulaMachine::load(const Instruction& instruction) const {
     }
     flat = flat * array.sizes[axis] + position;
   }
-  if (array.dtype == DType::S64) return {Scalar::of(DType::S64, array.number(flat))};
+  if (is_wide_integer(array.dtype)) return {Scalar::of(array.dtype, array.number(flat))};
   const double element = array.get(flat);
   return {{element, is_floating(array.dtype) ? 0 : static_cast<std::int64_t>(element)}};
 }

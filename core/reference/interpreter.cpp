@@ -1,14 +1,12 @@
 #include "core/reference/interpreter.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+#include <stdexcept>
 
 #include "core/reference/formula_machine.h"
 #include "core/reference/reference.h"
-#include "core/support/error.h"
+#include "core/reference/routines.h"
 
 namespace convc::ir {
 namespace {
@@ -22,16 +20,6 @@ bool advance(Position& position, const Position& sizes, std::size_t first = 0) {
     position[axis] = 0;
   }
   return false;
-}
-
-void check_indices(const Array& indices, const IndexedAxis& axis, const Symbols& symbols) {
-  const std::int64_t size = axis.size.at(symbols);
-  for (std::int64_t i = 0, count = indices.count(); i < count; ++i) {
-    const auto index = static_cast<std::int64_t>(indices.number(i));
-    if (index >= -size && index < size) continue;
-    throw InputError(
-        fmt::format("{}: the index {} is outside an axis of size {}", axis.reader, index, size));
-  }
 }
 
 class NodeInterpreter {
@@ -110,6 +98,12 @@ class NodeInterpreter {
     }
   }
 
+  void operator()(const Routine& routine) { run_routine(routine, array_of_, result.exact); }
+
+  // Only a whole run can give these a meaning.
+  void operator()(const Mark& /*mark*/) {}
+  void operator()(const Passage& /*passage*/) {}
+
   Evaluation result;
 
  private:
@@ -118,8 +112,8 @@ class NodeInterpreter {
   }
 
   void store(std::int64_t flat, Estimate element) {
-    if (result.exact.dtype == DType::S64) {
-      result.exact.set_number(flat, element.value.number(DType::S64));
+    if (is_wide_integer(result.exact.dtype)) {
+      result.exact.set_number(flat, element.value.number(result.exact.dtype));
     } else {
       result.exact.set(flat, element.value.real);
     }
@@ -159,9 +153,7 @@ class NodeInterpreter {
         whole *= value.whole;
       }
     }
-    return {is_floating(type)
-                ? converted(type, DType::F64, {real})
-                : converted(type, DType::S64, Scalar::of_whole(static_cast<std::int64_t>(whole))),
+    return {is_floating(type) ? converted(type, DType::F64, {real}) : Scalar::of_bits(type, whole),
             slack};
   }
 
@@ -171,7 +163,7 @@ class NodeInterpreter {
         reducer == Reducer::Min || reducer == Reducer::FirstMin || reducer == Reducer::LastMin;
     const bool last = reducer == Reducer::LastMin || reducer == Reducer::LastMax;
     const auto is_less = [&](Scalar a, Scalar b) {
-      return is_floating(type) ? a.real < b.real : a.whole < b.whole;
+      return is_floating(type) ? a.real < b.real : a.number(type) < b.number(type);
     };
     std::size_t best = 0;
     double slack = 0;
@@ -247,52 +239,6 @@ Evaluation evaluate_with_slack(const Graph& graph, const Node& node, const Symbo
 Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
                const ArrayOf& array_of) {
   return evaluate_with_slack(graph, node, symbols, array_of, 0).exact;
-}
-
-Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs) {
-  std::vector<Position> sizes;
-  for (const Port& port : graph.inputs) {
-    const Array& input = inputs.at(sizes.size());
-    const DType type = graph.values[port.value].type;
-    if (input.dtype != type) {
-      throw InputError(
-          fmt::format("input {:?} has type {}, but the model takes {}; convert it with astype()",
-                      port.name, name_of(input.dtype), name_of(type)));
-    }
-    sizes.push_back(input.sizes);
-  }
-  return graph.symbols_for(sizes);
-}
-
-std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
-                            const std::function<void(ValueId, const Array&)>& on_result) {
-  const Symbols symbols = symbols_for(graph, inputs);
-  std::map<ValueId, Array> arrays;
-  for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs[i].value] = inputs[i];
-  const ArrayOf array_of = [&](ValueId value) -> const Array& {
-    return graph.values[value].constant ? *graph.values[value].constant : arrays.at(value);
-  };
-  std::map<ValueId, int> readers;
-  for (const Port& output : graph.outputs) ++readers[output.value];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId input : inputs_of(node)) ++readers[input];
-  }
-  for (const Node& node : graph.nodes) {
-    arrays[node.output] = evaluate(graph, node, symbols, array_of);
-    if (const auto& axis = graph.values[node.output].indexed)
-      check_indices(arrays[node.output], *axis, symbols);
-    if (on_result) on_result(node.output, arrays[node.output]);
-    for (const ValueId input : inputs_of(node)) {
-      if (--readers[input] == 0) arrays.erase(input);
-    }
-  }
-  std::vector<Array> outputs;
-  for (const Port& output : graph.outputs) {
-    // A tensor that is always empty is a constant, whatever its other sizes are.
-    outputs.emplace_back(array_of(output.value)).sizes =
-        sizes_at(graph.values[output.value].shape, symbols);
-  }
-  return outputs;
 }
 
 }  // namespace convc::ir

@@ -27,9 +27,13 @@ Evaluation evaluate_with_slack(const Graph& graph, const Node& node, const Symbo
 Array evaluate(const Graph& graph, const Node& node, const Symbols& symbols,
                const ArrayOf& array_of);
 
+// Stands in for evaluate() of a node, each time that a run comes to it.
+using NodeEvaluator =
+    std::function<Array(const Graph&, const Node&, const Symbols&, const ArrayOf&)>;
+
 // The graph's outputs. Throws InputError if it does not take these inputs.
-std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs,
-                            const std::function<void(ValueId, const Array&)>& on_result = {});
+std::vector<Array> run_graph(const Graph& graph, const std::vector<Array>& inputs,
+                             std::uint64_t seed, const NodeEvaluator& evaluator = evaluate);
 
 // Also checks the inputs' types.
 Symbols symbols_for(const Graph& graph, const std::vector<Array>& inputs);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "core/support/error.h"
 #include "core/support/files.h"
@@ -17,6 +18,7 @@ using onnx::AttributeProto;
 using onnx::NodeProto;
 
 constexpr int kDeepestCall = 100;
+constexpr int kDeepestNesting = 24;
 
 // Fields that ONNX added after the version of its library that convc is built with.
 constexpr int kNodeOverload = 8;
@@ -71,14 +73,24 @@ void bind_attributes(const NodeProto& call, const onnx::FunctionProto& function,
   }
 }
 
-void add_captures(const NodeProto& node, std::vector<std::string>& tensors) {
-  for (const AttributeProto& attribute : node.attribute()) {
-    for (const NodeProto& inner : attribute.g().node()) {
-      tensors.insert(tensors.end(), inner.input().begin(), inner.input().end());
-      add_captures(inner, tensors);
-    }
-    for (const auto& output : attribute.g().output()) tensors.push_back(output.name());
+// Makes a node of a function's body, and all that is nested in it, a part of one call.
+void bind_to_call(const NodeProto& call, const onnx::FunctionProto& function,
+                  const std::function<void(std::string&)>& rename, NodeProto& node) {
+  for (auto* list : {node.mutable_input(), node.mutable_output()}) {
+    for (std::string& tensor : *list) rename(tensor);
   }
+  for (AttributeProto& attribute : *node.mutable_attribute()) {
+    if (!attribute.has_g()) continue;
+    onnx::GraphProto& graph = *attribute.mutable_g();
+    for (auto* list : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+      for (onnx::ValueInfoProto& tensor : *list) rename(*tensor.mutable_name());
+    }
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) rename(*tensor.mutable_name());
+    for (auto& sparse : *graph.mutable_sparse_initializer())
+      rename(*sparse.mutable_values()->mutable_name());
+    for (NodeProto& inner : *graph.mutable_node()) bind_to_call(call, function, rename, inner);
+  }
+  bind_attributes(call, function, node);
 }
 
 // The earliest files give no types.
@@ -98,23 +110,38 @@ class Reader {
   }
 
   SourceModel read() {
-    onnx::GraphProto& graph = *file_.mutable_graph();
-    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-      StoredTensor& stored = model_.stored[tensor.name()];
-      stored = take(tensor);
-    }
-    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
-      model_.stored[sparse.values().name()] = densified(sparse);
-    for (const auto& input : graph.input()) model_.inputs.push_back(declare(input));
-    for (const auto& inner : graph.value_info()) declare(inner);
-    for (const auto& output : graph.output()) model_.outputs.push_back(declare(output));
     const int version = use_opsets(file_.opset_import(), 0);
     read_metadata();
-    for (NodeProto& node : *graph.mutable_node()) add(node, version, 0);
+    read_graph(*file_.mutable_graph(), version, 0);
     return std::move(model_);
   }
 
  private:
+  void read_graph(onnx::GraphProto& graph, int version, int depth) {
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+      StoredTensor& stored = graph_->stored[tensor.name()];
+      stored = take(tensor);
+    }
+    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+      graph_->stored[sparse.values().name()] = densified(sparse);
+    for (const auto& input : graph.input()) graph_->inputs.push_back(declare(input));
+    for (const auto& inner : graph.value_info()) declare(inner);
+    for (const auto& output : graph.output()) graph_->outputs.push_back(declare(output));
+    for (NodeProto& node : *graph.mutable_node()) add(node, version, depth);
+  }
+
+  Subgraph read_subgraph(onnx::GraphProto& graph, int version, int depth) {
+    if (++nesting_ > kDeepestNesting)
+      throw InputError(fmt::format(
+          "its loops and branches are nested more than the limit of {} deep", kDeepestNesting));
+    const auto inner = std::make_shared<SourceModel>();
+    SourceModel* outer = std::exchange(graph_, inner.get());
+    read_graph(graph, version, depth);
+    graph_ = outer;
+    --nesting_;
+    return inner;
+  }
+
   StoredTensor take(onnx::TensorProto& tensor) {
     if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
       const std::filesystem::path file = external_file(tensor, path_);
@@ -141,7 +168,7 @@ class Reader {
       const std::string& name = dim.dim_param();
       tensor.size_names.push_back(name == "?" || name == "None" || name == "-1" ? "" : name);
     }
-    DeclaredTensor& known = model_.declared.try_emplace(info.name(), tensor).first->second;
+    DeclaredTensor& known = graph_->declared.try_emplace(info.name(), tensor).first->second;
     if (!known.sizes && tensor.sizes) known = tensor;
     return tensor;
   }
@@ -170,7 +197,7 @@ class Reader {
     for (const auto& entry : file_.metadata_props()) model_.metadata[entry.key()] = entry.value();
   }
 
-  Attribute value_of(AttributeProto& given) {
+  Attribute value_of(AttributeProto& given, int version, int depth) {
     switch (type_of(given)) {
       case AttributeProto::INT:
         return std::int64_t{given.i()};
@@ -184,6 +211,10 @@ class Reader {
         return std::vector<float>(given.floats().begin(), given.floats().end());
       case AttributeProto::TENSOR:
         return take(*given.mutable_t());
+      case AttributeProto::STRINGS:
+        return std::vector<std::string>(given.strings().begin(), given.strings().end());
+      case AttributeProto::GRAPH:
+        return read_subgraph(*given.mutable_g(), version, depth);
       default:
         return OpaqueAttribute{AttributeProto::AttributeType_Name(given.type())};
     }
@@ -201,15 +232,14 @@ class Reader {
     SourceNode node{written.name(), written.op_type(), plain_domain(written.domain()), version};
     node.inputs.assign(written.input().begin(), written.input().end());
     node.outputs.assign(written.output().begin(), written.output().end());
-    add_captures(written, node.captures);
     for (AttributeProto& given : *written.mutable_attribute()) {
       if (is_op(&node, "Constant") && given.name() == "sparse_value") {
         node.attributes.emplace_back("value", densified(given.sparse_tensor()));
       } else {
-        node.attributes.emplace_back(given.name(), value_of(given));
+        node.attributes.emplace_back(given.name(), value_of(given, version, depth));
       }
     }
-    model_.add(std::move(node));
+    graph_->add(std::move(node));
   }
 
   void inline_call(const NodeProto& call, const onnx::FunctionProto& function, int depth) {
@@ -240,11 +270,12 @@ class Reader {
     for (NodeProto node : function.node()) {
       if (node.output().empty()) continue;
       node.set_name(label_of(call) + "/" + label_of(node));
-      for (auto* list : {node.mutable_input(), node.mutable_output()}) {
-        for (std::string& tensor : *list)
-          tensor = names.emplace(tensor, prefix + tensor).first->second;
-      }
-      bind_attributes(call, function, node);
+      bind_to_call(
+          call, function,
+          [&](std::string& tensor) {
+            tensor = names.emplace(tensor, prefix + tensor).first->second;
+          },
+          node);
       add_inlined(node);
     }
   }
@@ -252,6 +283,8 @@ class Reader {
   std::filesystem::path path_;
   onnx::ModelProto file_;
   SourceModel model_;
+  SourceModel* graph_ = &model_;  // or the subgraph in progress
+  int nesting_ = 0;
   std::size_t inlined_ = 0;  // nodes, with those that are calls themselves
   std::int64_t sparse_room_ = kMostSparseElements;
 };

@@ -85,6 +85,9 @@ std::string listed_bytes(const TensorProto& tensor, std::size_t element_size) {
       return bytes_of(tensor.double_data(), element_size);
     case TensorProto::INT64:
       return bytes_of(tensor.int64_data(), element_size);
+    case TensorProto::UINT32:
+    case TensorProto::UINT64:
+      return bytes_of(tensor.uint64_data(), element_size);
     default:
       return bytes_of(tensor.int32_data(), element_size);
   }

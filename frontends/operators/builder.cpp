@@ -80,12 +80,6 @@ Dim Builder::as_size(const SizeValue& element) {
   return fixed ? std::clamp(*fixed, -kFarthest, kFarthest) : element.exact;
 }
 
-Dim Builder::as_size(Formula formula) {
-  const std::optional<SizeValues> elements = known(map({}, formula));
-  if (!elements) throw InputError("its result's size is beyond the limit of 2^31 - 1");
-  return as_size(elements->front());
-}
-
 void Builder::require_source(const Dim& source, const Dim& result, const std::string& what) {
   if (source != result) require(source, Kind::AtLeast, min(result, 1), what);
 }
@@ -103,16 +97,33 @@ void Builder::require(const Dim& actual, Kind kind, const Dim& wanted, const std
   if (is_tolerant && !excess.constant()) return;
   ir::Requirement requirement{actual, kind, wanted, what};
   const std::string fault = requirement.fault(graph.typical);
-  if (excess.constant()) throw InputError(fault);
+  if (excess.constant()) throw SizeFault(fault);
+  const bool is_late = graph.mark_of(excess) != ir::kNoMark;
   const bool fixes_symbol = kind == Kind::Equal && ((actual.as_symbol() && wanted.constant()) ||
                                                     (wanted.as_symbol() && actual.constant()));
-  if (!fault.empty() || fixes_symbol) {
+  if (is_late || !loops_.empty()) {
+    requirement.mark = static_cast<int>(marks_in_force_.size()) - 1;
+    if (!is_late && !fault.empty() && loops_.back().is_typically_run) wishes.push_back(requirement);
+  } else if (!fault.empty() || fixes_symbol) {
     throw UnmetRequirement(fault + " at the typical sizes; give others with --typical or --shape",
                            requirement);
   }
   requirement.subject = place_ + ": " + what;
-  if (std::count(graph.requirements.begin(), graph.requirements.end(), requirement) == 0)
+  const auto says_the_same = [&](const ir::Requirement& r) {
+    return r == requirement && is_in_force(r);
+  };
+  if (std::none_of(graph.requirements.begin(), graph.requirements.end(), says_the_same))
     graph.requirements.push_back(requirement);
+}
+
+bool Builder::is_in_force(const ir::Requirement& requirement) const {
+  return requirement.mark == ir::kNoMark || marks_in_force_[requirement.mark];
+}
+
+ValueId Builder::append(ir::Primitive primitive, DType type, const Shape& shape) {
+  require(ir::element_count(shape), Kind::AtMost, INT_MAX, "the number of its result's elements");
+  graph.nodes.push_back({std::move(primitive), graph.add_value({label_, type, shape}), {label_}});
+  return graph.nodes.back().output;
 }
 
 ValueId Builder::add(ir::Primitive primitive, DType type, const Shape& shape) {
@@ -305,7 +316,7 @@ Shape Builder::broadcast(const std::vector<Shape>& shapes) {
       result[axis] = a == 1 || b.constant() ? b : a;
       if (a == 1) continue;
       const bool is_spread = (a.at(graph.typical) == 1) != (b.at(graph.typical) == 1);
-      if (!a.as_symbol() && !b.as_symbol() && !is_spread) {
+      if (!a.as_symbol() && !b.as_symbol() && !is_read(a) && !is_read(b) && !is_spread) {
         require_equal(b, a, fmt::format("the size of axis {} of one of its inputs", axis));
         continue;
       }
@@ -327,18 +338,18 @@ Formula Builder::spread(ValueId value, const Shape& to) {
   const Shape from = shape(value);
   const int skipped = static_cast<int>(to.size() - from.size());
   if (skipped < 0)
-    throw InputError(fmt::format("{} cannot be broadcast to {}", text(from), text(to)));
+    throw SizeFault(fmt::format("{} cannot be broadcast to {}", text(from), text(to)));
   ir::Formulas position = ir::indices(static_cast<int>(from.size()), skipped);
   for (std::size_t axis = 0; axis < from.size(); ++axis) {
     const Dim& wanted = to[axis + skipped];
     const bool must_be_equal =
         std::any_of(graph.requirements.begin(), graph.requirements.end(), [&](const auto& r) {
-          return r.kind == Kind::Equal &&
+          return r.kind == Kind::Equal && is_in_force(r) &&
                  std::minmax(r.actual, r.wanted) == std::minmax(from[axis], wanted);
         });
     if (from[axis] == wanted || from[axis] == 1 || must_be_equal) continue;
     if (from[axis].constant() && wanted.constant()) {
-      throw InputError(fmt::format("{} cannot be broadcast to {}", text(from), text(to)));
+      throw SizeFault(fmt::format("{} cannot be broadcast to {}", text(from), text(to)));
     }
     require_one_or(from[axis], wanted, axis + skipped);
     position[axis] = min(position[axis], ir::size(from[axis] - 1));

@@ -18,11 +18,19 @@ namespace convc {
 // Elements of one folded constant, and operations spent on all of them.
 constexpr std::int64_t kLargestFoldedConstant = std::int64_t{1} << 27;
 constexpr std::int64_t kMostFoldingWork = std::int64_t{1} << 29;
+// Of a size that the data decides: for planning, and for the first guess at a workspace.
+constexpr std::int64_t kTypicalCount = 256;
+
+// A node does not suit its inputs' sizes or ranks. In a branch, that fails only a run that takes
+// it.
+struct SizeFault : InputError {
+  using InputError::InputError;
+};
 
 // A requirement that fixes a symbol, or that the typical sizes do not meet. Other sizes may do.
-struct UnmetRequirement : InputError {
+struct UnmetRequirement : SizeFault {
   UnmetRequirement(const std::string& message, ir::Requirement requirement)
-      : InputError(message), requirement(std::move(requirement)) {}
+      : SizeFault(message), requirement(std::move(requirement)) {}
   ir::Requirement requirement;
 };
 
@@ -59,6 +67,15 @@ class Builder {
   [[nodiscard]] bool has_put_off() const { return !put_off_.empty(); }
   // For a graph that will not run, and so needs no requirements of its run-time sizes.
   bool is_tolerant = false;
+  bool is_for_layers = false;  // see translate_for_layers()
+  bool is_for_stream = false;  // whose only loops are those along its open axis
+  // Where a size decides between branches of two ranks, the typical sizes choose, unless this is
+  // set.
+  bool prefers_lower_rank = false;
+  // The requirements of branches that a typical run takes, which the typical sizes do not meet.
+  std::vector<ir::Requirement> wishes;
+  // A sequence is a value without elements, which stands for these.
+  std::map<ir::ValueId, std::vector<ir::ValueId>> sequences;
 
   // The model's node that the following primitives come from.
   void begin_node(const std::string& op, const std::string& label);
@@ -75,8 +92,26 @@ class Builder {
   [[nodiscard]] std::optional<SizeValues> known(ir::ValueId value) const;
   // An integer element as a size. Runs must then meet its assumptions.
   ir::Dim as_size(const SizeValue& element);
-  // The same for a formula of constants and known elements.
-  ir::Dim as_size(ir::Formula formula);
+  // The same for a bound that is clamped to an axis, and so may be of any magnitude.
+  ir::Dim as_bound(SizeValue element);
+  // A number from 0 up, which is known or else read from the data. Less counts as 0.
+  ir::Dim as_count(ir::Formula formula, const std::optional<ir::Dim>& most = {},
+                   std::int64_t typical = kTypicalCount);
+  // The elements of a short list of integers, of which those that are not known are read.
+  std::optional<SizeValues> demand(ir::ValueId value);
+  [[nodiscard]] bool is_read(const ir::Dim& element) const {
+    return read_sizes_.count(element) > 0;
+  }
+  // Symbols for the elements of a list of S32 that are not negative.
+  ir::Shape read(ir::ValueId list, const ir::Shape& starts, std::int64_t typical);
+  // The two parts of the caller's seed, and then the trip of each loop that is open.
+  ir::Shape random_keys();
+
+  // Returns the number of the trip. Loops are built with repeat(), in loops.h.
+  ir::Dim begin_loop(const ir::Dim& trips);
+  void end_loop(ir::ValueId goes_on = ir::kNoValue);
+  // A node that is never folded.
+  ir::ValueId append(ir::Primitive primitive, DType type, const ir::Shape& shape);
   [[nodiscard]] const std::string& place() const { return place_; }
   [[nodiscard]] std::string text(const ir::Shape& shape) const {
     return shape_text(shape, graph.symbol_names);
@@ -119,6 +154,16 @@ class Builder {
   void require_one_or(const ir::Dim& size, const ir::Dim& wanted, std::size_t axis);
   bool fold_constant(const ir::Node& node);
   void fold_size_list(ir::Node& node);
+  [[nodiscard]] bool is_in_force(const ir::Requirement& requirement) const;
+  void add_mark(const ir::Mark& mark);
+
+  // What was known before a loop, which is all that holds after it.
+  struct OpenLoop {
+    int counter = 0, mark = 0;
+    bool is_typically_run = true;
+    std::map<ir::ValueId, SizeValues> size_lists;
+    std::map<std::pair<ir::Formula, ir::Shape>, ir::ValueId> maps;
+  };
 
   std::string label_;
   std::string place_;
@@ -126,6 +171,9 @@ class Builder {
   std::set<ir::ValueId> put_off_;
   std::map<std::pair<ir::Formula, ir::Shape>, ir::ValueId> maps_;
   double folding_work_ = 0;
+  std::vector<OpenLoop> loops_;
+  std::vector<bool> marks_in_force_;  // whether a run that gets here has passed each
+  std::set<ir::Dim> read_sizes_;
 };
 
 }  // namespace convc

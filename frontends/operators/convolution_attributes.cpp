@@ -89,8 +89,8 @@ void read_axes(const Operator& op, const std::vector<int>& weights, Windows& win
 Windows read_convolution(const Operator& op, Op kind) {
   const int rank = op.rank(1);
   if (rank < 3 || rank > 5 || op.rank(0) != rank) {
-    throw InputError(fmt::format(
-        "its input has {} axes and its weights {}, but both need 3, 4 or 5", op.rank(0), rank));
+    throw SizeFault(fmt::format("its input has {} axes and its weights {}, but both need 3, 4 or 5",
+                                op.rank(0), rank));
   }
   std::vector<int> filter;
   for (const ir::Dim& extent : op.shape(1)) {

@@ -90,6 +90,94 @@ constexpr Row kSignatures[] = {
     {"Reshape", 1, 2, "shape:ints<5 allowzero:int>13"},
     {"Shape", 1, 1, "start:int>14 end:int>14"},
     {"Squeeze Unsqueeze", 1, 2, "axes:ints<13"},
+    {"BitwiseAnd BitwiseOr BitwiseXor SequenceAt", 2, 2, ""},
+    {"BitShift", 2, 2, "direction:string"},
+    {"IsInf", 1, 1, "detect_negative:int detect_positive:int"},
+    {"Shrink", 1, 1, "bias:float lambd:float"},
+    {"ThresholdedRelu", 1, 1, "alpha:float"},
+    {"GeGLU", 2, 2, "approximate:string"},
+    {"SwiGLU", 2, 2, "alpha:float"},
+    {"MeanVarianceNormalization", 1, 1, "axes:ints epsilon:float>28"},
+    {"RMSNormalization", 2, 2, "axis:int epsilon:float stash_type:int"},
+    {"Bernoulli", 1, 1, "dtype:int seed:float"},
+    {"Multinomial", 1, 1, "dtype:int sample_size:int seed:float"},
+    {"RandomNormal", 0, 0, "dtype:int mean:float scale:float seed:float shape:ints"},
+    {"RandomNormalLike", 1, 1, "dtype:int mean:float scale:float seed:float"},
+    {"RandomUniform", 0, 0, "dtype:int high:float low:float seed:float shape:ints"},
+    {"RandomUniformLike", 1, 1, "dtype:int high:float low:float seed:float"},
+    {"Compress GatherElements", 2, 2, "axis:int"},
+    {"GatherND", 2, 2, "batch_dims:int>11"},
+    {"Scatter OneHot", 3, 3, "axis:int"},
+    {"ScatterElements", 3, 3, "axis:int reduction:string>15"},
+    {"ScatterND", 3, 3, "reduction:string>15"},
+    {"Trilu", 1, 2, "upper:int"},
+    {"EyeLike", 1, 1, "dtype:int k:int"},
+    {"CumProd CumSum", 2, 2, "exclusive:int reverse:int"},
+    {"ReverseSequence", 2, 2, "batch_axis:int time_axis:int"},
+    {"Einsum", 1, kMany, "equation:string"},
+    {"TopK", 1, 2, "axis:int k:int<10 largest:int>10 sorted:int>10"},
+    {"NonMaxSuppression", 2, 5, "center_point_box:int"},
+    {"AffineGrid", 2, 2, "align_corners:int"},
+    {"GridSample", 2, 2, "align_corners:int mode:string padding_mode:string"},
+    {"RoiAlign", 3, 3,
+     "coordinate_transformation_mode:string>15 mode:string output_height:int output_width:int "
+     "sampling_ratio:int spatial_scale:float"},
+    {"DeformConv", 3, 5,
+     "kernel_shape:ints pads:ints strides:ints dilations:ints group:int offset_group:int"},
+    {"CausalConvWithState", 2, 4, "activation:string dilation:int>28"},
+    {"Col2Im", 3, 3, "pads:ints strides:ints dilations:ints"},
+    {"MaxUnpool", 2, 3, "kernel_shape:ints pads:ints strides:ints"},
+    {"LpPool", 1, 1,
+     "auto_pad:string kernel_shape:ints pads:ints strides:ints p:int ceil_mode:int>17 "
+     "dilations:ints>17"},
+    {"BlackmanWindow HannWindow", 1, 1, "output_datatype:int periodic:int"},
+    {"HammingWindow", 1, 1, "output_datatype:int periodic:int alpha:float>28 beta:float>28"},
+    {"MelWeightMatrix", 5, 5, "output_datatype:int"},
+    {"DFT", 1, 3, "axis:int<20 inverse:int onesided:int"},
+    {"STFT", 2, 4, "onesided:int"},
+    {"Attention", 3, 7,
+     "is_causal:int kv_num_heads:int q_num_heads:int qk_matmul_output_mode:int scale:float "
+     "softcap:float "
+     "softmax_precision:int left_window_size:int>24 right_window_size:int>24"},
+    {"RotaryEmbedding", 3, 4, "interleaved:int num_heads:int rotary_embedding_dim:int"},
+    {"RNN", 3, 6,
+     "activations:strings activation_alpha:floats activation_beta:floats clip:float "
+     "direction:string hidden_size:int layout:int>13"},
+    {"GRU", 3, 6,
+     "activations:strings activation_alpha:floats activation_beta:floats clip:float "
+     "direction:string hidden_size:int layout:int>13 linear_before_reset:int"},
+    {"LSTM", 3, 8,
+     "activations:strings activation_alpha:floats activation_beta:floats clip:float "
+     "direction:string hidden_size:int layout:int>13 input_forget:int"},
+    {"If", 1, 1, "else_branch:graph then_branch:graph"},
+    {"Loop", 0, kMany, "body:graph"},
+    {"Scan", 1, kMany,
+     "body:graph num_scan_inputs:int directions:ints<9 scan_input_axes:ints>8 "
+     "scan_input_directions:ints>8 scan_output_axes:ints>8 scan_output_directions:ints>8"},
+    {"SequenceEmpty", 0, 0, "dtype:int"},
+    {"SequenceConstruct", 1, kMany, ""},
+    {"SequenceErase", 1, 2, ""},
+    {"SequenceInsert", 2, 3, ""},
+    {"SequenceMap", 1, kMany, "body:graph"},
+    {"SplitToSequence", 1, 2, "axis:int keepdims:int"},
+    {"ConcatFromSequence", 1, 1, "axis:int new_axis:int"},
+    {"com.microsoft.FusedConv", 2, 4,
+     "auto_pad:string kernel_shape:ints pads:ints strides:ints dilations:ints group:int "
+     "activation:string activation_params:floats"},
+    {"com.microsoft.FusedGemm", 2, 3,
+     "alpha:float beta:float transA:int transB:int activation:string activation_alpha:float "
+     "activation_beta:float activation_gamma:float"},
+    {"com.microsoft.FusedMatMul", 2, 2,
+     "alpha:float transA:int transB:int transBatchA:int transBatchB:int"},
+    {"com.microsoft.BiasGelu", 2, 2, ""},
+    {"com.microsoft.FastGelu", 1, 2, ""},
+    {"com.microsoft.QuickGelu", 1, 1, "alpha:float"},
+    {"com.microsoft.SkipLayerNormalization", 3, 5, "epsilon:float"},
+    {"com.microsoft.MultiHeadAttention", 1, 8,
+     "mask_filter_value:float num_heads:int scale:float unidirectional:int"},
+    {"com.microsoft.DynamicQuantizeLSTM", 12, 12,
+     "activations:strings activation_alpha:floats activation_beta:floats clip:float "
+     "direction:string hidden_size:int input_forget:int"},
     {"DequantizeLinear", 2, 3, "axis:int>12 block_size:int>20 output_dtype:int>22"},
     {"QuantizeLinear", 2, 3,
      "axis:int>12 saturate:int>18 block_size:int>20 output_dtype:int>20 precision:int>22"},
@@ -141,7 +229,8 @@ Signature signature_of(const std::string& name) {
 }
 
 std::string type_of(const Attribute& value) {
-  constexpr const char* kTypes[] = {"INT", "FLOAT", "STRING", "INTS", "FLOATS", "TENSOR"};
+  constexpr const char* kTypes[] = {"INT",    "FLOAT",  "STRING",  "INTS",
+                                    "FLOATS", "TENSOR", "STRINGS", "GRAPH"};
   static_assert(std::size(kTypes) + 1 == std::variant_size_v<Attribute>);
   const auto* opaque = std::get_if<OpaqueAttribute>(&value);
   return opaque != nullptr ? opaque->type : kTypes[value.index()];

@@ -36,7 +36,9 @@ class SizeFolder {
             [&](const ir::Map& map) { return run(map.formula, position, {}); },
             [&](const ir::Reduce& reduce) { return run_reduction(reduce, position); },
             [&](const ir::Reshape& reshape) { return Element(inputs_.at(reshape.input).at(flat)); },
-            of_concat, [](const ir::Convolution&) { return Element(); }},
+            of_concat, [](const ir::Convolution&) { return Element(); },
+            [](const ir::Routine&) { return Element(); }, [](const ir::Mark&) { return Element(); },
+            [](const ir::Passage&) { return Element(); }},
         node.primitive);
   }
 

@@ -208,7 +208,7 @@ class Calculation {
     const std::int64_t usual = whole.at(typical_);
     const bool has_room = usual >= low && usual <= high && size_of(type) > 1;
     if (!has_room) {
-      if (type == DType::S64 || saturates) return std::nullopt;
+      if (is_wide_integer(type) || saturates) return std::nullopt;
       const std::int64_t period = high - low + 1;
       return whole - (whole - low) / period * period;
     }
@@ -329,9 +329,10 @@ class Calculation {
 SizeValue SizeValue::of(DType type, Number number) {
   if (is_floating(type))
     return {real_number(static_cast<double>(number)), ratio_of(static_cast<double>(number))};
-  SizeValue value{static_cast<std::int64_t>(number)};
-  // A Dim is one above the least int64. That suits a size, and any assumption keeps it out of data.
-  if (number == ir::least_of(DType::S64)) value.assumptions.emplace_back();
+  SizeValue value{static_cast<std::int64_t>(std::min<Number>(number, INT64_MAX))};
+  // A Dim lacks the ends of the widest types. That suits a size, and any assumption keeps it out of
+  // data.
+  if (std::abs(number) > INT64_MAX) value.assumptions.emplace_back();
   return value;
 }
 

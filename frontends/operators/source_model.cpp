@@ -8,6 +8,14 @@
 
 namespace convc {
 
+std::vector<Subgraph> SourceNode::subgraphs() const {
+  std::vector<Subgraph> all;
+  for (const auto& attribute : attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&attribute.second)) all.push_back(*graph);
+  }
+  return all;
+}
+
 std::vector<std::string> SourceNode::tensors_read() const {
   std::vector<std::string> tensors = inputs;
   tensors.insert(tensors.end(), captures.begin(), captures.end());
@@ -47,6 +55,9 @@ void SourceModel::add(SourceNode node) {
   if (nodes_.size() >= kMostNodes)
     throw InputError(fmt::format("the model has more than the limit of {} nodes", kMostNodes));
   if (node.outputs.empty()) throw InputError(fmt::format("node {:?} has no output", node.name));
+  for (const Subgraph& graph : node.subgraphs()) {
+    for (const std::string& tensor : graph->outer_tensors()) node.captures.push_back(tensor);
+  }
   const SourceNode& added = nodes_.emplace_back(std::move(node));
   for (const std::string& tensor : added.tensors_read()) readers_[tensor].push_back(&added);
   for (const std::string& tensor : added.outputs) {
@@ -71,6 +82,28 @@ std::vector<const SourceNode*> SourceModel::readers(const std::string& tensor) c
 
 bool SourceModel::is_stored(const std::string& tensor) const {
   return stored.count(tensor) > 0 || is_op(producer(tensor), "Constant");
+}
+
+std::vector<std::string> SourceModel::outer_tensors() const {
+  std::vector<std::string> outer;
+  const auto note = [&](const std::string& tensor) {
+    if (producer(tensor) == nullptr && !is_stored(tensor) && !is_open_input(tensor))
+      outer.push_back(tensor);
+  };
+  for (const auto& entry : readers_) note(entry.first);
+  for (const DeclaredTensor& output : outputs) note(output.name);
+  return outer;
+}
+
+std::vector<const SourceNode*> SourceModel::nested_nodes() const {
+  std::vector<const SourceNode*> all;
+  for (const SourceNode& node : nodes_) {
+    all.push_back(&node);
+    for (const Subgraph& graph : node.subgraphs()) {
+      for (const SourceNode* inner : graph->nested_nodes()) all.push_back(inner);
+    }
+  }
+  return all;
 }
 
 bool SourceModel::is_open_input(const std::string& tensor) const {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -22,7 +23,7 @@ constexpr std::size_t kMostNodes = 100'000;
 struct StoredTensor {
   ElementType type = ElementType::Unknown;
   std::vector<std::int64_t> sizes;
-  // The elements as convc computes with them: F16 and BF16 become F32, and integers of 4 or 16 bits
+  // The elements as convc computes with them: F16 and BF16 become F32, and integers of 4 bits
   // S32. Throws InputError for other types and damaged data, which so refuse only their readers.
   std::function<Array()> read;
 };
@@ -35,12 +36,17 @@ struct DeclaredTensor {
   bool is_tensor = true;                             // and not a sequence or a map
 };
 
-// Of a type that no lowering reads, such as GRAPH.
+class SourceModel;
+// The body of a loop or a branch. It may read the tensors of the graphs around it.
+using Subgraph = std::shared_ptr<const SourceModel>;
+
+// Of a type that no lowering reads, such as TYPE_PROTO.
 struct OpaqueAttribute {
   std::string type;
 };
-using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>,
-                               std::vector<float>, StoredTensor, OpaqueAttribute>;
+using Attribute =
+    std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>,
+                 StoredTensor, std::vector<std::string>, Subgraph, OpaqueAttribute>;
 
 struct SourceNode {
   std::string name;
@@ -48,7 +54,7 @@ struct SourceNode {
   std::string domain;                            // empty for the standard operators
   int version = 0;                               // the opset of the standard operators
   std::vector<std::string> inputs{}, outputs{};  // empty where one is left out
-  std::vector<std::string> captures{};           // the tensors that its subgraphs mention
+  std::vector<std::string> captures{};           // the tensors that its subgraphs read from outside
   std::vector<std::pair<std::string, Attribute>> attributes{};
 
   // Its name, or else its first output's.
@@ -57,6 +63,7 @@ struct SourceNode {
   [[nodiscard]] std::string input(std::size_t index) const {
     return index < inputs.size() ? inputs[index] : std::string();
   }
+  [[nodiscard]] std::vector<Subgraph> subgraphs() const;
   // The inputs that it has, and the captures.
   [[nodiscard]] std::vector<std::string> tensors_read() const;
 
@@ -104,6 +111,10 @@ class SourceModel {
   [[nodiscard]] std::vector<const SourceNode*> readers(const std::string& tensor) const;
   // Whether the file holds its value, as a tensor or in a Constant node.
   [[nodiscard]] bool is_stored(const std::string& tensor) const;
+  // What it reads or gives, but neither has nor makes.
+  [[nodiscard]] std::vector<std::string> outer_tensors() const;
+  // With those of its subgraphs.
+  [[nodiscard]] std::vector<const SourceNode*> nested_nodes() const;
   // Whether the tensor is an input of the model that has no value.
   [[nodiscard]] bool is_open_input(const std::string& tensor) const;
 

@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "frontends/operators/operator.h"
-#include "frontends/operators/signatures.h"
+#include "frontends/operators/node_lowering.h"
 
 namespace convc {
 namespace {
@@ -15,23 +14,8 @@ constexpr std::int64_t kLargestGuess = 4096;
 // The spec's default for a height or width that is given at run time.
 constexpr std::int64_t kTypicalSize = 256;
 
-// Whether the model has the floats that this node gives as F16. Its inputs are translated already.
-bool gives_halves(const SourceNode& node, const Translation& translation) {
-  if (node.op == "Cast") return ElementType{node.integer("to", 0)} == ElementType::F16;
-  if (node.op == "CastLike") return translation.halves.count(node.input(1)) > 0;
-  if (const std::int64_t type = node.integer("output_dtype", 0); type != 0)
-    return ElementType{type} == ElementType::F16;
-  if (const auto* value = std::get_if<StoredTensor>(node.find("value")))
-    return value->type == ElementType::F16;
-  for (const std::string& input : node.inputs) {
-    if (const auto value = translation.find(input);
-        value && is_floating(translation.builder.type(*value)))
-      return translation.halves.count(input) > 0;
-  }
-  return false;
-}
-
-// Of the operators that have no lowering, those whose result has the type and sizes of input 0.
+// Of the operators that the picking of layers does not lower, those whose result has the type and
+// sizes of input 0.
 bool keeps_type_and_sizes(const SourceNode& node) {
   static const std::set<std::string> operators = {"Acos",
                                                   "Acosh",
@@ -59,12 +43,12 @@ bool keeps_type_and_sizes(const SourceNode& node) {
 // Translates again whenever a node shows that a size of an input must be another.
 class Translator {
  public:
-  Translator(const SourceModel& model, const ModelPart& part, InputTypes inputs, bool is_tolerant,
+  Translator(const SourceModel& model, const ModelPart& part, InputTypes inputs, Builder fresh,
              NodeHook after_node)
       : model_(model),
         part_(part),
         inputs_(std::move(inputs)),
-        is_tolerant_(is_tolerant),
+        fresh_(std::move(fresh)),
         after_node_(std::move(after_node)) {
     for (auto& [name, input] : inputs_) {
       // An empty example says nothing about the size to plan for.
@@ -86,8 +70,8 @@ class Translator {
  private:
   bool attempt(bool rehearses) {
     result_ = {};
+    result_.builder = fresh_;
     result_.builder.rehearses = rehearses;
-    result_.builder.is_tolerant = is_tolerant_;
     symbols_.clear();
     for (const std::string& name : part_.inputs) {
       if (inputs_.count(name) > 0) add_input(name, inputs_.at(name));
@@ -105,7 +89,10 @@ class Translator {
       } catch (const InputError& error) {
         result_.faults[node] = error.what();
       }
-      if (is_tolerant_) add_unknown_outputs(*node);
+      if (fresh_.is_tolerant) add_unknown_outputs(*node);
+    }
+    for (const ir::Requirement& wish : result_.builder.wishes) {
+      if (retries_ < kMostRetries && move_typical_size(wish)) return false;
     }
     for (const std::string& name : part_.outputs) {
       if (const auto value = find(name)) result_.builder.graph.outputs.push_back({name, *value});
@@ -120,7 +107,7 @@ class Translator {
       const std::size_t axis = shape.size();
       shape.emplace_back(size);
       if (size != kRunTimeSize) continue;
-      symbols_.emplace_back(name, axis);
+      symbols_[graph.typical.size()] = {name, axis};
       shape[axis] = result_.open_size(name, axis,
                                       axis < input.size_names.size() ? input.size_names[axis] : "",
                                       axis == 0 && input.sizes.size() > 1 ? 1 : kTypicalSize);
@@ -136,10 +123,8 @@ class Translator {
         {ir::Map{graph.element(std::exchange(result_.tensors[name], wide))}, wide, {name}});
   }
 
-  // Fixes a symbol that can have only one value, or moves a guessed typical size to the nearest
-  // that meets every requirement so far.
+  // Fixes a symbol that can have only one value, or else moves a typical size.
   bool resize_inputs(const ir::Requirement& unmet) {
-    const ir::Graph& graph = result_.builder.graph;
     for (const auto& [a, b] :
          {std::pair{unmet.actual, unmet.wanted}, std::pair{unmet.wanted, unmet.actual}}) {
       if (unmet.kind != ir::Requirement::Kind::Equal || !a.as_symbol() ||
@@ -149,17 +134,28 @@ class Translator {
       inputs_[name].sizes[axis] = inputs_[name].typical[axis] = *b.constant();
       return true;
     }
+    return move_typical_size(unmet);
+  }
+
+  // Moves a guessed one to the nearest that meets this, and every requirement that was met.
+  bool move_typical_size(const ir::Requirement& unmet) {
+    const ir::Graph& graph = result_.builder.graph;
+    std::vector<ir::Requirement> wanted = {unmet};
+    for (const ir::Requirement& r : graph.requirements) {
+      if (r.fault(graph.typical).empty() && graph.mark_of(r.actual - r.wanted) == ir::kNoMark)
+        wanted.push_back(r);
+    }
     for (std::int64_t distance = 1; distance < kLargestGuess;
          distance = (distance > 0 ? 0 : 1) - distance) {
-      for (std::size_t symbol = symbols_.size(); symbol-- > 0;) {
-        const auto& [name, axis] = symbols_[symbol];
+      for (auto entry = symbols_.rbegin(); entry != symbols_.rend(); ++entry) {
+        const std::size_t symbol = entry->first;
+        const auto& [name, axis] = entry->second;
         ir::Symbols trial = graph.typical;
         trial[symbol] += distance;
         const auto holds = [&](const ir::Requirement& r) { return r.fault(trial).empty(); };
-        if (movable_.count(symbols_[symbol]) == 0 || trial[symbol] < 1 || !holds(unmet) ||
-            !std::all_of(graph.requirements.begin(), graph.requirements.end(), holds)) {
+        if (movable_.count(entry->second) == 0 || trial[symbol] < 1 ||
+            !std::all_of(wanted.begin(), wanted.end(), holds))
           continue;
-        }
         inputs_[name].typical[axis] = trial[symbol];
         return true;
       }
@@ -168,13 +164,7 @@ class Translator {
   }
 
   std::optional<ir::ValueId> find(const std::string& tensor) {
-    if (const auto value = result_.find(tensor)) return value;
-    const auto stored = model_.stored.find(tensor);
-    if (stored == model_.stored.end() || model_.producer(tensor) != nullptr) return std::nullopt;
-    const ir::ValueId value = result_.builder.graph.add_constant(tensor, stored->second.read());
-    result_.builder.stored_types[value] = stored->second.type;
-    if (stored->second.type == ElementType::F16) result_.halves.insert(tensor);
-    return result_.tensors[tensor] = value;
+    return find_tensor(model_, tensor, result_);
   }
 
   void add_unknown_outputs(const SourceNode& node) {
@@ -217,56 +207,23 @@ class Translator {
   }
 
   void lower(const SourceNode& node) {
-    const auto lowering = all_operators().find(node.full_op());
-    if (lowering == all_operators().end()) throw InputError("this operator is not supported");
+    check_node(node, fresh_.is_for_layers);
     if (part_.on_cycles.count(&node) > 0)
       throw InputError("it is on a cycle, so it needs its own result");
-    const int opset = node.domain.empty() ? node.version : kNewestOpset;
-    if (opset < 1) throw InputError("the model names no opset for the standard operators");
-    check_signature(node, opset);
-    const bool must_be_layer = is_tolerant_ && is_convolution(node);
-    if (must_be_layer) add_unknown_operands(node);
-    Builder& builder = result_.builder;
-    Operator op{builder, node, opset, {}, {}};
-    bool is_ready = true;
-    for (const std::string& tensor : node.inputs) {
-      const std::optional<ir::ValueId> value = tensor.empty() ? ir::kNoValue : find(tensor);
-      if (!value && model_.producer(tensor) == nullptr && !model_.is_open_input(tensor)) {
-        throw InputError(fmt::format("its input {:?} is missing from the model", tensor));
-      }
-      is_ready = is_ready && value;
-      op.inputs.push_back(value.value_or(ir::kNoValue));
-      op.is_half.push_back(result_.halves.count(tensor) > 0);
-    }
-    if (!is_ready) return;
-    // The layer of a constant would fold.
-    if (must_be_layer && builder.constant(op.input(0)) != nullptr)
-      op.inputs[0] = builder.graph.add_value({node.input(0), op.type(0), op.shape(0)});
-
-    builder.begin_node(node.op, node.label());
-    const auto first_new = static_cast<ir::ValueId>(builder.graph.values.size());
-    const std::size_t first_primitive = builder.graph.nodes.size();
-    const Results results = lowering->second(op);
-    result_.primitives[&node] = {first_primitive, builder.graph.nodes.size()};
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      const std::string& output = node.outputs[i];
-      if (i >= results.size() && !output.empty() && !model_.readers(output).empty())
-        throw InputError(fmt::format("its output number {} is not supported", i + 1));
-      if (i >= results.size() || output.empty()) continue;
-      if (results[i] >= first_new) builder.graph.values[results[i]].name = output;
-      result_.tensors.emplace(output, results[i]);
-      if (builder.type(results[i]) == DType::F32 && gives_halves(node, result_))
-        result_.halves.insert(output);
-    }
+    if (fresh_.is_tolerant && is_convolution(node)) add_unknown_operands(node);
+    const std::size_t first_primitive = result_.builder.graph.nodes.size();
+    if (lower_node(model_, node, result_))
+      result_.primitives[&node] = {first_primitive, result_.builder.graph.nodes.size()};
   }
 
   const SourceModel& model_;
   const ModelPart& part_;
   InputTypes inputs_;
-  bool is_tolerant_;
+  Builder fresh_;
   NodeHook after_node_;
-  std::set<std::pair<std::string, std::size_t>> movable_;     // axes without a typical size
-  std::vector<std::pair<std::string, std::size_t>> symbols_;  // the input and axis of each
+  std::set<std::pair<std::string, std::size_t>> movable_;  // axes without a typical size
+  std::map<std::size_t, std::pair<std::string, std::size_t>>
+      symbols_;  // the input and axis of each
   int retries_ = 0;
   Translation result_;
 };
@@ -313,23 +270,27 @@ ElementType Translation::type_in_model(const std::string& tensor) const {
 ir::Dim Translation::open_size(const std::string& tensor, std::size_t axis, const std::string& name,
                                std::int64_t typical) {
   ir::Graph& graph = builder.graph;
-  ir::Dim symbol = ir::Dim::symbol(static_cast<int>(graph.typical.size()));
+  const ir::Dim symbol = ir::Dim::symbol(static_cast<int>(graph.typical.size()));
   if (builder.is_tolerant && !name.empty()) {
     const auto [known, is_new] = named_sizes.try_emplace({name, axis}, symbol);
     if (!is_new) return known->second;
   }
-  graph.symbol_names.push_back(fmt::format("{}[{}]", tensor, axis));
-  graph.typical.push_back(typical);
-  return symbol;
+  return graph.add_symbol(fmt::format("{}[{}]", tensor, axis), typical);
 }
 
-Translation translate(const SourceModel& model, const ModelPart& part, InputTypes inputs) {
-  return Translator(model, part, std::move(inputs), false, {}).run();
+Translation translate(const SourceModel& model, const ModelPart& part, InputTypes inputs,
+                      bool is_for_stream) {
+  Builder builder;
+  builder.is_for_stream = is_for_stream;
+  return Translator(model, part, std::move(inputs), builder, {}).run();
 }
 
 Translation translate_tolerantly(const SourceModel& model, const ModelPart& part, InputTypes inputs,
                                  const NodeHook& after_node) {
-  return Translator(model, part, std::move(inputs), true, after_node).run();
+  Builder builder;
+  builder.is_tolerant = true;
+  builder.is_for_layers = static_cast<bool>(after_node);
+  return Translator(model, part, std::move(inputs), builder, after_node).run();
 }
 
 }  // namespace convc

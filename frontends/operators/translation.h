@@ -33,7 +33,8 @@ struct Translation {
   Faults faults;
   // The first and the end of the graph's nodes that each lowered node added.
   std::map<const SourceNode*, std::pair<std::size_t, std::size_t>> primitives;
-  bool is_over_limit = false;  // of folding, which then was not done
+  bool is_over_limit = false;   // of folding, which then was not done
+  std::size_t inner_nodes = 0;  // of subgraphs, each time that one was lowered
 
   // Only a tolerant translation has these.
   std::set<std::string> guessed;  // tensors that follow from one that stands in for an unknown one
@@ -49,11 +50,13 @@ struct Translation {
 };
 
 // `inputs` has an entry for each input of the part that is to be known.
-Translation translate(const SourceModel& model, const ModelPart& part, InputTypes inputs);
+Translation translate(const SourceModel& model, const ModelPart& part, InputTypes inputs,
+                      bool is_for_stream = false);
 
 // Works out all that it can of a model that need not run as a whole, and asks nothing of run-time
 // sizes. An unknown tensor becomes an input, if its declaration, its operator or a convolution that
-// reads it gives its rank. `after_node` may change what later nodes see.
+// reads it gives its rank. Only the picking of layers has an `after_node`, which may change what
+// later nodes see.
 using NodeHook = std::function<void(Translation&, const SourceNode&)>;
 Translation translate_tolerantly(const SourceModel& model, const ModelPart& part, InputTypes inputs,
                                  const NodeHook& after_node = {});

@@ -59,7 +59,7 @@ HalfCodec HalfCodec::integer_arithmetic() {
 Halide::Type stored_type(DType dtype) {
   if (dtype == DType::F32) return Float(32);
   const int bits = 8 * size_of(dtype);
-  return dtype == DType::F16 || dtype == DType::U8 ? UInt(bits) : Int(bits);
+  return dtype == DType::F16 || is_unsigned(dtype) ? UInt(bits) : Int(bits);
 }
 
 Halide::Type operand_type(Arithmetic arithmetic) {

@@ -23,6 +23,8 @@ Halide::Type value_type(DType type) {
 Expr number(DType type, Number value) {
   if (is_floating(type))
     return Halide::Internal::make_const(value_type(type), static_cast<double>(value));
+  if (is_unsigned(type))
+    return Halide::Internal::make_const(value_type(type), static_cast<std::uint64_t>(value));
   return Halide::Internal::make_const(value_type(type), static_cast<std::int64_t>(value));
 }
 
@@ -33,11 +35,11 @@ struct Elementary {
 };
 
 const std::map<Operation, Elementary> kElementary = {
-    {Operation::Exp, {functions::exp, "exp"}},   {Operation::Expm1, {functions::expm1, "expm1"}},
-    {Operation::Log, {functions::log, "log"}},   {Operation::Log1p, {functions::log1p, "log1p"}},
-    {Operation::Erf, {functions::erf, "erf"}},   {Operation::Erfc, {functions::erfc, "erfc"}},
-    {Operation::Sin, {functions::sin, "sin"}},   {Operation::Cos, {functions::cos, "cos"}},
-    {Operation::Tanh, {functions::tanh, "tanh"}}};
+    {Operation::Exp, {functions::exp, "exp"}},    {Operation::Expm1, {functions::expm1, "expm1"}},
+    {Operation::Log, {functions::log, "log"}},    {Operation::Log1p, {functions::log1p, "log1p"}},
+    {Operation::Erf, {functions::erf, "erf"}},    {Operation::Erfc, {functions::erfc, "erfc"}},
+    {Operation::Sin, {functions::sin, "sin"}},    {Operation::Cos, {functions::cos, "cos"}},
+    {Operation::Tanh, {functions::tanh, "tanh"}}, {Operation::Atan, {functions::atan, "atan"}}};
 
 Expr on_floats(Operation operation, const Expr& a, const Expr& b) {
   namespace f = functions;
@@ -102,6 +104,12 @@ Expr function_of_doubles(Operation operation, const std::vector<Expr>& x) {
   return ieee(Call::strict_div, one, ieee(Call::strict_add, one, power));
 }
 
+// It is exact in either type, so a CPU needs only the one of doubles.
+Expr remainder(const Expr& a, const Expr& b, bool has_doubles) {
+  const Halide::Type type = has_doubles ? Halide::Float(64) : a.type();
+  return cast(a.type(), Call::make(type, "fmod", {cast(type, a), cast(type, b)}, Call::PureExtern));
+}
+
 Expr converted(DType type, const Expr& value) {
   if (type != DType::Bool)
     return is_floating(type) ? cast(element_type(type), value)
@@ -124,7 +132,9 @@ bool tests_argument(ir::Formula part, std::size_t argument) {
     case Operation::Log1p:
     case Operation::Sin:
     case Operation::Cos:
+    case Operation::Atan:
     case Operation::Pow:
+    case Operation::Remainder:
     case Operation::ToHalf:
     case Operation::ToBfloat:
     case Operation::LessEqual:
@@ -241,6 +251,8 @@ Expr to_halide(ir::Formula formula, const Leaves& leaves, const Numerics& numeri
       value = function_of_doubles(part->operation, arguments);
     } else if (is_function(part) && !numerics.has_doubles) {
       value = built_in(part->operation, arguments);
+    } else if (part.is(Operation::Remainder)) {
+      value = numerics.testable(remainder(arguments[0], arguments[1], numerics.has_doubles));
     }
     translated[part] =
         value.defined() ? value : translate(part, arguments, leaves, positions.count(part) > 0);

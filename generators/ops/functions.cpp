@@ -271,4 +271,17 @@ Expr cos(const Expr& x) {
   return sine(x, true);
 }
 
+// The series is taken around 0, an eighth of a turn or a quarter, whichever is nearest.
+Expr atan(const Expr& x) {
+  const Expr a = magnitude(x);
+  const Expr is_small = below(a, static_cast<float>(M_SQRT2 - 1));
+  const Expr is_large = below(static_cast<float>(M_SQRT2 + 1), a);
+  const Expr r = over(select(is_small, a, is_large, -1.0F, minus(a, 1.0F)),
+                      select(is_small, 1.0F, is_large, a, plus(a, 1.0F)));
+  const Expr series = r * polynomial(r * r, {-1.0 / 15, 1.0 / 13, -1.0 / 11, 1.0 / 9, -1.0 / 7,
+                                             1.0 / 5, -1.0 / 3, 1});
+  const Expr around = select(is_small, 0.0F, is_large, like(x, M_PI_2), like(x, M_PI_4));
+  return with_sign_of(plus(around, series), x);
+}
+
 }  // namespace convc::functions

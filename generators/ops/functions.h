@@ -29,5 +29,6 @@ Halide::Expr erf(const Halide::Expr& x);
 Halide::Expr erfc(const Halide::Expr& x);
 Halide::Expr sin(const Halide::Expr& x);
 Halide::Expr cos(const Halide::Expr& x);
+Halide::Expr atan(const Halide::Expr& x);
 
 }  // namespace convc::functions

@@ -74,6 +74,16 @@ Expr wrapping(Operation operation, const Expr& a, const Expr& b) {
       return cast(type, power(a, b));
     case Operation::FloorDiv:
       return a / b;
+    case Operation::BitAnd:
+      return a & b;
+    case Operation::BitOr:
+      return a | b;
+    case Operation::BitXor:
+      return a ^ b;
+    case Operation::ShiftLeft:
+      return cast(type, bits_of(a) << bits_of(b));
+    case Operation::ShiftRight:
+      return a >> bits_of(b);
     case Operation::Not:
       return !a;
     case Operation::And:
@@ -99,9 +109,14 @@ Expr on_positions(Operation operation, const Expr& a, const Expr& b) {
 }
 
 Expr converted(Halide::Type type, const Expr& value) {
-  if (value.type().is_float())
-    return converted(type, truncated(Halide::Int(std::max(type.bits(), 32)), value));
-  return cast(type, value);
+  if (!value.type().is_float()) return cast(type, value);
+  const Halide::Type through = Halide::Int(type.bits() == 64 || type == Halide::UInt(32) ? 64 : 32);
+  if (type != Halide::UInt(64)) return cast(type, truncated(through, value));
+  const Expr half = make_const(value.type(), 0x1p63);
+  const Expr beyond = cast(type, truncated(through, ieee(Call::strict_sub, value, half)));
+  const Expr is_large = ieee(Call::strict_lt, half, value) || ieee(Call::strict_eq, half, value);
+  return select(is_large, beyond | Expr(std::uint64_t{1} << 63),
+                cast(type, truncated(through, value)));
 }
 
 }  // namespace convc::integers

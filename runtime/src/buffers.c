@@ -5,7 +5,8 @@
 
 /* Halide's type code, bits and lanes, as the bytes of a little-endian word. */
 CONVC_RT_SHARED uint32_t convc_rt_halide_type(convc_dtype dtype) {
-  uint32_t code = dtype == CONVC_F16 || dtype == CONVC_U8 || dtype == CONVC_BOOL;
+  uint32_t code = dtype == CONVC_F16 || dtype == CONVC_U8 || dtype == CONVC_BOOL ||
+                  dtype == CONVC_U16 || dtype == CONVC_U32 || dtype == CONVC_U64;
   if (dtype == CONVC_F32 || dtype == CONVC_F64) code = 2;
   return code | (uint32_t)convc_dtype_size(dtype) * 8 << 8 | 1U << 16;
 }

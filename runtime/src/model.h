@@ -15,14 +15,17 @@ extern "C" {
 enum {
   CONVC_RT_LONGEST_GROUP = 48,
   CONVC_RT_MOST_ACCESSES = 12,
+  CONVC_RT_MOST_ROUTINE_PARTS = 6,
   CONVC_RT_MOST_PARAMETERS = 192,
+  CONVC_RT_MOST_TRIPS = 1 << 24,
   CONVC_RT_WEIGHTS_VERSION = 1
 };
 
 typedef int32_t convc_rt_slot;
 
 /* CONVC_RT_GIVEN is filled in by a layer's API, which computes no others. CONVC_RT_SIZE_OF is axis
- * b of input a. The others work on the slots a and b. Those of reals.h are numbered from
+ * b of input a. The others work on the slots a and b: CONVC_RT_LATE is a until a mark sets it, and
+ * CONVC_RT_SEED is part a of the caller's seed. Those of reals.h are numbered from
  * CONVC_RT_REAL on. */
 enum {
   CONVC_RT_GIVEN,
@@ -31,6 +34,8 @@ enum {
   CONVC_RT_PRODUCT,
   CONVC_RT_QUOTIENT,
   CONVC_RT_MINIMUM,
+  CONVC_RT_LATE,
+  CONVC_RT_SEED,
   CONVC_RT_REAL
 };
 typedef struct convc_rt_formula {
@@ -43,6 +48,48 @@ typedef struct convc_rt_requirement {
   int kind;
   const char* subject;
 } convc_rt_requirement;
+
+/* core/graph/graph.h describes marks and routines. */
+enum { CONVC_RT_BEGIN, CONVC_RT_END, CONVC_RT_READ, CONVC_RT_TILE };
+typedef struct convc_rt_mark {
+  int kind;
+  const char* node;
+  convc_rt_slot trips; /* of a CONVC_RT_BEGIN */
+  int partner;         /* the group at the loop's other end */
+  int resizes;         /* whether any tensor's size depends on its symbols */
+  int is_last;         /* outputs are written only after this one */
+  const convc_rt_requirement* requirements;
+  int requirement_count;
+  const convc_rt_slot* symbols;
+  int symbol_count;
+  const convc_rt_slot* dependents; /* all that follow from those, in order */
+  int dependent_count;
+} convc_rt_mark;
+
+enum { CONVC_RT_RANK, CONVC_RT_FIND, CONVC_RT_SUPPRESS, CONVC_RT_SCATTER, CONVC_RT_POOL };
+enum {
+  CONVC_RT_REPLACED = -1,
+  CONVC_RT_ADDED,
+  CONVC_RT_MULTIPLIED,
+  CONVC_RT_LEAST,
+  CONVC_RT_GREATEST
+};
+
+/* One of a run's tiles, in one pass over them. */
+typedef struct convc_rt_tile {
+  /* For each cut: the first period that is this tile's own, the end of those, and how many more
+   * steps the whole input has. */
+  int32_t window[3 * CONVC_MAX_RANK];
+  int pass, is_first;
+  int pools_left; /* of this pass; the run ends early when they reach 0 */
+  double* totals; /* of the next pool */
+} convc_rt_tile;
+
+typedef struct convc_thread_values {
+  uint64_t seed;
+  size_t needed_workspace;
+} convc_thread_values;
+convc_thread_values* convc_values_of_thread(void);
 
 enum {
   CONVC_RT_IN_INPUT,
@@ -87,6 +134,7 @@ typedef struct convc_rt_packing {
  * weights and terms, and the result. A convolution's buffers all begin at 0. */
 typedef struct convc_rt_step {
   convc_rt_entry run;
+  int mark, routine, option;    /* what it is instead of a kernel; otherwise -1, -1 and 0 */
   int first_access, read_count; /* the write follows the reads */
   int first_parameter, parameter_count;
   int packing; /* -1 unless it is a convolution */
@@ -151,6 +199,8 @@ typedef struct convc_rt_model {
   int requirement_count;
   const char* size_advice;           /* ends the message of one that fails */
   const convc_rt_slot* output_sizes; /* of each output in turn */
+  const uint8_t* late_outputs;       /* with marks: whether those set any of an output's sizes */
+  const convc_rt_mark* marks;
   const convc_rt_slot* parameters;
   convc_rt_slot arena_size;
   int group_count;
@@ -170,6 +220,7 @@ typedef struct convc_rt_pass {
   const convc_array* inputs;
   const convc_array* outputs;
   const convc_observer* observer;
+  convc_rt_tile* tile; /* NULL unless the input is cut */
 } convc_rt_pass;
 
 /* What a step computes in one call, and where its thread has the group's band buffers. */
@@ -181,7 +232,7 @@ typedef struct convc_rt_band {
 
 /* One that has only its slots so far. */
 static inline convc_rt_pass convc_rt_new_pass(const convc_rt_model* model, int64_t* computed) {
-  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL};
+  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, NULL, NULL, NULL, NULL};
   return pass;
 }
 
@@ -223,7 +274,7 @@ size_t convc_rt_cpu_workspace_size(const convc_rt_model* model, int64_t* compute
 convc_status convc_rt_cpu_run(const convc_rt_model* model, int64_t* computed,
                               const convc_context* context, const void* prepared,
                               const convc_array* inputs, convc_array* outputs,
-                              const convc_observer* observer);
+                              const convc_observer* observer, convc_rt_tile* tile);
 
 /* Shared between the runtime's files, and with the compiler. */
 convc_status convc_rt_find_variant(const convc_rt_model* model, const convc_rt_variant** variant);
@@ -246,6 +297,23 @@ const convc_dims* convc_rt_input_dims(const convc_rt_model* model, const convc_d
 void convc_rt_sizes_for_length(const convc_rt_pass* pass, int64_t length);
 /* `first` is the first input's shape, for the message, or NULL in a stream. */
 convc_status convc_rt_check_requirements(const convc_rt_pass* pass, const convc_dims* first);
+/* Once the slots that it needs have changed. */
+int64_t convc_rt_calculate(const convc_rt_pass* pass, const convc_rt_formula* formula);
+/* The three texts stand around the message of the first that does not hold. */
+convc_status convc_rt_check_each(const convc_rt_pass* pass, const convc_rt_requirement* list,
+                                 int count, const char* preface, const char* shape,
+                                 const char* advice);
+void convc_rt_set_symbols(const convc_rt_pass* pass, const convc_rt_mark* mark,
+                          const int32_t* numbers);
+/* Takes the mark of group `*group`, with what it reads, and moves that to the group of the mark
+ * after which the run goes on. */
+convc_status convc_rt_take_mark(const convc_rt_pass* pass, const int32_t* numbers, int* group);
+const convc_rt_mark* convc_rt_mark_of(const convc_rt_pass* pass, int group);
+/* After the last mark, or a failure for lack of room: gives late outputs the dims that they need,
+ * and fails unless they had that much room. */
+convc_status convc_rt_size_outputs(const convc_rt_pass* pass);
+/* `parts` are dense: the reads, and then the result. */
+void convc_rt_run_routine(const convc_rt_step* step, const convc_part* parts, convc_rt_tile* tile);
 /* Works out the pass's slots from its inputs, and checks all its arrays against them. */
 convc_status convc_rt_accept_arrays(const convc_rt_pass* pass);
 /* An array of a push, which may be NULL. Its open axis must have `least_steps`. */
@@ -265,7 +333,7 @@ int convc_rt_run_step(const convc_rt_pass* pass, int index, convc_rt_worker* wor
 /* Of a step that has an `indexer`, and that has written this part. */
 convc_status convc_rt_check_indices(const convc_rt_pass* pass, const convc_rt_step* step,
                                     const convc_part* written);
-/* convc_rt_run_step() on the CPU, and then that check. */
+/* convc_rt_run_step() on the CPU, and then that check; or else the step's routine. */
 convc_status convc_rt_run_checked_step(const convc_rt_pass* pass, int index,
                                        convc_rt_worker* worker, const convc_rt_band* band);
 int convc_rt_is_empty(const convc_rt_pass* pass, const convc_rt_access* access);

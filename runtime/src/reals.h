@@ -30,6 +30,11 @@ static inline double convc_rt_real_value(int64_t bits) {
   return value;
 }
 
+/* A seed reaches kernels as two numbers that are like sizes. */
+static inline int64_t convc_rt_seed_part(uint64_t seed, int64_t part) {
+  return (int64_t)((part == 0 ? seed : seed >> 31 ^ (seed >> 62) * 0x2545f491) & INT32_MAX);
+}
+
 static inline int64_t convc_rt_calculate_real(int operation, int64_t a, int64_t b) {
   const double x = convc_rt_real_value(a), y = convc_rt_real_value(b);
   if (operation == CONVC_RT_REAL_OF_WHOLE) return convc_rt_real_bits((double)a);

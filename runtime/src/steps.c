@@ -221,15 +221,3 @@ CONVC_RT_SHARED convc_status convc_rt_check_indices(const convc_rt_pass* pass,
   }
   return CONVC_OK;
 }
-
-CONVC_RT_SHARED convc_status convc_rt_run_checked_step(const convc_rt_pass* pass, int index,
-                                                       convc_rt_worker* worker,
-                                                       const convc_rt_band* band) {
-  const convc_rt_step* step = &pass->variant->steps[index];
-  convc_rt_run_step(pass, index, worker, band);
-  if (!step->indexer) return CONVC_OK;
-  convc_part written;
-  convc_rt_locate(pass, &pass->variant->accesses[step->first_access + step->read_count], band,
-                  &written);
-  return convc_rt_check_indices(pass, step, &written);
-}

@@ -6,7 +6,9 @@ import unittest
 import numpy as np
 from support import TOOL, Workspace, floats, model_of
 
-SCALED = model_of("(float[2] x, float gain, int64 rate) => (y, r) { y = Mul(x, gain) r = Abs(rate) }")
+SCALED = model_of(
+    "(float[2] x, float gain, int64 rate) => (y, r) { y = Mul(x, gain) r = Abs(rate) }"
+)
 # The two branches meet again only where the length is a multiple of 4.
 HOURGLASS = model_of(
     """(float[1,1,n] x) => (y) {

@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 from random_graphs import RandomGraph
-from support import Workspace, floats, model_of, relative_error
+from support import Workspace, floats, model_of
 
 
 class RandomGraphs(unittest.TestCase):

@@ -46,7 +46,9 @@ class Devices(unittest.TestCase):
         text = "(float[1, 1, 1, 1] x) => (float[1, 1, 1, 1] y) { k = Conv(x, w) y = Identity(k) }"
         model = model_of(text, w=np.float32([[[[2]]]]))
         self.work.convc("compile", model, OPENCL, "-o", ".")
-        self.work.call(TOOL, "compile", "model.onnx", OPENCL, "--layers", "--name=layers", "-o", ".")
+        self.work.call(
+            TOOL, "compile", "model.onnx", OPENCL, "--layers", "--name=layers", "-o", "."
+        )
         files = [HERE / "host_app.c", HERE / "odd_driver.c", "libmodel.a", "liblayers.a"]
         libraries = ["-Wl,--no-as-needed", "-lOpenCL", "-lm"]
         self.work.call("cc", "-rdynamic", "-I.", *files, *libraries, "-o", "app")

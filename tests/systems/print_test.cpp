@@ -34,7 +34,7 @@ TEST_CASE("Windows' messages are printed as everyone else's are") {
 TEST_CASE("the runtime's messages have no other conversions") {
   const std::regex text(R"("(\\.|[^"\\\n])*")");
   const std::regex known(R"(%%|%(\.\d+)?s|%(z|ll)?[du]|%(0\d+)?(ll)?x)");
-  const std::regex assembly("__asm__.*");
+  const std::regex assembly(R"(__asm__.*(\n +".*)*)");
   int count = 0;
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(CONVC_SOURCE_DIR "/runtime/src")) {

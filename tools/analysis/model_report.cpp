@@ -112,7 +112,7 @@ std::vector<std::string> summary_of(const ModelReport& report) {
 }  // namespace
 
 std::string step_method(const ModelStep& step, int variant) {
-  if (step.layer() == nullptr) return step.node.as<ir::Reduce>() != nullptr ? "reduce" : "map";
+  if (step.layer() == nullptr) return std::string(kind_of(step.node));
   const Problem& p = step.problem;
   const Format& format = step.plans.at(variant).format;
   std::string text = fmt::format("{}x{}", p.height.kernel, p.width.kernel);

@@ -87,6 +87,11 @@ Flag cc_flag(Request& r) {
           "The target's C compiler; cc, aarch64-linux-gnu-gcc or clang by default"};
 }
 
+Flag own_data_flag(Request& r) {
+  return {"--input", &r.inputs, "[NAME=]VALUE",
+          "A .npy file or a number, in place of random data; may be repeated", kForModel};
+}
+
 Flag planned_threads_flag(Request& r) {
   return Flag{"--threads", &r.planned_threads, "N", "The thread count to plan a model for",
               kForModel}
@@ -132,6 +137,7 @@ Subcommand run_command(Request& r) {
       Flag{"-o,--output", &r.outputs, "[NAME=]FILE",
            "The .npy file to write; a model may have several"}
           .required(),
+      {"--seed", &r.seed, "N", "Seeds the model's random operators", kForModel},
       {"--weights", &r.weights, "FILE",
        "A kernel's weights, unless the spec gives them; implies --layers", kForLayers},
       {"--bias", &r.bias, "FILE", "A kernel's bias, where it has one", kForLayers},
@@ -144,9 +150,8 @@ Subcommand run_command(Request& r) {
 
 Subcommand verify_command(Request& r) {
   const std::vector<Flag> own = {
-      {"--input", &r.inputs, "[NAME=]VALUE",
-       "A .npy file or a number, in place of random data; may be repeated", kForModel},
-      {"--seed", &r.seed, "N", "Chooses the random data"},
+      own_data_flag(r),
+      {"--seed", &r.seed, "N", "Chooses the random data, and seeds a model's random operators"},
       {"--full", &r.full, "", "Compare every output of large single layers too"}};
   return {"verify", "Check every step of a model against the reference interpreter",
           "convc verify detector.onnx --target arm --threads 4", running_flags(r, own),
@@ -155,6 +160,9 @@ Subcommand verify_command(Request& r) {
 
 Subcommand bench_command(Request& r) {
   const std::vector<Flag> own = {
+      own_data_flag(r),
+      {"--seed", &r.seed, "N", "Chooses the random data, and seeds the model's random operators",
+       kForModel},
       {"--json", &r.json, "", "Print JSON in place of a table"},
       Flag{"--seconds", &r.seconds, "SECONDS", "How long to time a model (2) or each kernel (0.3)"}
           .within(1e-3, 3600),

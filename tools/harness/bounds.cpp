@@ -63,6 +63,18 @@ double sum_bound(const ModelStep& step, int variant) {
   return error_bound(problem, format).l2;
 }
 
+std::set<ir::ValueId> choices_in(const ir::Graph& graph) {
+  std::set<ir::ValueId> choices;
+  for (const ir::Node& node : graph.nodes) {
+    const auto* routine = node.as<ir::Routine>();
+    if (routine != nullptr && routine->kind < ir::Routine::Kind::Scatter)
+      choices.insert(node.output);
+    if (const auto* mark = node.as<ir::Mark>(); mark != nullptr && mark->input != ir::kNoValue)
+      choices.insert(mark->input);
+  }
+  return choices;
+}
+
 double output_bound(const ModelPlan& plan, int variant, std::size_t output) {
   std::set<ir::ValueId> from_bytes, inexact, unbounded;
   for (const ir::Node& node : plan.graph.nodes) {

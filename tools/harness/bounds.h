@@ -19,4 +19,8 @@ double sum_bound(const ModelStep& step, int variant);
 // quantized, since the least difference there can move a byte, and that moves others.
 double output_bound(const ModelPlan& plan, int variant, std::size_t output);
 
+// The tensors that say what is picked, how long something is, or whether it runs. The least
+// difference in a float can change those, and the outputs then have no bound.
+std::set<ir::ValueId> choices_in(const ir::Graph& graph);
+
 }  // namespace convc

@@ -100,6 +100,10 @@ void Comparison::add(const Problem& problem, const Operands& operands, const Arr
 
 void Comparison::add(const Array& actual, const Array& expected, const std::vector<float>& slack,
                      bool each_within_slack) {
+  if (actual.sizes != expected.sizes) {
+    mismatch_ = fmt::format("has shape {}, not {}", actual.sizes, expected.sizes);
+    return;
+  }
   const std::int64_t count = expected.count();
   elements_ += count;
   compared_ += count;
@@ -110,7 +114,7 @@ void Comparison::add(const Array& actual, const Array& expected, const std::vect
     if (!std::isfinite(allowed) || (std::isnan(got) && std::isnan(wanted)) ||
         (std::isinf(got) && got == wanted))
       continue;
-    const bool is_wide = expected.dtype == DType::S64;
+    const bool is_wide = is_wide_integer(expected.dtype);
     const double error =
         is_wide ? static_cast<double>(actual.number(i) - expected.number(i)) : got - wanted;
     if (mismatch_.empty() &&

@@ -25,6 +25,9 @@ namespace fs = std::filesystem;
 
 static_assert(static_cast<int>(Placement::Heap) == RUNNER_HEAP);
 
+// Of an axis whose size the data decides.
+constexpr std::int64_t kAnySize = -1;
+
 #ifdef __aarch64__
 constexpr Processor kThisProcessor = Processor::Arm;
 #else
@@ -82,7 +85,10 @@ Array take_array(std::string_view& stream, DType type, const std::vector<std::in
   take_bytes(stream, &dims, sizeof dims);
   const std::vector<std::int64_t> sizes(dims.sizes,
                                         dims.sizes + std::clamp(dims.rank, 0, int{CONVC_MAX_RANK}));
-  if (sizes != expected)
+  const auto fits = [](std::int64_t size, std::int64_t wanted) {
+    return size == wanted || (wanted == kAnySize && size >= 0);
+  };
+  if (!std::equal(sizes.begin(), sizes.end(), expected.begin(), expected.end(), fits))
     throw RunError(fmt::format("a result has shape {}, not {}", sizes, expected));
   Array array = Array::zeros(type, sizes);
   take_bytes(stream, array.bytes.data(), array.bytes.size());
@@ -176,6 +182,7 @@ runner_request Runner::request_for(std::int64_t subject, const Conditions& condi
                          {},
                          conditions.wants_steps ? 1 : 0,
                          conditions.chunk,
+                         conditions.seed,
                          conditions.timing_seconds,
                          {}};
   std::copy_n(conditions.gaps.begin(), 3, request.gaps);
@@ -226,18 +233,21 @@ Outcome Runner::run(const ModelPlan& plan, const std::vector<Array>& inputs,
   const std::string replies = ask(requests);
   std::string_view rest = replies;
   Outcome outcome = take_reply(rest);
-  const auto take = [&](ir::ValueId id, bool is_sent) {
-    const ir::Value& value = graph.values[id];
-    const std::vector<std::int64_t> sizes = ir::sizes_at(value.shape, symbols);
-    return is_sent ? take_array(rest, value.type, sizes) : Array::zeros(value.type, sizes);
+  const auto take = [&](ir::ValueId id) {
+    std::vector<std::int64_t> sizes;
+    for (const ir::Dim& size : graph.values[id].shape)
+      sizes.push_back(graph.mark_of(size) == ir::kNoMark ? size.at(symbols) : kAnySize);
+    return take_array(rest, graph.values[id].type, sizes);
   };
-  for (const ir::Port& output : graph.outputs) outcome.outputs.push_back(take(output.value, true));
+  for (const ir::Port& output : graph.outputs) outcome.outputs.push_back(take(output.value));
   for (std::size_t i = 0; conditions.wants_steps && i < plan.steps.size(); ++i) {
-    char has_run = 0;
-    take_bytes(rest, &has_run, 1);
-    outcome.steps.push_back(take(plan.steps[i].node.output, has_run != 0));
-    std::vector<char>& marks = outcome.is_computed.emplace_back(outcome.steps.back().count());
-    if (has_run != 0) take_bytes(rest, marks.data(), marks.size());
+    std::int64_t count = 0;
+    take_bytes(rest, &count, sizeof count);
+    for (StepResult& result : outcome.steps.emplace_back(count)) {
+      result.array = take(plan.steps[i].node.output);
+      result.is_computed.resize(result.array.count());
+      take_bytes(rest, result.is_computed.data(), result.is_computed.size());
+    }
   }
   if (conditions.timing_seconds == 0) return outcome;
   outcome.step_seconds.resize(plan.steps.size());

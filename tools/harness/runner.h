@@ -29,6 +29,7 @@ struct Conditions {
   double timing_seconds = 0;  // above 0, it and a model's steps are timed for about this long
   bool wants_steps = false;   // the result of each of a model's
   std::int64_t chunk = 0;     // above 0, a stream is pushed this many steps at a time
+  std::uint64_t seed = 1;     // of a model's random operators
 };
 
 // Which program an OpenCL device ran; see convc_opencl_choice. Both are empty where it is not
@@ -39,6 +40,11 @@ struct DeviceChoice {
   [[nodiscard]] bool is_notable() const { return tensor_cores != "off" || !failure.empty(); }
   // Whole lines, or nothing where it is not known.
   [[nodiscard]] std::string text(const std::string& subject) const;
+};
+
+struct StepResult {
+  Array array;
+  std::vector<char> is_computed;  // a band leaves out rows that no later step reads
 };
 
 struct Outcome {
@@ -54,9 +60,8 @@ struct Outcome {
   std::string device{};
   DeviceChoice choice{};
   std::int64_t launches = 0, device_bytes = 0;
-  // Of a model's steps, where they were wanted. A band leaves out rows that no later step reads.
-  std::vector<Array> steps{};
-  std::vector<std::vector<char>> is_computed{};
+  // Of a model's steps, where they were wanted: one for each time that it ran.
+  std::vector<std::vector<StepResult>> steps{};
   std::vector<double> step_seconds{};  // of the wall clock
 };
 

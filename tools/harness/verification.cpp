@@ -1,6 +1,7 @@
 #include "tools/harness/verification.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -12,25 +13,60 @@ namespace {
 
 constexpr double kLeastMagnitude = 0.01;
 
+// Hands out what each step gave, in the order of its runs.
+class Recording {
+ public:
+  Recording(const ModelPlan& plan, const Outcome& outcome)
+      : plan_(plan), outcome_(outcome), taken_(plan.steps.size()) {
+    for (std::size_t i = 0; i < plan.steps.size(); ++i) steps_[plan.steps[i].node.output] = i;
+  }
+
+  [[nodiscard]] std::optional<std::size_t> step_of(ir::ValueId value) const {
+    return steps_.count(value) > 0 ? std::optional(steps_.at(value)) : std::nullopt;
+  }
+
+  // A step in bands is not reported if none of its rows is needed.
+  StepResult next(std::size_t step, const Array& like) {
+    if (taken_[step] < outcome_.steps[step].size()) return outcome_.steps[step][taken_[step]++];
+    return {Array::zeros(plan_.graph.values[plan_.steps[step].node.output].type, like.sizes),
+            std::vector<char>(like.count())};
+  }
+
+ private:
+  const ModelPlan& plan_;
+  const Outcome& outcome_;
+  std::vector<std::size_t> taken_;
+  std::map<ir::ValueId, std::size_t> steps_;
+};
+
 // Of a tensor in bands, only the rows that are needed are computed.
 std::vector<float> slack_of_unneeded(const ModelPlan& plan, std::size_t number,
-                                     const Outcome& outcome, std::vector<float> slack) {
+                                     const StepResult& result, std::vector<float> slack) {
   if (plan.buffers[plan.steps[number].write.place.buffer].kind != Buffer::Kind::Band) return slack;
-  const std::vector<char>& is_computed = outcome.is_computed[number];
-  slack.resize(outcome.steps[number].count());
-  for (std::size_t i = 0; i < std::min(is_computed.size(), slack.size()); ++i) {
-    if (is_computed[i] == 0) slack[i] = HUGE_VALF;
+  slack.resize(result.array.count());
+  for (std::size_t i = 0; i < slack.size(); ++i) {
+    if (result.is_computed[i] == 0) slack[i] = HUGE_VALF;
   }
   return slack;
 }
 
-Drift drift_of(const ModelPlan& plan, std::size_t number, const Outcome& outcome,
+Drift drift_of(const ModelPlan& plan, std::size_t number, const StepResult& result,
                const Array& expected) {
   Comparison comparison;
-  comparison.add(outcome.steps[number], expected, slack_of_unneeded(plan, number, outcome, {}));
-  Drift drift = range_of(expected, outcome.steps[number].dtype);
+  comparison.add(result.array, expected, slack_of_unneeded(plan, number, result, {}));
+  Drift drift = range_of(expected, result.array.dtype);
   drift.error = comparison.fault().empty() ? comparison.error().l2 : HUGE_VAL;
   return drift;
+}
+
+// Whether a rounding has changed what was picked, or how much. Nothing after that can agree.
+bool has_chosen_otherwise(const ModelPlan& plan, const Drifts& drifts) {
+  const std::set<ir::ValueId> choices = choices_in(plan.graph);
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    if (choices.count(plan.steps[i].node.output) > 0 && drifts[i].value_or(Drift()).error != 0)
+      return true;
+  }
+  return false;
 }
 
 // A tensor that is too large fails the model. One that is too small only explains a failure.
@@ -47,46 +83,43 @@ void blame_misfit(const ModelPlan& plan, Verdict& verdict) {
 }
 
 // A Winograd tile shares its rounding among its elements, so a layer is judged only as a whole.
-ErrorCheck check_step(const ModelPlan& plan, std::size_t number, const Outcome& outcome,
-                      const ir::Symbols& symbols, const ir::ArrayOf& array_of) {
+ErrorCheck check_step(const ModelPlan& plan, std::size_t number, const StepResult& result,
+                      ir::Evaluation expected) {
   const ModelStep& step = plan.steps[number];
   const bool is_layer = step.layer() != nullptr && !is_quantized(step.problem.dtype);
-  const double bound = sum_bound(step, outcome.variant);
-  ir::Evaluation expected = evaluate_with_slack(plan.graph, step.node, symbols, array_of, bound);
-  expected.slack = slack_of_unneeded(plan, number, outcome, std::move(expected.slack));
   Comparison comparison;
-  comparison.add(outcome.steps[number], expected.exact, expected.slack, !is_layer);
+  comparison.add(result.array, expected.exact,
+                 slack_of_unneeded(plan, number, result, std::move(expected.slack)), !is_layer);
   ErrorCheck check{comparison.error(), {}, comparison.share_of_slack(), comparison.fault()};
   if (check.passed() && check.share > 1)
     check.fault = fmt::format("is out by {:.3g} times its bound", check.share);
   return check;
 }
 
-void check_steps(const ModelPlan& plan, const std::vector<Array>& inputs, Verdict& verdict,
-                 const std::function<void(int)>& on_step) {
-  const ir::Graph& graph = plan.graph;
-  Outcome& outcome = verdict.outcome;
-  const ir::Symbols symbols = ir::symbols_for(graph, inputs);
-  std::map<ir::ValueId, Array> arrays;
-  for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs[i].value] = inputs[i];
-  const ir::ArrayOf array_of = [&](ir::ValueId value) -> const Array& {
-    return graph.values[value].constant ? *graph.values[value].constant : arrays.at(value);
+// A step in a loop gets the verdict of its worst trip.
+void check_steps(const ModelPlan& plan, const std::vector<Array>& inputs, std::uint64_t seed,
+                 Verdict& verdict, const std::function<void(int)>& on_step) {
+  Recording recording(plan, verdict.outcome);
+  verdict.steps.assign(plan.steps.size(), {{}, {}, 0, {}, 0});
+  const auto checked = [&](const ir::Graph& graph, const ir::Node& node, const ir::Symbols& symbols,
+                           const ir::ArrayOf& array_of) {
+    const std::optional<std::size_t> step = recording.step_of(node.output);
+    if (!step) return evaluate(graph, node, symbols, array_of);
+    ir::Evaluation expected = evaluate_with_slack(
+        graph, node, symbols, array_of, sum_bound(plan.steps[*step], verdict.outcome.variant));
+    StepResult result = recording.next(*step, expected.exact);
+    const std::string place = fmt::format("step {}, node {:?},", *step, node.origins.front());
+    if (result.array.sizes != expected.exact.sizes)
+      throw RunError(
+          fmt::format("{} has shape {}, not {}", place, result.array.sizes, expected.exact.sizes));
+    const ErrorCheck check = check_step(plan, *step, result, std::move(expected));
+    ErrorCheck& worst = verdict.steps[*step];
+    if (on_step && worst.compared == 0) on_step(static_cast<int>(*step));
+    if (worst.passed() && (!check.passed() || check.share >= worst.share)) worst = check;
+    if (verdict.fault.empty() && !check.passed()) verdict.fault = place + " " + check.fault;
+    return std::move(result.array);
   };
-  std::size_t next = 0;
-  for (const ir::Node& node : graph.nodes) {
-    if (next == plan.steps.size() || plan.steps[next].node.output != node.output) {
-      arrays[node.output] = evaluate(graph, node, symbols, array_of);
-      continue;
-    }
-    const ErrorCheck& check =
-        verdict.steps.emplace_back(check_step(plan, next, outcome, symbols, array_of));
-    if (verdict.fault.empty() && !check.passed())
-      verdict.fault =
-          fmt::format("step {}, node {:?}, {}", next, node.origins.front(), check.fault);
-    arrays[node.output] = std::move(outcome.steps[next]);
-    if (on_step) on_step(static_cast<int>(next));
-    ++next;
-  }
+  ir::run_graph(plan.graph, inputs, seed, checked);
 }
 
 }  // namespace
@@ -138,21 +171,31 @@ Verdict run_trial(const Runner& runner, const ModelPlan& plan, const ir::Graph& 
   const Outcome& outcome = verdict.outcome;
   verdict.drifts.resize(plan.steps.size());
   // Rewrites keep the numbers of the tensors that they keep.
+  Recording recording(plan, outcome);
+  const auto compared = [&](const ir::Graph& graph, const ir::Node& node,
+                            const ir::Symbols& symbols, const ir::ArrayOf& array_of) {
+    Array result = evaluate(graph, node, symbols, array_of);
+    if (const std::optional<std::size_t> step = recording.step_of(node.output)) {
+      const Drift drift = drift_of(plan, *step, recording.next(*step, result), result);
+      std::optional<Drift>& worst = verdict.drifts[*step];
+      if (!worst || (worst->fits && (!drift.fits || drift.error >= worst->error))) worst = drift;
+    }
+    return result;
+  };
   const std::vector<Array>& expected = verdict.expected =
-      ir::evaluate(original, inputs, [&](ir::ValueId value, const Array& result) {
-        for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-          if (plan.steps[i].node.output == value)
-            verdict.drifts[i] = drift_of(plan, i, outcome, result);
-        }
-      });
-  check_steps(plan, inputs, verdict, on_step);
+      ir::run_graph(original, inputs, conditions.seed, compared);
+  check_steps(plan, inputs, conditions.seed, verdict, on_step);
+  verdict.has_chosen_otherwise = has_chosen_otherwise(plan, verdict.drifts);
 
-  const Placement other = conditions.placement == Placement::GuardAfter ? Placement::GuardBefore
-                                                                        : Placement::GuardAfter;
-  const std::vector<Array> alone = runner.run(plan, inputs, {other}).outputs;
+  Conditions other;
+  if (conditions.placement == Placement::GuardAfter) other.placement = Placement::GuardBefore;
+  other.seed = conditions.seed;
+  const std::vector<Array> alone = runner.run(plan, inputs, other).outputs;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     ErrorCheck& check = verdict.outputs.emplace_back(
-        check_output(outcome.outputs[i], expected[i], output_bound(plan, outcome.variant, i)));
+        verdict.has_chosen_otherwise ? ErrorCheck{{}, {HUGE_VAL, HUGE_VAL}, 0, {}}
+                                     : check_output(outcome.outputs[i], expected[i],
+                                                    output_bound(plan, outcome.variant, i)));
     if (check.passed() && alone[i].bytes != outcome.outputs[i].bytes) {
       check.fault = fmt::format("on {} threads is not the same as on one", conditions.threads);
     }

@@ -25,7 +25,8 @@ struct Verdict {
   // Empty after a crash, a status or a time-out.
   std::vector<ErrorCheck> steps{}, outputs{};
   Drifts drifts{};
-  std::vector<Array> expected{};  // the reference's outputs
+  std::vector<Array> expected{};      // the reference's outputs
+  bool has_chosen_otherwise = false;  // see choices_in()
 
   [[nodiscard]] bool steps_passed() const {
     return std::all_of(steps.begin(), steps.end(), std::mem_fn(&ErrorCheck::passed));

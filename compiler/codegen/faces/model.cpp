@@ -36,8 +36,10 @@ Face face_of(const ModelPlan& plan, const BuildOptions& options,
   text += plan.name + runtime_symbol("convc_rt_");
   for (const StepGroup& group : plan.groups) {
     for (std::size_t variant = 0; variant < plan.variants.size(); ++variant) {
-      for (int i = group.first; i < group.end; ++i)
-        text += step_kernel(plan, plan.steps[i], variant, group.is_banded()).spec.key();
+      for (int i = group.first; i < group.end; ++i) {
+        if (plan.steps[i].has_kernel())
+          text += step_kernel(plan, plan.steps[i], variant, group.is_banded()).spec.key();
+      }
     }
   }
   const std::uint64_t identity = stable_hash(text);
@@ -49,7 +51,8 @@ Face face_of(const ModelPlan& plan, const BuildOptions& options,
               [weights] { return weights->bytes; }}},
             backend_of(plan.target).driver().models.objects,
             fmt::format("{:016x}", identity)};
-  face.runtime.insert(face.runtime.begin(), {kStepsObject, kModelsObject, kSessionsObject});
+  face.runtime.insert(face.runtime.begin(),
+                      {kStepsObject, kModelsObject, kThreadObject, kSessionsObject});
   if (plan.stream || plan.tiles) face.runtime.push_back(kPartsObject);
   return face;
 }

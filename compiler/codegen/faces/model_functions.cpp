@@ -22,9 +22,10 @@ static inline size_t tile_memory(const convc_dims* inputs, int threads) {
   return convc_rt_$driver_memory($tables, computed, inputs, threads);
 }
 static inline convc_status run_tile(const convc_context* context, const void* prepared,
-    const convc_array* inputs, convc_array* outputs, const convc_observer* observer) {
+    const convc_array* inputs, convc_array* outputs, const convc_observer* observer,
+    convc_rt_tile* tile) {
   int64_t computed[$slots];
-  return convc_rt_$driver_run($tables, computed, context, prepared, inputs, outputs, observer);
+  return convc_rt_$driver_run($tables, computed, context, prepared, inputs, outputs, observer, tile);
 }
 $parts
 static convc_status observe_model(const convc_context* context, const void* prepared,
@@ -99,7 +100,8 @@ Way way_of(const ModelPlan& plan) {
             kStreamCall + "return convc_rt_run_stream(call, " + arguments};
   }
   if (!plan.tiles)
-    return {shapes, "return tile_workspace_size(inputs, threads);", "return run_tile(" + arguments};
+    return {shapes, "return tile_workspace_size(inputs, threads);",
+            "return run_tile(context, prepared, inputs, outputs, observer, NULL);"};
   const std::string uncut =
       kSlots +
       "const convc_rt_model model = convc_rt_uncut_model($tables, &tiling_of_model); return ";

@@ -65,7 +65,7 @@ void KernelSet::add(const ModelPlan& plan, bool packs) {
     for (const StepGroup& group : plan.groups) {
       for (int i = group.first; i < group.end; ++i) {
         const ModelStep& step = plan.steps[i];
-        add(step_kernel(plan, step, variant, group.is_banded()).spec, i, "");
+        if (step.has_kernel()) add(step_kernel(plan, step, variant, group.is_banded()).spec, i, "");
         if (step.layer() != nullptr && (step.raw_weights || packs))
           add(pack_kernel(plan, step, variant), i, ".pack");
       }

@@ -58,6 +58,7 @@ const char* pattern_of(const Expr& e) {
       {"sin_f32", "sin({})"},
       {"cos_f32", "cos({})"},
       {"pow_f32", "pow({}, {})"},
+      {"fmod", "fmod({}, {})"},
       {"sqrt_f32", "rounded_root({})"},
       {"floor_f32", "floor({})"},
       {"ceil_f32", "ceil({})"},
@@ -80,14 +81,14 @@ const char* pattern_of(const Expr& e) {
       {"narrow_half", "narrow_half({})"},
       {"gpu_thread_barrier", "barrier(CLK_LOCAL_MEM_FENCE)"}};
   static const std::map<std::string, const char*> of_doubles = {
-      {"erf", "erf({})"},         {"erfc", "erfc({})"},
-      {"exp", "exp({})"},         {"expm1", "expm1({})"},
-      {"log", "log({})"},         {"log1p", "log1p({})"},
-      {"sin", "sin({})"},         {"cos", "cos({})"},
-      {"tanh", "tanh({})"},       {"pow", "pow({}, {})"},
-      {"sqrt_f64", "sqrt({})"},   {"floor_f64", "floor({})"},
-      {"ceil_f64", "ceil({})"},   {"strict_mul", "rounded_double_product({}, {})"},
-      {"strict_div", "({} / {})"}};
+      {"erf", "erf({})"},          {"erfc", "erfc({})"},
+      {"exp", "exp({})"},          {"expm1", "expm1({})"},
+      {"log", "log({})"},          {"log1p", "log1p({})"},
+      {"sin", "sin({})"},          {"cos", "cos({})"},
+      {"tanh", "tanh({})"},        {"pow", "pow({}, {})"},
+      {"sqrt_f64", "sqrt({})"},    {"floor_f64", "floor({})"},
+      {"ceil_f64", "ceil({})"},    {"strict_mul", "rounded_double_product({}, {})"},
+      {"strict_div", "({} / {})"}, {"atan", "atan({})"}};
   if (const auto* call = e.as<Call>()) {
     if (e.type().element_of() == Halide::Float(64) && of_doubles.count(call->name) != 0)
       return of_doubles.at(call->name);

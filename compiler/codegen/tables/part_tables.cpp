@@ -40,19 +40,25 @@ std::string stream_tables(const ModelPlan& plan, Slots& slots) {
     const Locality::Track& track = stream.locality.tracks.at(value);
     const std::vector<std::int64_t> strides = ir::sizes_at(line.place.strides, graph.typical);
     const std::int64_t row_bytes = strides[track.axis] * size_of(graph.values[value].type);
-    lines.push_back(
-        fmt::format("{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {{{}}}}}",
-                    slots.of(graph.values[value].shape[track.axis]),
-                    stream.cycle / stream.locality.period * track.per_period, line.multiple,
-                    row_bytes, plan.offsets[line.place.buffer].at(graph.typical), history_bytes,
-                    line.first_step, port_of(graph.inputs, value), port_of(graph.outputs, value),
-                    track.axis, fmt::join(strides, ", ")));
+    lines.push_back(fmt::format(
+        "{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {{{}}}}}",
+        slots.of(graph.values[value].shape[track.axis]),
+        stream.cycle / stream.locality.period * track.per_period, line.multiple, row_bytes,
+        plan.offsets[line.place.buffer].at(graph.typical), history_bytes,
+        history_bytes + line.history * row_bytes, line.first_step, port_of(graph.inputs, value),
+        port_of(graph.outputs, value), track.axis, fmt::join(strides, ", ")));
     history_bytes += line.history * row_bytes;
+    const ModelStep& writer = plan.steps[line.first_step];
+    if (writer.has_kernel() || writer.node.output != value) continue;
+    for (const Access& read : writer.reads) {
+      if (read.row_axis == ir::kNoAxis)
+        history_bytes += graph.typical_count(read.value) * size_of(graph.values[read.value].type);
+    }
   }
   std::vector<std::int64_t> least_rows;
   for (const ModelStep& step : plan.steps) {
     for (const Access& read : step.reads) {
-      least_rows.push_back(read.row_axis == ir::kNoAxis
+      least_rows.push_back(read.row_axis == ir::kNoAxis || step.stretch.depth > 0
                                ? 0
                                : stream.locality.reaches.at({step.node.output, read.value}).least);
     }
@@ -84,16 +90,28 @@ std::string tiling_tables(const ModelPlan& plan, Slots& slots, int whole_require
                                longest_tile(plan, along), fmt::join(axes, ", "),
                                fmt::join(per_period, ", ")));
   }
+  std::vector<int> pools;
+  ir::Dim pooled = 0;
+  for (const ModelStep& step : plan.steps) {
+    const auto* routine = step.node.as<ir::Routine>();
+    if (routine == nullptr || routine->kind != ir::Routine::Kind::Pool) continue;
+    pools.resize(std::max<std::size_t>(pools.size(), routine->option / 4 + 1));
+    ++pools[routine->option / 4];
+    pooled = pooled + ir::element_count(step.write.shape);
+  }
+  pools.push_back(0);
   const std::string table =
-      cuts.empty() ? ""
-                   : fmt::format("static const convc_rt_cut cuts_of_model[] = {{\n  {}}};\n",
-                                 fmt::join(cuts, ",\n  "));
-  return runtime_symbol(
-      table +
-      fmt::format("static const convc_rt_tiling tiling_of_model = {{{}ULL, {}, {}, {}, {}, {}, "
-                  "tile_memory, tile_workspace_size, run_tile}};\n",
-                  tiles.max_workspace, tiles.threads, whole_requirements, slots.of(ir::Dim(0)),
-                  cuts.empty() ? "NULL" : "cuts_of_model", cuts.size()));
+      fmt::format("static const int pools_of_model[] = {{{}}};\n", fmt::join(pools, ", ")) +
+      (cuts.empty() ? ""
+                    : fmt::format("static const convc_rt_cut cuts_of_model[] = {{\n  {}}};\n",
+                                  fmt::join(cuts, ",\n  ")));
+  return runtime_symbol(table + fmt::format("static const convc_rt_tiling tiling_of_model = "
+                                            "{{{}ULL, {}, {}, {}, {}, {}, pools_of_model, {}, "
+                                            "tile_memory, tile_workspace_size, run_tile}};\n",
+                                            tiles.max_workspace, tiles.threads, whole_requirements,
+                                            slots.of(ir::Dim(0)),
+                                            cuts.empty() ? "NULL" : "cuts_of_model", cuts.size(),
+                                            slots.of(pooled)));
 }
 
 }  // namespace convc

@@ -13,16 +13,38 @@ Slots::Slots(const ir::Graph& graph) {
     for (const ir::Dim& size : graph.values[input.value].shape)
       given.erase(size.as_symbol().value_or(-1));
   }
-  for (const int symbol : given)
-    atoms_[ir::Dim::symbol(symbol).terms().begin()->first[0]] = formula(CONVC_RT_GIVEN, symbol, 0);
+  const auto define = [&](int symbol, int operation, int a, int b) {
+    atoms_[ir::Dim::symbol(symbol).terms().begin()->first[0]] = formula(operation, a, b);
+  };
+  for (const int symbol : given) {
+    if (const int part = symbol - graph.seed_symbol;
+        graph.seed_symbol >= 0 && (part == 0 || part == 1)) {
+      define(symbol, CONVC_RT_SEED, of(part), of(part));
+    } else if (graph.late.count(symbol) == 0) {
+      define(symbol, CONVC_RT_GIVEN, symbol, 0);
+    }
+  }
   for (std::size_t input = 0; input < graph.inputs.size(); ++input) {
     const ir::Shape& shape = graph.values[graph.inputs[input].value].shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!shape[axis].as_symbol()) continue;
-      atoms_[shape[axis].terms().begin()->first[0]] =
-          formula(CONVC_RT_SIZE_OF, static_cast<int>(input), static_cast<int>(axis));
+      if (const auto symbol = shape[axis].as_symbol())
+        define(*symbol, CONVC_RT_SIZE_OF, static_cast<int>(input), static_cast<int>(axis));
     }
   }
+  for (const auto& [symbol, late] : graph.late) {
+    const convc_rt_slot start = of(late.start);
+    define(symbol, CONVC_RT_LATE, start, of(symbol));
+  }
+}
+
+std::vector<convc_rt_slot> Slots::dependents_of(const std::vector<convc_rt_slot>& changed) const {
+  std::set<convc_rt_slot> stale(changed.begin(), changed.end());
+  std::vector<convc_rt_slot> dependents;
+  for (convc_rt_slot slot = changed.back() + 1; slot < static_cast<int>(formulas.size()); ++slot) {
+    const convc_rt_formula& f = formulas[slot];
+    if (stale.count(f.a) + stale.count(f.b) > 0) dependents.push_back(*stale.insert(slot).first);
+  }
+  return dependents;
 }
 
 convc_rt_slot Slots::formula(int operation, int a, int b) {

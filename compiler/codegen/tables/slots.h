@@ -12,11 +12,14 @@ namespace convc {
 
 class Slots {
  public:
-  // Symbols that are no size of an input are given by the caller, and come first.
+  // A layer's symbols that are no size of an input are given by the caller, and come first.
   explicit Slots(const ir::Graph& graph);
 
   convc_rt_slot of(const ir::Dim& dim);
   std::vector<convc_rt_slot> of(const ir::Shape& dims);
+  // Those so far that follow from these late symbols, in order.
+  [[nodiscard]] std::vector<convc_rt_slot> dependents_of(
+      const std::vector<convc_rt_slot>& changed) const;
 
   std::vector<std::int64_t> constants;
   std::vector<convc_rt_formula> formulas;

@@ -36,9 +36,8 @@ class TableWriter {
     const ir::Graph& graph = plan_.graph;
     Rows variants;
     for (std::size_t i = 0; i < plan_.variants.size(); ++i) variants.push_back(variant(i));
-    Rows requirements;
     // The limits on a tensor's size come last, since they hold only of a tile.
-    std::vector<ir::Requirement> ordered = graph.requirements;
+    std::vector<ir::Requirement> ordered = requirements_after(ir::kNoMark);
     const auto limits =
         std::stable_partition(ordered.begin(), ordered.end(), [&](const ir::Requirement& r) {
           return !plan_.tiles || r.kind != ir::Requirement::Kind::AtMost ||
@@ -50,17 +49,16 @@ class TableWriter {
       check_max_workspace(plan_, static_cast<std::int64_t>(most_scratch_));
       parts = tiling_tables(plan_, slots_, static_cast<int>(limits - ordered.begin()));
     }
-    for (const ir::Requirement& r : ordered) {
-      const std::vector<convc_rt_slot> sides = slots_.of({r.actual, r.wanted});
-      requirements.push_back(fmt::format("{{{}, {}, {}}}", fmt::join(sides, ", "),
-                                         static_cast<int>(r.kind), c_string(r.subject)));
-    }
-    Rows output_sizes;
+    const std::string requirements = requirement_table(ordered);
+    Rows output_sizes, late_outputs;
     for (const ir::Port& output : graph.outputs) {
-      for (const ir::Dim& size : graph.values[output.value].shape)
-        output_sizes.push_back(std::to_string(slots_.of(size)));
+      const ir::Shape& shape = graph.values[output.value].shape;
+      for (const ir::Dim& size : shape) output_sizes.push_back(std::to_string(slots_.of(size)));
+      const auto is_late = [&](const ir::Dim& size) { return graph.mark_of(size) != ir::kNoMark; };
+      late_outputs.emplace_back(std::any_of(shape.begin(), shape.end(), is_late) ? "1" : "0");
     }
     const convc_rt_slot arena = slots_.of(plan_.arena_bytes);
+    const Rows marks = mark_rows();
     Rows constants, formulas;
     for (const std::int64_t number : slots_.constants)
       constants.push_back(fmt::format("{}LL", number));
@@ -75,10 +73,11 @@ class TableWriter {
         table("int64_t", constants),
         table("convc_rt_formula", formulas),
         std::to_string(formulas.size()),
-        table("convc_rt_requirement", requirements),
-        std::to_string(requirements.size()),
+        requirements,
         c_string(ir::size_advice(graph)),
         table("convc_rt_slot", output_sizes),
+        table("uint8_t", marks.empty() ? Rows() : late_outputs),
+        table("convc_rt_mark", marks),
         table("convc_rt_slot", parameters_),
         fmt::format("{}, {}", arena, plan_.groups.size()),
         table("convc_rt_variant", variants),
@@ -104,6 +103,71 @@ class TableWriter {
     tables_ += fmt::format("static const {} {}[] = {{\n  {}}};\n", runtime_symbol(type), name,
                            fmt::join(rows, ",\n  "));
     return name;
+  }
+
+  std::string slot_table(const std::vector<convc_rt_slot>& slots) {
+    Rows rows;
+    for (const convc_rt_slot slot : slots) rows.push_back(std::to_string(slot));
+    return fmt::format("{}, {}", table("convc_rt_slot", rows), rows.size());
+  }
+
+  [[nodiscard]] std::vector<ir::Requirement> requirements_after(int mark) const {
+    std::vector<ir::Requirement> some;
+    for (const ir::Requirement& r : plan_.graph.requirements) {
+      if (r.mark == mark) some.push_back(r);
+    }
+    return some;
+  }
+
+  std::string requirement_table(const std::vector<ir::Requirement>& list) {
+    Rows rows;
+    for (const ir::Requirement& r : list) {
+      const std::vector<convc_rt_slot> sides = slots_.of({r.actual, r.wanted});
+      rows.push_back(fmt::format("{{{}, {}, {}}}", fmt::join(sides, ", "), static_cast<int>(r.kind),
+                                 c_string(r.subject)));
+    }
+    return fmt::format("{}, {}", table("convc_rt_requirement", rows), rows.size());
+  }
+
+  // This comes last, since it lists the slots that each mark changes.
+  Rows mark_rows() {
+    std::vector<const ModelStep*> steps;
+    std::map<std::pair<int, bool>, std::ptrdiff_t> groups;  // by symbol, and whether it is an End
+    std::set<int> sizing;
+    for (const StepGroup& group : plan_.groups) {
+      const ModelStep& step = plan_.steps[group.first];
+      sizing.merge(ir::element_count(step.write.shape).symbols());
+      for (const Access& read : step.reads) sizing.merge(ir::element_count(read.shape).symbols());
+      const auto* mark = step.node.as<ir::Mark>();
+      if (mark == nullptr) continue;
+      groups[{mark->symbol, mark->kind == ir::Mark::Kind::End}] = &group - plan_.groups.data();
+      steps.push_back(&step);
+    }
+    Rows rows;
+    for (const ModelStep* step : steps) {
+      const ir::Mark& mark = *step->node.as<ir::Mark>();
+      const bool loops = mark.kind <= ir::Mark::Kind::End;
+      const convc_rt_slot trips = slots_.of(mark.trips);
+      rows.push_back(fmt::format(
+          "{}, {}, {}, {}, {:d}, {:d}, {}", static_cast<int>(mark.kind),
+          c_string(fmt::format("node {:?}", step->node.origins.front())), trips,
+          loops ? groups.at({mark.symbol, mark.kind == ir::Mark::Kind::Begin}) : 0,
+          mark.kind == ir::Mark::Kind::Read || sizing.count(mark.symbol) > 0 ||
+              plan_.arena_bytes.symbols().count(mark.symbol) > 0,
+          step == steps.back(), requirement_table(requirements_after(step->stretch.mark + 1))));
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const int first = steps[i]->node.as<ir::Mark>()->symbol;
+      std::vector<convc_rt_slot> symbols;
+      for (const auto& [symbol, late] : plan_.graph.late) {
+        if (late.mark == plan_.graph.late.at(first).mark)
+          symbols.push_back(slots_.of(ir::Dim::symbol(symbol)));
+      }
+      const std::string own = slot_table(symbols);
+      rows[i] =
+          fmt::format("{{{}, {}, {}}}", rows[i], own, slot_table(slots_.dependents_of(symbols)));
+    }
+    return rows;
   }
 
   std::string ports(const std::vector<ir::Port>& list) {
@@ -201,13 +265,19 @@ class TableWriter {
         const bool layer_in_band = chosen != nullptr && group.is_banded() && !group.is_streamed;
         const int multiple = layer_in_band ? row_multiple(step, *chosen) : 1;
         if (i >= group.first_exit) exits_multiple = std::lcm(exits_multiple, multiple);
-        const StepKernel kernel = step_kernel(plan_, step, index, group.is_banded());
-        const LinkedKernel& linked = kernels_.at(kernel.spec);
+        const StepKernel kernel =
+            step.has_kernel() ? step_kernel(plan_, step, index, group.is_banded()) : StepKernel();
+        const LinkedKernel linked = step.has_kernel() ? kernels_.at(kernel.spec) : LinkedKernel();
+        const auto* routine = step.node.as<ir::Routine>();
         most_scratch_ =
             std::max<std::size_t>(most_scratch_, linked.shared_scratch + linked.task_scratch);
 
         steps.push_back(fmt::format(
-            "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}, {}, {}}}", entry(linked.symbol),
+            "{{{}, {}, {}, {}, {}, {}, {:d}, {}, {}, {}, {}, {}}}",
+            fmt::format("{}, {}, {}, {}", step.has_kernel() ? entry(linked.symbol) : "NULL",
+                        step.node.as<ir::Mark>() != nullptr ? step.stretch.mark + 1 : -1,
+                        routine != nullptr ? static_cast<int>(routine->kind) : -1,
+                        routine != nullptr ? routine->option : 0),
             accesses.size(), step.reads.size(), parameters_.size(), kernel.parameters.size(),
             chosen != nullptr ? static_cast<int>(packings.size()) - 1 : -1,
             chosen != nullptr && merges_pixels(step.problem, find_schedule(chosen->schedule)),
@@ -250,7 +320,10 @@ class TableWriter {
 
 static_assert(static_cast<int>(Buffer::Kind::Band) == CONVC_RT_IN_BAND &&
               static_cast<int>(ir::Requirement::Kind::AtMost) == CONVC_RT_AT_MOST &&
-              ir::kMaxRank == CONVC_MAX_RANK);
+              static_cast<int>(ir::Routine::Kind::Pool) == CONVC_RT_POOL &&
+              static_cast<int>(ir::Mark::Kind::Tile) == CONVC_RT_TILE &&
+              static_cast<int>(ir::Reducer::Max) == CONVC_RT_GREATEST &&
+              ir::kMostTrips == CONVC_RT_MOST_TRIPS && ir::kMaxRank == CONVC_MAX_RANK);
 
 }  // namespace
 

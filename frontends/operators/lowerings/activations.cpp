@@ -15,10 +15,6 @@ OperatorLowering each(const std::function<Formula(const Operator&, Formula)>& ac
   };
 }
 
-Formula of(Operation operation, Formula x) {
-  return ir::apply(operation, {x});
-}
-
 Formula softplus(Formula x) {
   return max(x, 0) +
          of(Operation::Log1p, of(Operation::Exp, of(Operation::Neg, of(Operation::Abs, x))));

@@ -8,27 +8,6 @@ namespace {
 
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
-OperatorLowering broadcasting(
-    std::size_t least, const std::function<Formula(const Operator&, const Formulas&)>& combine) {
-  return [=](const Operator& op) -> Results {
-    std::vector<ValueId> inputs;
-    for (std::size_t i = 0; i < std::max(op.inputs.size(), least); ++i)
-      inputs.push_back(op.input(i));
-    if (op.opset < 7 && op.has("axis") && inputs.size() == 2) {
-      Shape aligned = op.shape(1);
-      aligned.resize(std::max(op.rank(1), op.rank(0) - axis_within(op.integer("axis"), op.rank(0))),
-                     1);
-      inputs[1] = op.builder.reshape(inputs[1], aligned);
-    }
-    std::vector<Shape> shapes;
-    for (const ValueId input : inputs) shapes.push_back(op.builder.shape(input));
-    const Shape shape = op.builder.broadcast(shapes);
-    Formulas x;
-    for (const ValueId input : inputs) x.push_back(op.builder.spread(input, shape));
-    return {op.builder.map(shape, combine(op, x))};
-  };
-}
-
 OperatorLowering unary(Operation operation) {
   return broadcasting(
       1, [=](const Operator&, const Formulas& x) { return ir::apply(operation, {x[0]}); });
@@ -49,10 +28,6 @@ Formula combined(Operation operation, const Formulas& x) {
 OperatorLowering variadic(Operation operation) {
   return broadcasting(1,
                       [=](const Operator&, const Formulas& x) { return combined(operation, x); });
-}
-
-Formula equal(Formula a, Operand b) {
-  return ir::apply(Operation::Equal, {a, b.like(a)});
 }
 
 Formula power_in(DType type, Formula base, Formula exponent) {
@@ -87,7 +62,7 @@ Formula power(const Operator& /*op*/, const Formulas& x) {
   }
   const Formula real =
       cast(type, power_in(exponent->type == DType::F64 ? DType::F64 : type, base, exponent));
-  const bool stays_whole = size_of(exponent->type) == 1 || (exponent.is(Operation::Constant) &&
+  const bool stays_whole = size_of(exponent->type) <= 2 || (exponent.is(Operation::Constant) &&
                                                             std::abs(exponent->number) < 0x1p24);
   if (is_floating(exponent->type) || stays_whole) return real;
   // A large exponent is even as a float, so the sign comes from the integer.
@@ -101,19 +76,21 @@ Formula power(const Operator& /*op*/, const Formulas& x) {
 Formula modulo(const Operator& op, const Formulas& x) {
   const Formula a = x[0];
   const Formula b = x[1];
-  if (is_floating(a->type)) throw InputError("only integers are supported");
-  const Formula truncated = a - a / b * b;
+  const Formula truncated =
+      is_floating(a->type) ? ir::apply(Operation::Remainder, {a, b}) : a - a / b * b;
   if (op.integer("fmod", 0) != 0) return truncated;
   const Formula zero = constant(a->type, 0);
-  return select(select(less(b, 0), less(zero, truncated), less(truncated, 0)), truncated + b,
-                truncated);
+  const Formula floored = select(select(less(b, 0), less(zero, truncated), less(truncated, 0)),
+                                 truncated + b, truncated);
+  if (!is_floating(a->type)) return floored;
+  return select(equal(truncated, 0), select(less(b, 0), constant(a->type, -0.0), zero), floored);
 }
 
 // Zeros and NaN stay as they are.
 Formula sign(const Operator& /*op*/, const Formulas& x) {
   const Formula zero = constant(x[0]->type, 0), one = constant(x[0]->type, 1);
   const Formula unless_negative = select(less(zero, x[0]), one, x[0]);
-  return x[0]->type == DType::U8 ? unless_negative
+  return is_unsigned(x[0]->type) ? unless_negative
                                  : select(less(x[0], 0), zero - one, unless_negative);
 }
 
@@ -134,6 +111,27 @@ Results cast_to(const Operator& op, DType type) {
 }
 
 }  // namespace
+
+OperatorLowering broadcasting(
+    std::size_t least, const std::function<Formula(const Operator&, const Formulas&)>& combine) {
+  return [=](const Operator& op) -> Results {
+    std::vector<ValueId> inputs;
+    for (std::size_t i = 0; i < std::max(op.inputs.size(), least); ++i)
+      inputs.push_back(op.input(i));
+    if (op.opset < 7 && op.has("axis") && inputs.size() == 2) {
+      Shape aligned = op.shape(1);
+      aligned.resize(std::max(op.rank(1), op.rank(0) - axis_within(op.integer("axis"), op.rank(0))),
+                     1);
+      inputs[1] = op.builder.reshape(inputs[1], aligned);
+    }
+    std::vector<Shape> shapes;
+    for (const ValueId input : inputs) shapes.push_back(op.builder.shape(input));
+    const Shape shape = op.builder.broadcast(shapes);
+    Formulas x;
+    for (const ValueId input : inputs) x.push_back(op.builder.spread(input, shape));
+    return {op.builder.map(shape, combine(op, x))};
+  };
+}
 
 Operators elementwise_operators() {
   using O = Operation;

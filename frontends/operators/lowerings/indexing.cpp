@@ -32,9 +32,26 @@ Number size_for(const Builder& b, ValueId indices) {
   return source.is(Operation::Load) && keeps_values ? size_for(b, source->subject) : of_type;
 }
 
+Results gather(const Operator& op) {
+  const int axis = axis_within(op.integer("axis", 0), op.rank(0));
+  const Dim whole = op.shape(0)[axis];
+  const ValueId checked = checked_indices(op, op.input(1), whole);
+  const Formula chosen =
+      index_within(op.builder.graph.element(checked, indices(op.rank(1), axis)), whole);
+  Shape shape = op.shape(0);
+  const Shape picked = op.shape(1);
+  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
+  Formulas position;
+  for (int i = 0; i < op.rank(0); ++i)
+    position.push_back(i == axis ? chosen : index(i < axis ? i : i + op.rank(1) - 1));
+  return {op.builder.map(shape, op.element(0, position))};
+}
+
+}  // namespace
+
 // Indices that follow from constants and sizes are checked with the sizes, and others as they come.
 ValueId checked_indices(const Operator& op, ValueId indices, const Dim& whole) {
-  constexpr const char* kAxis = "the size of the axis that it gathers from";
+  constexpr const char* kAxis = "the size of the axis that it indexes";
   Builder& b = op.builder;
   if (is_floating(b.type(indices)) || b.type(indices) == DType::Bool)
     throw InputError("its indices are not integers");
@@ -57,27 +74,12 @@ ValueId checked_indices(const Operator& op, ValueId indices, const Dim& whole) {
   return copy;
 }
 
-Results gather(const Operator& op) {
-  const int axis = axis_within(op.integer("axis", 0), op.rank(0));
-  const Dim whole = op.shape(0)[axis];
-  const ValueId checked = checked_indices(op, op.input(1), whole);
-  // A device goes on after a bad index, so the position is clamped too.
-  Formula chosen = cast(DType::S32, op.builder.graph.element(checked, indices(op.rank(1), axis)));
-  if (!chosen.is(Operation::Constant)) {
-    chosen = clamp(select(less(chosen, 0), chosen + size(whole), chosen), 0, size(whole - 1));
-  } else if (chosen->number < 0) {
-    chosen = chosen + size(whole);
-  }
-  Shape shape = op.shape(0);
-  const Shape picked = op.shape(1);
-  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
-  Formulas position;
-  for (int i = 0; i < op.rank(0); ++i)
-    position.push_back(i == axis ? chosen : index(i < axis ? i : i + op.rank(1) - 1));
-  return {op.builder.map(shape, op.element(0, position))};
+// A device goes on after a bad index, so the position is clamped too.
+Formula index_within(Formula index, const Dim& whole) {
+  index = cast(DType::S32, index);
+  if (index.is(Operation::Constant)) return index->number < 0 ? index + size(whole) : index;
+  return clamp(select(less(index, 0), index + size(whole), index), 0, size(whole - 1));
 }
-
-}  // namespace
 
 Operators indexing_operators() {
   return {{"Gather", gather}};

@@ -19,26 +19,9 @@ std::vector<int> axes_or_first(const Operator& op, std::size_t input, std::size_
 }
 
 Results concat(const Operator& op) {
-  const int axis = axis_within(op.integer("axis"), op.rank(0));
-  Shape shape;
-  Concat parts{{}, axis};
-  for (std::size_t i = 0; i < op.inputs.size(); ++i) {
-    const Shape part = op.shape(i);
-    if (op.type(i) != op.type(0) || op.rank(i) != op.rank(0))
-      throw InputError("its inputs differ in type or rank");
-    if (i == 0) shape = part;
-    for (int other = 0; other < op.rank(0) && i > 0; ++other) {
-      if (other == axis) {
-        shape[axis] = shape[axis] + part[axis];
-      } else {
-        op.builder.require_equal(
-            part[other], shape[other],
-            fmt::format("the size of axis {} of its input number {}", other, i + 1));
-      }
-    }
-    if (part[axis] != 0) parts.inputs.push_back(op.input(i));
-  }
-  return {parts.inputs.size() == 1 ? parts.inputs[0] : op.builder.add(parts, op.type(0), shape)};
+  Results parts;
+  for (std::size_t i = 0; i < op.inputs.size(); ++i) parts.push_back(op.input(i));
+  return {concatenated(op.builder, parts, axis_within(op.integer("axis"), op.rank(0)))};
 }
 
 Results split(const Operator& op) {
@@ -91,8 +74,14 @@ std::pair<Dim, Dim> slice_span(const Dim& start, const Dim& end, const Dim& whol
 }
 
 Results slice(const Operator& op) {
-  const Shape starts = op.sizes("starts", 1).value_or(Shape());
-  const Shape ends = op.sizes("ends", 2).value_or(Shape());
+  const auto bounds = [&](const std::string& name, std::size_t input) {
+    if (!op.has_input(input) || is_floating(op.type(input)))
+      return op.sizes(name, input).value_or(Shape());
+    Shape list;
+    for (const SizeValue& element : op.known(input)) list.push_back(op.builder.as_bound(element));
+    return list;
+  };
+  const Shape starts = bounds("starts", 1), ends = bounds("ends", 2);
   const auto steps = op.numbers("steps", 4).value_or(std::vector<std::int64_t>(starts.size(), 1));
   if (ends.size() != starts.size() || steps.size() != starts.size() ||
       std::count(steps.begin(), steps.end(), 0) > 0) {
@@ -159,7 +148,7 @@ Results transpose(const Operator& op) {
   std::reverse(order.begin(), order.end());
   if (op.has("perm")) order = axes_within(op.integers("perm"), op.rank(0));
   if (static_cast<int>(order.size()) != op.rank(0))
-    throw InputError("its perm does not name every axis");
+    throw SizeFault("its perm does not name every axis");
   return {op.builder.transpose(op.input(0), order)};
 }
 
@@ -214,6 +203,25 @@ Results dropout(const Operator& op) {
 }
 
 }  // namespace
+
+ValueId concatenated(Builder& b, const Results& parts, int axis) {
+  Shape shape = b.shape(parts[0]);
+  shape[axis] = 0;
+  Concat joined{{}, axis};
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Shape part = b.shape(parts[i]);
+    if (b.type(parts[i]) != b.type(parts[0]) || part.size() != shape.size())
+      throw SizeFault("its inputs differ in type or rank");
+    shape[axis] = shape[axis] + part[axis];
+    for (int other = 0; other < static_cast<int>(shape.size()); ++other) {
+      if (other == axis) continue;
+      b.require_equal(part[other], shape[other],
+                      fmt::format("the size of axis {} of its input number {}", other, i + 1));
+    }
+    if (part[axis] != 0) joined.inputs.push_back(parts[i]);
+  }
+  return joined.inputs.size() == 1 ? joined.inputs[0] : b.add(joined, b.type(parts[0]), shape);
+}
 
 Operators movement_operators() {
   return {

@@ -17,6 +17,16 @@ Scaling scaling_at(const Operator& op, std::size_t scale, DType type, int axis =
           axis};
 }
 
+// Integers of 16 bits are scaled as S32, like those of 4.
+Operator with_wide_integers(Operator op) {
+  for (ValueId& input : op.inputs) {
+    if (input == kNoValue || size_of(op.builder.type(input)) != 2) continue;
+    input =
+        op.builder.map(op.builder.shape(input), cast(DType::S32, op.builder.graph.element(input)));
+  }
+  return op;
+}
+
 Scaling declared_scaling(const Operator& op, DType type) {
   const std::int64_t axis = op.integer("axis", 1);
   // An axis is checked only where there are several scales.
@@ -52,16 +62,17 @@ Results quantize_linear(const Operator& op) {
   if (type == ElementType::Unknown) type = ElementType::U8;
   const auto range = range_of_narrow_integers(type);
   if (!range) throw InputError(fmt::format("it cannot quantize to {}", name_of(type)));
-  const std::optional<DType> bytes = find_dtype(type);
-  const Scaling scaling = declared_scaling(op, bytes.value_or(DType::S32));
+  const DType result = find_dtype(type).value_or(DType::S32);
+  const bool bytes = is_quantized(result);
+  const Scaling scaling = declared_scaling(with_wide_integers(op), bytes ? result : DType::S32);
   const std::int64_t given = op.integer("precision", 0);
   const ElementType precision = given != 0 ? ElementType{given} : ElementType::F32;
   if (bytes && precision == ElementType::F32) return {quantize(b, op.input(0), scaling)};
   const Formula steps = whole_steps(op, scaling, precision);
   const Formula zero_point = parameter_at(b, scaling.zero_point, scaling, op.shape(0));
   if (bytes) return {b.map(op.shape(0), ir::apply(Operation::Quantize, {steps, zero_point}))};
-  return {b.map(op.shape(0), cast(DType::S32, clamp(steps + cast(DType::F32, zero_point),
-                                                    range->first, range->second)))};
+  return {b.map(op.shape(0), cast(result, clamp(steps + cast(DType::F32, zero_point), range->first,
+                                                range->second)))};
 }
 
 Results dynamic_quantize_linear(const Operator& op) {
@@ -193,7 +204,8 @@ Results where(const Operator& op) {
   return quantized_by(op, 7, lower_as("Where", op, inputs), op.type(1));
 }
 
-Results dequantize_linear(const Operator& op) {
+Results dequantize_linear(const Operator& given) {
+  const Operator op = with_wide_integers(given);
   return {dequantize(op.builder, op.input(0), declared_scaling(op, op.type(0)))};
 }
 

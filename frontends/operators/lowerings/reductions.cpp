@@ -73,9 +73,9 @@ ValueId mean(const Operator& op, const Axes& axes) {
     return op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes, term, finish);
   };
   const DType type = op.type(0);
-  const DType wide = is_floating(type) ? type : DType::S64;
+  const DType wide = is_floating(type) || type == DType::U64 ? type : DType::S64;
   const Formula x = cast(wide, op.element(0)), divisor = cast(wide, size(max(count, 1)));
-  if (type != DType::S64) return reduce(x, cast(type, total(wide) / divisor));
+  if (!is_wide_integer(type)) return reduce(x, cast(type, total(wide) / divisor));
   // No type holds the sum, so the quotients and the remainders each have one.
   const Formula remainders = sum_of(op, axes, floor_mod(x, divisor));
   const Formula down = total(wide) + floor_div(remainders, divisor);
@@ -90,15 +90,16 @@ ValueId euclidean_norm(const Operator& op, const Axes& axes) {
   const DType type = op.type(0);
   if (is_floating(type)) return plain(Reducer::Sum, square, root)(op, axes);
   constexpr double kLargestCorrected = 0x1p56;
-  const DType real = type == DType::S64 ? DType::F64 : DType::F32;
-  const Formula rough = cast(DType::S64, root(sum_of(op, axes, square(cast(real, op.element(0))))));
+  const DType real = is_wide_integer(type) ? DType::F64 : DType::F32;
+  const Formula norm = root(sum_of(op, axes, square(cast(real, op.element(0)))));
+  const Formula rough = cast(DType::S64, norm);
   const auto lack = [](Formula guess) { return total(DType::S64) - square(guess); };
   Formula guess = rough;
   for (int step = 0; step < 2; ++step) guess = guess + lack(guess) / (guess * 2);
   const Formula exact = guess - cast(DType::S64, less(lack(guess), 0));
-  return op.builder.reduce_axes(Reducer::Sum, op.shape(0), axes,
-                                square(cast(DType::S64, op.element(0))),
-                                cast(type, select(less(rough, kLargestCorrected), exact, rough)));
+  return op.builder.reduce_axes(
+      Reducer::Sum, op.shape(0), axes, square(cast(DType::S64, op.element(0))),
+      select(less(rough, kLargestCorrected), cast(type, exact), cast(type, norm)));
 }
 
 ValueId log_sum_exp(const Operator& op, const Axes& axes) {

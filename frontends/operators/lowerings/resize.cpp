@@ -102,7 +102,10 @@ class Resize {
     } else {
       if (by_size == is_floating(op_.type(list)))
         throw InputError("its scales must be floats, and its sizes integers");
-      given = op_.known(list);
+      // Scales in the data are loaded, as those are that follow from sizes.
+      if (by_size || b_.known(op_.input(list))) given = op_.known(list);
+      if (given.empty() && op_.shape(list) == Shape{static_cast<int>(named.size())})
+        given.assign(named.size(), {Dim::symbol(0)});
     }
     if (given.size() != named.size()) throw InputError("it needs one scale or size for each axis");
     const int count = static_cast<int>(named.size());
@@ -150,7 +153,7 @@ class Resize {
     a.output =
         is_exact
             ? a.input * ratio->over / under
-            : b_.as_size(cast(DType::S64, ir::apply(Operation::Floor, {real(a.input) * scale})));
+            : b_.as_count(cast(DType::S64, ir::apply(Operation::Floor, {real(a.input) * scale})));
     a.ratio = ratio.value_or(Ratio{a.output, a.input});
   }
 

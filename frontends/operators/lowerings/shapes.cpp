@@ -51,12 +51,18 @@ Results shape_of(const Operator& op) {
 Dim range_length(const Operator& op) {
   Builder& b = op.builder;
   const Formula start = op.scalar(0), limit = op.scalar(1), delta = op.scalar(2);
-  const SizeValues known = {op.known(0).at(0), op.known(1).at(0), op.known(2).at(0)};
-  if (known[2].exact == 0) throw InputError("its delta is 0");
+  if (delta.is_constant(0)) throw InputError("its delta is 0");
   if (is_floating(delta->type)) {
-    const Formula steps = cast(DType::F64, limit - start) / cast(DType::F64, delta);
-    return b.as_size(cast(DType::S64, ir::apply(Operation::Ceil, {steps})));
+    const bool is_unit = delta.is_constant(1) && !b.known(op.input(1));  // needs no doubles then
+    const Formula steps =
+        is_unit ? limit - start : cast(DType::F64, limit - start) / cast(DType::F64, delta);
+    return b.as_count(cast(DType::S64, ir::apply(Operation::Ceil, {steps})));
   }
+  if (!b.known(op.input(0)) || !b.known(op.input(1)) || !b.known(op.input(2))) {
+    const Formula step = cast(DType::S64, delta), sign = clamp(step, -1, 1);
+    return b.as_count((cast(DType::S64, limit) - cast(DType::S64, start) + step - sign) / step);
+  }
+  const SizeValues known = {op.known(0).at(0), op.known(1).at(0), op.known(2).at(0)};
   if (start.is(Operation::Constant) && limit.is(Operation::Constant) &&
       delta.is(Operation::Constant)) {
     const auto distance = static_cast<__int128_t>(limit->number - start->number),
@@ -77,9 +83,30 @@ Results range(const Operator& op) {
   return {op.builder.map({max(range_length(op), 0)}, formula)};
 }
 
+// Any number that comes from the data may be one of those that stand for a size.
+Shape resolved(const Operator& op, Shape shape) {
+  const Shape from = op.shape(0);
+  Shape is_inferred;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    Dim& size = shape[axis];
+    op.builder.require(size, Requirement::Kind::AtLeast, -1, "a size in its shape");
+    is_inferred.push_back(is_positive(size * -1));
+    const bool copies = op.integer("allowzero", 0) == 0 && axis < from.size();
+    size = max(size, copies ? from[axis] * (1 - is_positive(size) - is_inferred[axis]) : 0);
+    size = max(size, is_inferred[axis]);
+  }
+  const Dim rest = element_count(from) / element_count(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = max(shape[axis] - is_inferred[axis], is_inferred[axis] * rest);
+  return shape;
+}
+
 Results reshape(const Operator& op) {
   Shape shape = op.sizes("shape", 1).value_or(Shape());
   const Shape from = op.shape(0);
+  if (std::any_of(shape.begin(), shape.end(),
+                  [&](const Dim& size) { return op.builder.is_read(size); }))
+    return {op.builder.reshape(op.input(0), resolved(op, shape))};
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != 0 || op.integer("allowzero", 0) != 0) continue;
     if (axis >= from.size())

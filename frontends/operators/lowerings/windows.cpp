@@ -138,6 +138,19 @@ Results average_pool(const Operator& op, bool counts_overhang) {
                                          total(type) * (constant(type, 1) / cast(type, count))})};
 }
 
+Results lp_pool(const Operator& op) {
+  const Pool pool(op);
+  const int p = checked_int(op.integer("p", 2), 1, "p");
+  const auto power = [](Formula x, double exponent) {
+    if (exponent == 1 || exponent == 2) return exponent == 1 ? x : x * x;
+    return exponent == 0.5 ? of(Operation::Sqrt, x)
+                           : ir::apply(Operation::Pow, {x, constant(x->type, exponent)});
+  };
+  return {op.builder.reduce(pool.shape,
+                            {Reducer::Sum, pool.extents, power(of(Operation::Abs, pool.tap(0)), p),
+                             power(total(op.type(0)), 1.0 / p)})};
+}
+
 Operators window_operators() {
   return {{"AveragePool", [](const Operator& op) { return average_pool(op, false); }},
           {"MaxPool", max_pool}};

@@ -22,7 +22,9 @@ double multiply_adds(const ir::Graph& graph, const ir::Node& node) {
   return std::visit(
       ir::Overloaded{[](const ir::Convolution& layer) { return layer.problem.operations() / 2; },
                      of_reduction, [](const ir::Map&) { return 0.0; },
-                     [](const ir::Reshape&) { return 0.0; }, [](const ir::Concat&) { return 0.0; }},
+                     [](const ir::Reshape&) { return 0.0; }, [](const ir::Concat&) { return 0.0; },
+                     [](const ir::Routine&) { return 0.0; }, [](const ir::Mark&) { return 0.0; },
+                     [](const ir::Passage&) { return 0.0; }},
       node.primitive);
 }
 

@@ -20,6 +20,7 @@ double weights_bytes(const SourceModel& model, const ModelPart& part) {
   for (const SourceNode* node : part.nodes) {
     if (const auto* value = std::get_if<StoredTensor>(node->find("value")))
       bytes += bytes_of(*value);
+    for (const Subgraph& body : node->subgraphs()) bytes += weights_bytes(*body, all_nodes(*body));
     for (const std::string& tensor : node->tensors_read()) {
       if (model.stored.count(tensor) > 0 && seen.insert(tensor).second)
         bytes += bytes_of(model.stored.at(tensor));
@@ -41,7 +42,9 @@ void describe_graph(const ir::Graph& graph, ModelSummary& summary) {
   };
   for (const ir::Port& port : graph.inputs) summary.inputs.push_back(described(port));
   for (const ir::Port& port : graph.outputs) summary.outputs.push_back(described(port));
-  for (const ir::Node& node : graph.nodes) summary.multiply_adds += multiply_adds(graph, node);
+  const std::vector<ir::Stretch> stretches = stretches_of(graph);
+  for (std::size_t i = 0; i < stretches.size(); ++i)
+    summary.multiply_adds += stretches[i].trips * multiply_adds(graph, graph.nodes[i]);
 }
 
 void describe_refused(const SourceModel& model, const ModelPart& part, const ImportOptions& options,
@@ -79,7 +82,12 @@ ModelSummary summary_of(const SourceModel& model, const ImportOptions& options) 
   ModelSummary summary;
   summary.metadata = model.metadata;
   summary.weights_bytes = weights_bytes(model, part);
-  for (const SourceNode* node : part.nodes) ++summary.operators[node->full_op()];
+  for (const SourceNode* node : part.nodes) {
+    ++summary.operators[node->full_op()];
+    for (const Subgraph& body : node->subgraphs()) {
+      for (const SourceNode* inner : body->nested_nodes()) ++summary.operators[inner->full_op()];
+    }
+  }
   try {
     summary.graph = lower_with_open_sizes(model, options);
   } catch (const NodesRefused& error) {

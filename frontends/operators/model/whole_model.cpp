@@ -15,12 +15,15 @@ ir::Graph lower_model(const SourceModel& model, const ImportOptions& options) {
   check_opsets(model);
   const ModelPart part = part_between(model, options.from, options.to);
   InnerTensors inner(model);
-  Translation translation = translate(model, part, input_types(model, part, options, inner));
+  Translation translation = translate(model, part, input_types(model, part, options, inner),
+                                      options.open_sizes == OpenSizes::ForStream);
   if (!translation.faults.empty()) refuse_nodes(model, part, options, inner, translation);
   if (part.outputs.empty()) throw InputError("the model has no outputs");
   for (const std::string& name : part.outputs) {
     if (!translation.find(name))
       throw InputError(fmt::format("its output {:?} is missing: no node writes it", name));
+    if (translation.builder.sequences.count(translation.tensors.at(name)) > 0)
+      throw InputError(fmt::format("output {:?}: it is not a tensor", name));
   }
   for (const DeclaredTensor& output : model.outputs) {
     if (output.type == ElementType::Unknown || find_dtype(output.type) ||

@@ -39,7 +39,8 @@ typedef enum convc_status {
   CONVC_ERROR_DEVICE_MEMORY = 13,
   CONVC_ERROR_DEVICE = 14,
   CONVC_ERROR_OUT_OF_MEMORY = 15, /* only a session allocates */
-  CONVC_ERROR_INDEX = 16 /* the data has an index that is out of range; outputs are unspecified */
+  CONVC_ERROR_INDEX = 16, /* the data has an index that is out of range; outputs are unspecified */
+  CONVC_ERROR_LOOP = 17   /* a loop would pass the limit of 2^24 trips */
 } convc_status;
 
 typedef enum convc_dtype {
@@ -50,7 +51,11 @@ typedef enum convc_dtype {
   CONVC_S32 = 5,
   CONVC_S64 = 6,
   CONVC_BOOL = 7, /* one byte, 0 or 1 */
-  CONVC_F64 = 8
+  CONVC_F64 = 8,
+  CONVC_U16 = 9,
+  CONVC_S16 = 10,
+  CONVC_U32 = 11,
+  CONVC_U64 = 12
 } convc_dtype;
 
 /* Sizes in the order of the spec's layout. */
@@ -139,8 +144,8 @@ static inline size_t convc_element_count(convc_shape shape) {
 
 static inline size_t convc_dtype_size(convc_dtype dtype) {
   if (dtype == CONVC_U8 || dtype == CONVC_S8 || dtype == CONVC_BOOL) return 1;
-  if (dtype == CONVC_S64 || dtype == CONVC_F64) return 8;
-  return dtype == CONVC_F16 ? 2 : 4;
+  if (dtype == CONVC_S64 || dtype == CONVC_F64 || dtype == CONVC_U64) return 8;
+  return dtype == CONVC_F16 || dtype == CONVC_U16 || dtype == CONVC_S16 ? 2 : 4;
 }
 
 #ifdef __cplusplus

@@ -12,6 +12,11 @@
  *
  * Inputs and outputs are lists in the model's own order. NULL for input_dims means the typical
  * sizes. session.h does the allocation for apps that do not want to.
+ *
+ * Where the data decides a size, m_output_shapes and m_workspace_size give an upper bound, or else
+ * a guess. Such an output's dims only say how many elements it has room for, and m_run replaces
+ * them with the true ones. If it gives CONVC_ERROR_BUFFER_TOO_SMALL instead, those dims and
+ * convc_needed_workspace() say what to repeat it with.
  */
 #ifndef CONVC_MODEL_H
 #define CONVC_MODEL_H
@@ -90,6 +95,13 @@ typedef struct convc_model {
   /* NULL unless it was compiled with --stream; see stream.h. */
   const struct convc_stream* stream;
 } convc_model;
+
+/* Of the calling thread's latest run whose data needed larger buffers than it had. */
+size_t convc_needed_workspace(void);
+
+/* For the random operators of the runs that the calling thread starts from now on. It is 1 at
+ * first. The same seed gives the same numbers, so change it for each run that should differ. */
+void convc_set_seed(uint64_t seed);
 
 static inline size_t convc_dims_count(const convc_dims* dims) {
   size_t count = 1;

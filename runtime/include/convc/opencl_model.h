@@ -29,7 +29,8 @@ typedef struct convc_opencl_array {
 typedef struct convc_opencl_model convc_opencl_model;
 struct convc_opencl_model {
   const convc_model* model;
-  /* Enqueues the steps from `first` up to `end`, as `convc explain` numbers them. */
+  /* Enqueues the steps from `first` up to `end`, as `convc explain` numbers them. A model with a
+   * loop, a branch or a size that the data decides takes only all of them. */
   convc_status (*enqueue_steps)(convc_opencl_model* prepared, const convc_opencl_array* inputs,
                                 const convc_opencl_array* outputs, int first, int end);
   void (*release)(convc_opencl_model* prepared);
@@ -39,14 +40,17 @@ struct convc_opencl_model {
   int launches;        /* of kernels, by the latest call */
   convc_status (*check_run)(convc_opencl_model* prepared);
   convc_opencl_choice choice;
+  /* Of the latest run. Where the data decides them, they are the true ones, or after
+   * CONVC_ERROR_BUFFER_TOO_SMALL those that it needs room for. */
+  const convc_dims* output_dims;
 };
 
 /* What runs on host arrays with this memory, which m_prepare has filled, or which is a session's
  * `prepared`. It is for reading only. */
 const convc_opencl_model* convc_opencl_model_of(const void* prepared);
 
-/* Enqueues one run. It does not wait, and allocates only where the sizes need a larger arena than
- * any before. */
+/* Enqueues one run. It allocates only where the sizes need a larger arena than any before. It waits
+ * only for steps that the host does, which docs/opencl.md lists. */
 static inline convc_status convc_opencl_enqueue_model(convc_opencl_model* prepared,
                                                       const convc_opencl_array* inputs,
                                                       const convc_opencl_array* outputs) {

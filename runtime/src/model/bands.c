@@ -117,7 +117,7 @@ static void plan_strips(const convc_rt_pass* pass, const convc_rt_group* group, 
     const convc_rt_access* result = result_of(pass, index);
     if (result->kind != CONVC_RT_IN_BAND) continue;
     all->row_bytes[result->where] =
-        (size_t)convc_rt_value(pass, result->strides[result->row_axis]) *
+        (size_t)larger(convc_rt_value(pass, result->strides[result->row_axis]), 0) *
         convc_dtype_size(result->dtype);
   }
   all->offsets[0] = 0;

@@ -17,8 +17,9 @@ typedef struct convc_rt_line {
   int64_t per_cycle;
   int multiple; /* its writer begins at a multiple of this row */
   size_t row_bytes, arena_offset, state_offset;
-  int first_step;    /* that writes it, or for an input the first that reads it */
-  int input, output; /* the ports that it is, or -1 */
+  size_t carry_offset; /* where a loop's line has that loop's tensors in the state */
+  int first_step;      /* that writes it, or for an input the first that reads it */
+  int input, output;   /* the ports that it is, or -1 */
   int axis;
   int64_t strides[CONVC_MAX_RANK];
 } convc_rt_line;
@@ -68,11 +69,13 @@ typedef struct convc_rt_tiling {
   convc_rt_slot zero;
   const convc_rt_cut* cuts;
   int cut_count;
+  const int* pools;     /* that each pass over the tiles adds up; the last pass has 0 */
+  convc_rt_slot pooled; /* the elements of all of those */
   /* The model on one tile. `memory` counts what is on a device too. */
   size_t (*memory)(const convc_dims* inputs, int threads);
   size_t (*workspace_size)(const convc_dims* inputs, int threads);
   convc_status (*run)(const convc_context* context, const void* prepared, const convc_array* inputs,
-                      convc_array* outputs, const convc_observer* observer);
+                      convc_array* outputs, const convc_observer* observer, convc_rt_tile* tile);
 } convc_rt_tiling;
 
 /* The model as the caller sees it, for the two calls that follow and for its outputs' shapes. */

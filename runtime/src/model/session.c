@@ -11,6 +11,7 @@
 typedef struct session_block {
   void* data;
   size_t size;
+  int is_late; /* an output's: a run has changed its dims, so it takes any that give enough room */
 } session_block;
 
 /* These follow the outputs in memory. Each lists the inputs, and then the outputs. */
@@ -88,12 +89,19 @@ static convc_status place_outputs(const convc_session* session, session_lists li
   convc_status status = CONVC_OK;
   for (int i = 0; i < model->output_count; ++i) {
     const int port = model->input_count + i;
+    const session_block* block = &lists.blocks[port];
     convc_array* output = &lists.arrays[port];
-    output->data = lists.blocks[port].data;
+    if (output->data != block->data) free(output->data);
+    output->data = block->data;
     output->dtype = model->outputs[i].dtype;
     output->dims = lists.dims[port];
-    if (status == CONVC_OK && convc_array_bytes(output) > lists.blocks[port].size)
+    if (status == CONVC_OK && convc_array_bytes(output) > block->size) {
       status = allocate(session, &output->data, convc_array_bytes(output));
+    } else if (block->is_late) {
+      for (int axis = 0; axis < output->dims.rank; ++axis) output->dims.sizes[axis] = 1;
+      output->dims.sizes[0] = (int64_t)(block->size / convc_dtype_size(output->dtype));
+    }
+    lists.dims[port] = output->dims;
   }
   return status;
 }
@@ -120,32 +128,46 @@ static convc_status set_inputs_apart(const convc_session* session, session_lists
   return CONVC_OK;
 }
 
-static convc_status run_in_workspace(convc_session* session, session_lists lists) {
+/* Only a run that the data gives other sizes changes an output's dims. */
+static convc_status try_run(convc_session* session, session_lists lists) {
   const convc_model* model = session->model;
-  convc_context* context = &session->context;
-  convc_array* outputs = lists.arrays + model->input_count;
-  /* A refused run writes nothing, and trying takes less time than asking for the size. */
-  if (context->workspace) {
-    const convc_status status = model->run(context, session->prepared, lists.arrays, outputs);
-    if (status != CONVC_ERROR_BUFFER_TOO_SMALL) return status;
+  for (size_t port = 0; port < port_count(model); ++port)
+    lists.arrays[port].dims = lists.dims[port];
+  const convc_status status = model->run(&session->context, session->prepared, lists.arrays,
+                                         lists.arrays + model->input_count);
+  for (size_t port = (size_t)model->input_count; port < port_count(model); ++port) {
+    const convc_dims* dims = &lists.arrays[port].dims;
+    lists.blocks[port].is_late |=
+        memcmp(dims->sizes, lists.dims[port].sizes, (size_t)dims->rank * sizeof(int64_t)) != 0;
   }
-  const convc_status status = reserve(session, &context->workspace, &context->workspace_size,
-                                      model->workspace_size(lists.dims, context->threads));
-  return status == CONVC_OK ? model->run(context, session->prepared, lists.arrays, outputs)
-                            : status;
+  return status;
+}
+
+static convc_status run_in_workspace(convc_session* session, session_lists lists) {
+  convc_context* context = &session->context;
+  /* A refused run writes nothing, and trying takes less time than asking for the size. */
+  convc_status status = context->workspace ? try_run(session, lists) : CONVC_ERROR_BUFFER_TOO_SMALL;
+  if (status != CONVC_ERROR_BUFFER_TOO_SMALL) return status;
+  const size_t size = session->model->workspace_size(lists.dims, context->threads);
+  if (context->workspace && size <= context->workspace_size) return status;
+  status = reserve(session, &context->workspace, &context->workspace_size, size);
+  return status == CONVC_OK ? try_run(session, lists) : status;
 }
 
 /* Keeps the new outputs or the old, and frees the others' memory. */
 static void settle_outputs(convc_session* session, session_lists lists, int has_run) {
   for (int i = 0; i < session->model->output_count; ++i) {
-    const convc_array* output = &lists.arrays[session->model->input_count + i];
-    session_block* block = &lists.blocks[session->model->input_count + i];
+    const int port = session->model->input_count + i;
+    convc_array* output = &lists.arrays[port];
+    session_block* block = &lists.blocks[port];
     if (has_run) session->outputs[i] = *output;
     if (output->data == block->data) continue;
     free(has_run ? block->data : output->data);
-    if (!has_run) continue;
-    block->data = output->data;
-    block->size = convc_array_bytes(output);
+    if (has_run) {
+      block->data = output->data;
+      block->size = convc_dims_count(&lists.dims[port]) * convc_dtype_size(output->dtype);
+    }
+    output->data = block->data;
   }
 }
 
@@ -162,9 +184,23 @@ CONVC_RT_COMMON convc_status convc_run_session(convc_session* session, const con
   }
   convc_status status = model->output_shapes(lists.dims, lists.dims + model->input_count);
   if (status != CONVC_OK) return status;
-  status = place_outputs(session, lists);
-  if (status == CONVC_OK) status = set_inputs_apart(session, lists);
-  if (status == CONVC_OK) status = run_in_workspace(session, lists);
+  /* Each time that the data asks for more room, the run gets further. */
+  for (int asks = 1; asks;) {
+    status = place_outputs(session, lists);
+    if (status == CONVC_OK) status = set_inputs_apart(session, lists);
+    if (status == CONVC_OK) status = run_in_workspace(session, lists);
+    if (status != CONVC_ERROR_BUFFER_TOO_SMALL) break;
+    convc_context* context = &session->context;
+    asks = convc_needed_workspace() > context->workspace_size;
+    for (size_t port = (size_t)model->input_count; port < port_count(model); ++port) {
+      asks |= convc_dims_count(&lists.arrays[port].dims) > convc_dims_count(&lists.dims[port]);
+      lists.dims[port] = lists.arrays[port].dims;
+    }
+    if (reserve(session, &context->workspace, &context->workspace_size, convc_needed_workspace())) {
+      status = CONVC_ERROR_OUT_OF_MEMORY;
+      break;
+    }
+  }
   settle_outputs(session, lists, status == CONVC_OK);
   return status;
 }

@@ -47,7 +47,8 @@ static int64_t bounded(double estimate, uint64_t exact) {
   return estimate > (double)limit ? limit : estimate < (double)-limit ? -limit : (int64_t)exact;
 }
 
-static int64_t calculate(const convc_rt_pass* pass, const convc_rt_formula* formula) {
+CONVC_RT_SHARED int64_t convc_rt_calculate(const convc_rt_pass* pass,
+                                           const convc_rt_formula* formula) {
   const int operation = formula->operation;
   const int64_t a = convc_rt_value(pass, formula->a), b = convc_rt_value(pass, formula->b);
   if (operation == CONVC_RT_SUM) return bounded((double)a + (double)b, (uint64_t)a + (uint64_t)b);
@@ -55,6 +56,8 @@ static int64_t calculate(const convc_rt_pass* pass, const convc_rt_formula* form
     return bounded((double)a * (double)b, (uint64_t)a * (uint64_t)b);
   if (operation == CONVC_RT_QUOTIENT) return convc_rt_divide_down(a, b);
   if (operation == CONVC_RT_MINIMUM) return a < b ? a : b;
+  if (operation == CONVC_RT_LATE) return a < 0 ? 0 : a > INT32_MAX ? INT32_MAX : a;
+  if (operation == CONVC_RT_SEED) return convc_rt_seed_part(convc_values_of_thread()->seed, a);
   return convc_rt_calculate_real(operation - CONVC_RT_REAL, a, b);
 }
 
@@ -89,23 +92,34 @@ static convc_status check_address_space(const convc_rt_pass* pass, const convc_d
 }
 #endif
 
-CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_pass* pass,
-                                                         const convc_dims* first) {
-  const convc_rt_model* model = pass->model;
-  for (int i = 0; i < model->requirement_count; ++i) {
+CONVC_RT_SHARED convc_status convc_rt_check_each(const convc_rt_pass* pass,
+                                                 const convc_rt_requirement* list, int count,
+                                                 const char* preface, const char* shape,
+                                                 const char* advice) {
+  for (int i = 0; i < count; ++i) {
     static const char* const words[] = {"", "at least ", "at most "};
-    const convc_rt_requirement* r = &model->requirements[i];
+    const convc_rt_requirement* r = &list[i];
     const int64_t actual = convc_rt_value(pass, r->actual);
     const int64_t wanted = convc_rt_value(pass, r->wanted);
     if (actual == wanted || r->kind == (actual > wanted ? CONVC_RT_AT_LEAST : CONVC_RT_AT_MOST))
       continue;
-    return convc_rt_fail(model->described->name, CONVC_ERROR_SHAPE,
-                         "%s%s, %.2048s is %lld, but must be %s%lld%.1024s",
-                         first ? "with an input of shape " : "if the stream ends here",
-                         first ? text_of(first, 0).text : "", r->subject, (long long)actual,
-                         words[r->kind], (long long)wanted, model->size_advice);
+    return convc_rt_fail(pass->model->described->name, CONVC_ERROR_SHAPE,
+                         "%s%s, %.2048s is %lld, but must be %s%lld%.1024s", preface, shape,
+                         r->subject, (long long)actual, words[r->kind], (long long)wanted, advice);
   }
   return CONVC_OK;
+}
+
+CONVC_RT_SHARED convc_status convc_rt_check_requirements(const convc_rt_pass* pass,
+                                                         const convc_dims* first) {
+  const convc_rt_model* model = pass->model;
+  const int count = model->requirement_count;
+  /* Writing the shape takes longer than a small model's run. */
+  if (convc_rt_check_each(pass, model->requirements, count, "", "", "") == CONVC_OK)
+    return CONVC_OK;
+  return convc_rt_check_each(pass, model->requirements, count,
+                             first ? "with an input of shape " : "if the stream ends here",
+                             first ? text_of(first, 0).text : "", model->size_advice);
 }
 
 CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model, int64_t* computed,
@@ -127,7 +141,7 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
     const convc_rt_formula* f = &model->formulas[i];
     computed[i] = f->operation == CONVC_RT_SIZE_OF
                       ? convc_rt_input_dims(model, inputs, pitch, f->a)->sizes[f->b]
-                      : calculate(&pass, f);
+                      : convc_rt_calculate(&pass, f);
   }
   const convc_status status = convc_rt_check_requirements(
       &pass, described->input_count > 0 ? convc_rt_input_dims(model, inputs, pitch, 0) : NULL);
@@ -140,7 +154,7 @@ CONVC_RT_SHARED convc_status convc_rt_compute_sizes(const convc_rt_model* model,
 CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_pass* pass, int64_t length) {
   for (int i = 0; i < pass->model->formula_count; ++i) {
     const convc_rt_formula* f = &pass->model->formulas[i];
-    pass->computed[i] = f->operation == CONVC_RT_SIZE_OF ? length : calculate(pass, f);
+    pass->computed[i] = f->operation == CONVC_RT_SIZE_OF ? length : convc_rt_calculate(pass, f);
   }
 }
 
@@ -148,8 +162,34 @@ CONVC_RT_SHARED void convc_rt_sizes_for_length(const convc_rt_pass* pass, int64_
 static convc_dims next_output(const convc_rt_pass* pass, const convc_port* port,
                               const convc_rt_slot** slots) {
   convc_dims dims = port->dims;
-  for (int axis = 0; axis < dims.rank; ++axis) dims.sizes[axis] = convc_rt_value(pass, *(*slots)++);
+  for (int axis = 0; axis < dims.rank; ++axis) {
+    const int64_t size = convc_rt_value(pass, *(*slots)++);
+    dims.sizes[axis] = size > 0 ? size : 0; /* a guess may make no sense */
+  }
   return dims;
+}
+
+static int is_late(const convc_rt_model* model, int output) {
+  return model->late_outputs && model->late_outputs[output];
+}
+
+CONVC_RT_SHARED convc_status convc_rt_size_outputs(const convc_rt_pass* pass) {
+  const convc_model* described = pass->model->described;
+  const convc_rt_slot* slots = pass->model->output_sizes;
+  convc_status status = CONVC_OK;
+  for (int i = 0; i < described->output_count; ++i) {
+    const convc_dims needed = next_output(pass, &described->outputs[i], &slots);
+    convc_dims* given = (convc_dims*)&pass->outputs[i].dims;
+    if (!is_late(pass->model, i)) continue;
+    if (convc_dims_count(&needed) > convc_dims_count(given)) {
+      status = convc_rt_fail(
+          described->name, CONVC_ERROR_BUFFER_TOO_SMALL,
+          "output \"%.1024s\" has room for %zu elements, but this data gives it the shape %s",
+          described->outputs[i].name, convc_dims_count(given), text_of(&needed, 0).text);
+    }
+    *given = needed;
+  }
+  return status;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_output_shapes(const convc_rt_model* model, int64_t* computed,
@@ -221,7 +261,9 @@ CONVC_RT_SHARED convc_status convc_rt_accept_arrays(const convc_rt_pass* pass) {
   for (int i = 0; status == CONVC_OK && i < described->output_count; ++i) {
     const convc_port* port = &described->outputs[i];
     const convc_array* output = &pass->outputs[i];
-    const convc_dims wanted = next_output(pass, port, &slots);
+    convc_dims wanted = next_output(pass, port, &slots);
+    for (int axis = 0; axis < wanted.rank && is_late(pass->model, i); ++axis)
+      wanted.sizes[axis] = -1;
     if (!fits(&output->dims, &wanted))
       return wrong_shape(pass->model, "output", port, &output->dims, &wanted);
     status = check_array(described->name, "output", port, output);

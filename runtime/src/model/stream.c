@@ -2,7 +2,10 @@
  *
  * For each chunk of input, every step computes the rows whose inputs have all arrived. A line's
  * place in the arena gets its history from the state, then its new rows, and then the rows that are
- * still needed go back to the state. compiler/plan/streams.cpp finds how many those can be. */
+ * still needed go back to the state. compiler/plan/streams.cpp finds how many those can be.
+ *
+ * A loop makes one trip for each new row. The mark at its beginning writes a line that stands for
+ * the whole loop, and reads the tensors that the state carries from one chunk to the next. */
 #include <string.h>
 
 #include "parts.h"
@@ -137,12 +140,14 @@ static void plan_rows(stream_run* run, int64_t received, int ends) {
     run->kept[i] = run->goals[i] = rows > 0 ? rows : 0;
   }
   const int64_t* least = stream->least_rows;
-  for (int index = 0; index < now.model->described->step_count; ++index) {
+  for (int index = 0, loop = -1; index < now.model->described->step_count; ++index) {
     const convc_rt_step* step = &now.variant->steps[index];
     const convc_rt_access* reads = &now.variant->accesses[step->first_access];
     const int own = reads[step->read_count].where;
     least += step->read_count;
+    if (step->mark >= 0) loop = loop < 0 ? own : -1;
     if (reads[step->read_count].kind != CONVC_RT_IN_BAND) continue;
+    if (loop >= 0) run->goals[own] = run->goals[loop];
     for (int i = 0; i < step->read_count && !ends; ++i) {
       if (reads[i].kind != CONVC_RT_IN_BAND) continue;
       const int64_t there = run->goals[reads[i].where];
@@ -227,24 +232,66 @@ static void run_stream_step(stream_run* run, int step, const convc_rt_band* band
     run->status = convc_rt_run_checked_step(&run->pass, step, &run->worker, band);
 }
 
-/* `remaining` has each line's rows that this call has yet to compute. */
-static void advance_line(stream_run* run, int index, int ends, int64_t* remaining) {
+static uint8_t* history_of(const stream_run* run, size_t offset) {
+  return (uint8_t*)run->state + counts_bytes(run->stream) + offset;
+}
+
+/* Gives the rows that it is to get. */
+static convc_rt_band open_line(stream_run* run, int index) {
+  const convc_rt_line* line = &run->stream->lines[index];
+  const int64_t done = done_of(run, index)[0], kept = done_of(run, index)[1];
+  run->first_rows[index] = kept;
+  memcpy(run->buffers[index], history_of(run, line->state_offset),
+         (size_t)(done - kept) * line->row_bytes);
+  const convc_rt_band band = {0, rounded_down(done, line->multiple), run->goals[index],
+                              run->buffers, run->first_rows};
+  return band;
+}
+
+/* `remaining` has the line's rows that this call has yet to compute. */
+static void close_line(stream_run* run, int index, int ends, int64_t* remaining) {
   const convc_rt_line* line = &run->stream->lines[index];
   int64_t* done = done_of(run, index);
   int64_t* kept = done + 1;
-  uint8_t* history = (uint8_t*)run->state + counts_bytes(run->stream) + line->state_offset;
-  run->first_rows[index] = *kept;
-  memcpy(run->buffers[index], history, (size_t)(*done - *kept) * line->row_bytes);
-  const convc_rt_band band = {0, rounded_down(*done, line->multiple), run->goals[index],
-                              run->buffers, run->first_rows};
-  if (line->input < 0 && band.end > *done) run_stream_step(run, line->first_step, &band);
-  *remaining -= band.end - *done;
+  *remaining -= run->goals[index] - *done;
   if (line->input >= 0 || line->output >= 0) copy_port(run, index, *remaining);
   if (ends) return;
-  memcpy(history, run->buffers[index] + (size_t)(run->kept[index] - *kept) * line->row_bytes,
-         (size_t)(band.end - run->kept[index]) * line->row_bytes);
-  *done = band.end;
+  memcpy(history_of(run, line->state_offset),
+         run->buffers[index] + (size_t)(run->kept[index] - *kept) * line->row_bytes,
+         (size_t)(run->goals[index] - run->kept[index]) * line->row_bytes);
+  *done = run->goals[index];
   *kept = run->kept[index];
+}
+
+static void copy_carried(const stream_run* run, const convc_rt_line* loop, int to_state) {
+  const convc_rt_step* begin = &run->pass.variant->steps[loop->first_step];
+  uint8_t* held = history_of(run, loop->carry_offset);
+  for (int i = 0; i < begin->read_count; ++i) {
+    const convc_rt_access* read = &run->pass.variant->accesses[begin->first_access + i];
+    if (read->kind == CONVC_RT_IN_BAND) continue;
+    convc_part part;
+    convc_rt_locate(&run->pass, read, NULL, &part);
+    const size_t bytes = convc_dims_count(&part.whole) * convc_dtype_size(part.dtype);
+    memcpy(to_state ? held : (void*)part.data, to_state ? part.data : held, bytes);
+    held += bytes;
+  }
+}
+
+static void run_trips(stream_run* run, const convc_rt_line* loop, convc_rt_band rows) {
+  const convc_rt_mark* mark = convc_rt_mark_of(&run->pass, loop->first_step);
+  int32_t trip = (int32_t)rows.first;
+  convc_rt_set_symbols(&run->pass, mark, &trip);
+  if (trip > 0) copy_carried(run, loop, 0);
+  for (const int64_t end = rows.end; trip < end;) {
+    rows.first = trip;
+    rows.end = ++trip;
+    for (int step = loop->first_step + 1; step < mark->partner; ++step) {
+      const convc_rt_step* it = &run->pass.variant->steps[step];
+      run_stream_step(run, step, it->packing < 0 ? &rows : NULL);
+    }
+    convc_rt_set_symbols(&run->pass, mark, &trip);
+  }
+  copy_carried(run, loop, 1);
 }
 
 /* Lines are in the order of their steps, and a step that has no line runs whole. */
@@ -252,11 +299,26 @@ static void advance(stream_run* run, int64_t steps, int ends, int64_t* remaining
   const convc_rt_stream* stream = run->stream;
   plan_rows(run, run->state->received += steps, ends);
   for (int step = 0, line = 0; step < run->pass.model->described->step_count; ++step) {
-    for (; line < stream->line_count && stream->lines[line].first_step == step; ++line)
-      advance_line(run, line, ends, &remaining[line]);
     const convc_rt_step* it = &run->pass.variant->steps[step];
-    if (run->pass.variant->accesses[it->first_access + it->read_count].kind != CONVC_RT_IN_BAND)
+    const convc_rt_access* result = &run->pass.variant->accesses[it->first_access + it->read_count];
+    const int last = it->mark >= 0 ? convc_rt_mark_of(&run->pass, step)->partner : step,
+              first_line = line;
+    convc_rt_band rows = {0, 0, 0, NULL, NULL};
+    for (; line < stream->line_count && stream->lines[line].first_step <= last; ++line) {
+      const convc_rt_band band = open_line(run, line);
+      if (stream->lines[line].input >= 0) close_line(run, line, ends, &remaining[line]);
+      if (line == result->where) rows = band;
+    }
+    if (result->kind != CONVC_RT_IN_BAND) {
       run_stream_step(run, step, NULL);
+    } else if (rows.end > *done_of(run, result->where)) {
+      if (it->mark >= 0) run_trips(run, &stream->lines[result->where], rows);
+      if (it->mark < 0) run_stream_step(run, step, &rows);
+    }
+    for (int i = first_line; i < line; ++i) {
+      if (stream->lines[i].input < 0) close_line(run, i, ends, &remaining[i]);
+    }
+    step = last;
   }
   /* Counts stay small, however long the stream is. */
   if (run->pass.computed != run->now || run->state->received < 2 * stream->cycle) return;

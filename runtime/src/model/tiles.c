@@ -2,7 +2,9 @@
  *
  * All tiles have one size, which leaves the same remainder by the period as the input's does, and
  * each begins at a multiple of the period. So within its halo a tile computes just what the whole
- * would. The workspace holds a copy of one tile's inputs and outputs, and then the model's own. */
+ * would. The workspace holds a copy of one tile's inputs and outputs, the totals of any global
+ * pools, and then the model's own. Pools take passes of their own over all tiles, before the one
+ * that gives outputs. */
 #include "parts.h"
 
 typedef struct tiles {
@@ -47,6 +49,11 @@ static size_t copy_bytes(const tiles* all, int port) {
   return is_cut(all) ? (bytes / CONVC_RT_ALIGNMENT + 1) * CONVC_RT_ALIGNMENT : 0;
 }
 
+static size_t totals_bytes(const tiles* all) {
+  const convc_rt_pass pass = convc_rt_new_pass(all->model, all->computed);
+  return is_cut(all) ? (size_t)convc_rt_value(&pass, all->tiling->pooled) * sizeof(double) : 0;
+}
+
 /* Sets the tile's sizes, and adds its copies to what `inner` gives. It is 0 if the model refuses.
  */
 static size_t bytes_with(tiles* all, size_t (*inner)(const convc_dims*, int), int threads) {
@@ -64,7 +71,7 @@ static size_t bytes_with(tiles* all, size_t (*inner)(const convc_dims*, int), in
     return 0;
   for (int port = 0; port < inputs + described->output_count; ++port)
     bytes += copy_bytes(all, port);
-  return bytes + CONVC_RT_ALIGNMENT;
+  return bytes + totals_bytes(all) + CONVC_RT_ALIGNMENT;
 }
 
 static double memory_of(tiles* all) {
@@ -164,6 +171,24 @@ static void copy_tile(const tiles* all, const int64_t* place, int port, const co
   convc_rt_copy_box(is_input ? inner : outer, is_input ? outer : inner, sizes, (size_t)element);
 }
 
+static convc_rt_tile tile_at(const tiles* all, const int64_t* place, int pass, double* totals) {
+  const int pools = all->tiling->pools[pass];
+  convc_rt_tile tile = {{0}, pass, 1, pools > 0 ? pools : -1, NULL};
+  tile.totals = totals;
+  for (int i = 0; i < all->tiling->cut_count; ++i) {
+    const convc_rt_cut* cut = &all->tiling->cuts[i];
+    const int64_t more = all->lengths[i] - tile_length(all, i), nominal = place[i] * all->steps[i];
+    const int is_last = place[i] == tile_count(all, i) - 1;
+    const int64_t first = (nominal + cut->before - (is_last ? more : nominal)) / cut->period;
+    int32_t* window = tile.window + 3 * (size_t)i;
+    window[0] = place[i] > 0 ? (int32_t)first : 0;
+    window[1] = is_last ? INT32_MAX : (int32_t)(first + all->steps[i] / cut->period);
+    window[2] = (int32_t)more;
+    tile.is_first &= place[i] == 0;
+  }
+  return tile;
+}
+
 CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int64_t* computed,
                                                 const convc_rt_tiling* tiling,
                                                 const convc_context* context, const void* prepared,
@@ -173,13 +198,13 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
   const int input_count = described->input_count, ports = input_count + described->output_count;
   /* The model itself says what is missing. */
   if (!context || !context->workspace || !inputs || !outputs)
-    return tiling->run(context, prepared, inputs, outputs, observer);
-  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, inputs, outputs, NULL};
+    return tiling->run(context, prepared, inputs, outputs, observer, NULL);
+  const convc_rt_pass pass = {model, NULL, computed, 1, NULL, NULL, inputs, outputs, NULL, NULL};
   convc_status status = convc_rt_accept_arrays(&pass);
   if (status != CONVC_OK) return status;
   tiles all = {model, computed, tiling, {0}, {0}, {{0, {0}}}};
   choose_tiles(&all, &inputs->dims, sizeof *inputs);
-  if (!is_cut(&all)) return tiling->run(context, prepared, inputs, outputs, observer);
+  if (!is_cut(&all)) return tiling->run(context, prepared, inputs, outputs, observer, NULL);
   const size_t needed =
       bytes_with(&all, tiling->workspace_size, context->parallel_for ? context->threads : 1);
   if (needed == 0) return CONVC_ERROR_SHAPE;
@@ -196,19 +221,26 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
     copies[port].dtype = (port < input_count ? inputs[port] : outputs[port - input_count]).dtype;
     copies[port].dims = all.dims[port];
   }
+  double* totals = (double*)(void*)((uint8_t*)context->workspace + used);
+  used += totals_bytes(&all);
   convc_context rest = *context;
   rest.workspace = (uint8_t*)context->workspace + used;
   rest.workspace_size -= used;
   int64_t place[CONVC_MAX_RANK] = {0};
-  for (int cut = 0; cut >= 0;) {
+  for (int round = 0, cut = 0; cut >= 0;) {
+    const int gives_outputs = tiling->pools[round] == 0;
+    convc_rt_tile tile = tile_at(&all, place, round, totals);
     for (int port = 0; port < input_count; ++port)
       copy_tile(&all, place, port, &inputs[port], &copies[port]);
-    status = tiling->run(&rest, prepared, copies, copies + input_count, observer);
+    status = tiling->run(&rest, prepared, copies, copies + input_count, observer, &tile);
     if (status != CONVC_OK) return status;
-    for (int port = input_count; port < ports; ++port)
+    for (int port = input_count; port < ports && gives_outputs; ++port)
       copy_tile(&all, place, port, &outputs[port - input_count], &copies[port]);
     for (cut = tiling->cut_count - 1; cut >= 0 && ++place[cut] == tile_count(&all, cut); --cut)
       place[cut] = 0;
+    if (cut >= 0 || gives_outputs) continue;
+    ++round;
+    cut = 0;
   }
   return CONVC_OK;
 }

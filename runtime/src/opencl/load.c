@@ -58,8 +58,9 @@ static void release_model(convc_opencl_model* prepared) {
        ++i)
     drop(self, &self->copies[i]);
   convc_rt_release_queue(&self->queue);
-  void* const blocks[] = {self->steps, self->own_steps, self->host_constants, self->computed,
-                          self->views, self->ports,     self->copies,         self};
+  void* const blocks[] = {self->steps,    self->own_steps,   self->host_constants,
+                          self->computed, self->views,       self->ports,
+                          self->copies,   self->output_dims, self};
   for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; ++i) free(blocks[i]);
 }
 
@@ -70,7 +71,8 @@ static int variant_for(const convc_rt_model* model, const convc_rt_limits* limit
     int fits = !variant->needs_tensor_cores || limits->tensor_cores != CONVC_RT_NO_TENSOR_CORES;
     for (int i = 0; i < model->described->step_count && fits; ++i) {
       const convc_rt_step* step = &variant->steps[i];
-      fits = convc_rt_fits(limits, step->fallback ? step->fallback : step->program);
+      fits =
+          !step->program || convc_rt_fits(limits, step->fallback ? step->fallback : step->program);
     }
     if (fits) return index;
   }
@@ -110,7 +112,7 @@ static void adopt_variant(convc_rt_loaded_model* self) {
   for (int i = 0; i < self->handle.model->step_count; ++i) {
     convc_rt_step* step = &self->own_steps[i];
     *step = variant->steps[i];
-    if (!convc_rt_fits(&self->limits, step->program)) fall_back(step);
+    if (step->program && !convc_rt_fits(&self->limits, step->program)) fall_back(step);
     if (step->packing >= 0) self->steps[i].packing = &variant->packings[step->packing];
   }
 }
@@ -148,16 +150,18 @@ static convc_status load_program(convc_rt_loaded_model* self, const char* folder
   convc_status status = convc_rt_grow(self, &self->constants, (size_t)self->model->constants_size);
   for (int i = 0; i < count; ++i) {
     const convc_rt_program* program = self->steps[i].program = self->own_steps[i].program;
+    if (!program) continue;
     int place = 0;
     while (place < build.part_count && parts[place] != program) ++place;
     if (place == build.part_count) parts[build.part_count++] = program;
     if (status == CONVC_OK) status = reserve_buffers(self, &self->steps[i]);
   }
   self->handle.choice.tensor_cores = convc_rt_tensor_cores_name(&build);
-  if (status == CONVC_OK && count > 0 && !self->program)
+  if (status == CONVC_OK && build.part_count > 0 && !self->program)
     status = convc_rt_build_program(&build, &self->program, &self->handle.from_cache);
   if (status == CONVC_OK) {
     for (int i = 0; i < count; ++i) {
+      if (!self->steps[i].program) continue;
       const convc_status own = create_entries(self, &build, &self->steps[i]);
       if (own == CONVC_OK) continue;
       status = own;
@@ -254,8 +258,9 @@ static int allocate_tables(convc_rt_loaded_model* self) {
   self->views = (convc_array*)calloc(ports, sizeof *self->views);
   self->ports = (convc_opencl_array*)calloc(ports + CONVC_RT_IMAGES, sizeof *self->ports);
   self->copies = (convc_rt_reserve*)calloc(ports, sizeof *self->copies);
-  return self->steps && self->own_steps && self->computed && self->views && self->ports &&
-         self->copies;
+  self->handle.output_dims = self->output_dims = (convc_dims*)calloc(ports, sizeof(convc_dims));
+  return self->output_dims && self->steps && self->own_steps && self->computed && self->views &&
+         self->ports && self->copies;
 }
 
 CONVC_RT_SHARED convc_status convc_rt_reload(convc_rt_loaded_model* self, const void* weights) {

@@ -36,8 +36,11 @@ typedef struct convc_rt_loaded_model {
   convc_opencl_array* ports;
   convc_rt_reserve* copies; /* of those, for a run on host arrays */
   int64_t changes;          /* of the sizes or the arena, counted from 1 */
-  int has_run;              /* whether the latest call enqueued the last step */
-  char failure[1024];       /* the start of the first error while loading */
+  convc_dims* output_dims;
+  const convc_observer* observer; /* these two only during a run on host arrays */
+  convc_rt_tile* tile;
+  int has_run;        /* whether the latest call enqueued the last step */
+  char failure[1024]; /* the start of the first error while loading */
 } convc_rt_loaded_model;
 
 /* `weights` have been checked. On success, convc_opencl_release_model() frees `*loaded`. */

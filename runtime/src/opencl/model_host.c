@@ -58,7 +58,7 @@ CONVC_RT_SHARED size_t convc_rt_device_prepared_size(const convc_rt_model* model
 
 CONVC_RT_SHARED size_t convc_rt_device_memory(const convc_rt_model* model, int64_t* computed,
                                               const convc_dims* inputs, int threads) {
-  const convc_rt_pass pass = {model, NULL, computed, threads, NULL, NULL, NULL, NULL, NULL};
+  const convc_rt_pass pass = {model, NULL, computed, threads, NULL, NULL, NULL, NULL, NULL, NULL};
   if (convc_rt_compute_sizes(model, computed, inputs, sizeof *inputs) != CONVC_OK) return 0;
   return CONVC_RT_ALIGNMENT + (size_t)convc_rt_value(&pass, model->arena_size);
 }
@@ -69,32 +69,13 @@ CONVC_RT_SHARED size_t convc_rt_device_workspace_size(const convc_rt_model* mode
   return convc_rt_device_memory(model, computed, inputs, threads) > 0 ? CONVC_RT_ALIGNMENT : 0;
 }
 
-static convc_status run_watched(convc_rt_loaded_model* self, const convc_opencl_array* arrays,
-                                const convc_observer* observer) {
-  const convc_model* described = self->handle.model;
-  convc_status status = CONVC_OK;
-  for (int i = 0; i < described->step_count && status == CONVC_OK; ++i) {
-    const convc_rt_step* step = &self->own_steps[i];
-    if (observer->before) observer->before(observer->user, i);
-    status = self->handle.enqueue_steps(&self->handle, arrays, arrays + described->input_count, i,
-                                        i + 1);
-    convc_part part;
-    void* copy = NULL;
-    if (status == CONVC_OK)
-      status = convc_rt_download_access(self, step->first_access + step->read_count, &part, &copy);
-    if (status == CONVC_OK && observer->after) observer->after(observer->user, i, &part);
-    free(copy);
-  }
-  return status;
-}
-
 static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_array* inputs,
-                                       convc_array* outputs, const convc_observer* observer) {
+                                       convc_array* outputs) {
   convc_opencl_array* arrays = self->ports;
   const convc_model* described = self->handle.model;
   const int input_count = described->input_count;
-  const convc_rt_pass pass = {self->model, NULL,   self->computed, 1,   NULL,
-                              NULL,        inputs, outputs,        NULL};
+  const convc_rt_pass pass = {self->model, NULL,   self->computed, 1,    NULL,
+                              NULL,        inputs, outputs,        NULL, NULL};
   convc_status status = convc_rt_accept_arrays(&pass);
   for (int i = 0; i < input_count + described->output_count && status == CONVC_OK; ++i) {
     const convc_array* host = i < input_count ? &inputs[i] : &outputs[i - input_count];
@@ -106,8 +87,10 @@ static convc_status copy_and_run_model(convc_rt_loaded_model* self, const convc_
                                      convc_array_bytes(host));
   }
   if (status != CONVC_OK) return status;
-  status = observer ? run_watched(self, arrays, observer)
-                    : convc_opencl_enqueue_model(&self->handle, arrays, arrays + input_count);
+  status = convc_opencl_enqueue_model(&self->handle, arrays, arrays + input_count);
+  if (status == CONVC_ERROR_BUFFER_TOO_SMALL)
+    convc_values_of_thread()->needed_workspace = CONVC_RT_ALIGNMENT;
+  for (int i = 0; i < described->output_count; ++i) outputs[i].dims = self->output_dims[i];
   for (int i = 0; i < described->output_count && status == CONVC_OK; ++i) {
     const size_t bytes = convc_array_bytes(&outputs[i]);
     const int error = bytes == 0 ? 0
@@ -123,7 +106,8 @@ CONVC_RT_SHARED convc_status convc_rt_device_run(const convc_rt_model* model,
                                                  const int64_t* computed,
                                                  const convc_context* context, const void* prepared,
                                                  const convc_array* inputs, convc_array* outputs,
-                                                 const convc_observer* observer) {
+                                                 const convc_observer* observer,
+                                                 convc_rt_tile* tile) {
   (void)computed;
   (void)context;
   const convc_rt_host_calls* calls = model->host_calls;
@@ -131,12 +115,17 @@ CONVC_RT_SHARED convc_status convc_rt_device_run(const convc_rt_model* model,
   if (!prepared)
     return convc_rt_fail(name, CONVC_ERROR_NULL_POINTER, "the prepared memory is null");
   convc_rt_begin_host_call();
-  const convc_status status =
-      calls->loaded && memcmp(prepared, &model->identity, sizeof model->identity) == 0
-          ? copy_and_run_model((convc_rt_loaded_model*)calls->loaded, inputs, outputs, observer)
-          : convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
-                          "the memory was not prepared for this model; fill it with %s_prepare",
-                          name);
+  convc_rt_loaded_model* self = (convc_rt_loaded_model*)calls->loaded;
+  convc_status status = CONVC_OK;
+  if (self && memcmp(prepared, &model->identity, sizeof model->identity) == 0) {
+    self->observer = observer;
+    self->tile = tile;
+    status = copy_and_run_model(self, inputs, outputs);
+  } else {
+    status =
+        convc_rt_fail(name, CONVC_ERROR_PACKED_WEIGHTS,
+                      "the memory was not prepared for this model; fill it with %s_prepare", name);
+  }
   convc_rt_end_host_call();
   return status;
 }

@@ -52,7 +52,7 @@ size_t convc_rt_device_memory(const convc_rt_model* model, int64_t* computed,
 convc_status convc_rt_device_run(const convc_rt_model* model, const int64_t* computed,
                                  const convc_context* context, const void* prepared,
                                  const convc_array* inputs, convc_array* outputs,
-                                 const convc_observer* observer);
+                                 const convc_observer* observer, convc_rt_tile* tile);
 convc_status convc_rt_device_run_layer(const convc_rt_layer* layer, const convc_context* context,
                                        const convc_tensor* input, const void* packed,
                                        const convc_tensor* residual, convc_tensor* output);

@@ -25,7 +25,8 @@ CONVC_RT_SHARED convc_rt_pass convc_rt_device_pass(const convc_rt_loaded_model* 
                               address_in(ARENA_REGION, 0),
                               self->views,
                               self->views + self->handle.model->input_count,
-                              NULL};
+                              NULL,
+                              self->tile};
   return pass;
 }
 

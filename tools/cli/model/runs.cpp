@@ -49,18 +49,26 @@ std::vector<std::string> files_by_output(const ir::Graph& graph,
 // A formula takes it about a hundred times as long as a convolution's operation.
 double reference_work(const ir::Graph& graph) {
   double work = 0;
+  const std::vector<ir::Stretch> stretches = stretches_of(graph);
   for (const ir::Node& node : graph.nodes) {
     const bool is_layer = node.as<ir::Convolution>() != nullptr;
-    work += (is_layer ? 1 : 100) * operations_of(graph, node) +
-            (is_layer ? 100.0 * static_cast<double>(graph.typical_count(node.output)) : 0);
+    work += stretches[&node - graph.nodes.data()].trips *
+            ((is_layer ? 1 : 100) * operations_of(graph, node) +
+             (is_layer ? 100.0 * static_cast<double>(graph.typical_count(node.output)) : 0));
   }
   return work;
 }
 
-// In tiles or chunks, where the request has those.
-Outcome run_once(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs) {
+Conditions conditions_of(const Request& request) {
   Conditions conditions;
   conditions.threads = request.execution.threads;
+  conditions.seed = request.seed;
+  return conditions;
+}
+
+// In tiles or chunks, where the request has those.
+Outcome run_once(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs) {
+  Conditions conditions = conditions_of(request);
   conditions.chunk = request.chunk;
   return BuiltLibrary(plan, request.execution, request.build_options())
       .runner()
@@ -77,7 +85,9 @@ void print_verdict(const ModelPlan& plan, const Verdict& verdict) {
     };
     std::string result = check.passed() ? "ok" : "FAILED: it " + check.fault;
     if (check.passed() && std::isinf(check.bound.l2))
-      result = "no bound, since floats are quantized";
+      result = verdict.has_chosen_otherwise ? "no bound, since rounding changed a choice"
+                                            : "no bound, since floats are quantized";
+    if (check.compared == 0) result = "nothing computed";
     if (drift && !drift->fits)
       result = drift->largest > 1 ? "too large for F16" : "too small for F16";
     fmt::print(kRow, number, name, method, error_text(check.error.l2),
@@ -132,15 +142,16 @@ std::string advice(const Request& request, const ModelPlan& failed,
 void check_timed_outputs(const Request& request, const Runner& runner, const ModelPlan& plan,
                          const ir::Graph& graph, const std::vector<Array>& inputs,
                          const Outcome& outcome) {
-  const std::vector<Array> expected = ir::evaluate(graph, inputs);
+  const std::vector<Array> expected = ir::run_graph(graph, inputs, request.seed);
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const double bound = output_bound(plan, outcome.variant, i);
     const ErrorCheck check = check_output(outcome.outputs[i], expected[i], bound);
     if (check.passed() && std::isfinite(bound)) continue;
     const std::string fault =
         fmt::format("{}: output {:?} {}", request.path, graph.outputs[i].name, check.fault);
-    if (bound <= kF32OutputBound) throw RunError(fault);
-    const Verdict verdict = run_trial(runner, plan, graph, inputs);
+    if (bound <= kF32OutputBound && choices_in(graph).empty()) throw RunError(fault);
+    const Verdict verdict = run_trial(runner, plan, graph, inputs, conditions_of(request));
+    if (bound <= kF32OutputBound && !verdict.fault.empty()) throw RunError(fault);
     if (!verdict.steps_passed()) throw RunError(fmt::format("{}: {}", request.path, verdict.fault));
     if (verdict.fault.empty()) return;
     fmt::print(stderr,
@@ -173,7 +184,7 @@ void run_model(const Request& request) {
   const std::vector<std::string> files = files_by_output(graph, request.outputs);
   const std::vector<Array> outputs =
       request.target == "reference"
-          ? ir::evaluate(graph, loaded.inputs)
+          ? ir::run_graph(graph, loaded.inputs, request.seed)
           : run_once(request, plan_model(request, loaded), loaded.inputs).outputs;
   for (std::size_t i = 0; i < files.size(); ++i) {
     if (!files[i].empty()) write_npy(files[i], outputs[i]);
@@ -190,9 +201,9 @@ void verify_model(const Request& request) {
   const auto steps = static_cast<int>(plan.steps.size());
   const std::vector<Array> inputs =
       request.inputs.empty() ? random_inputs(graph, request.seed) : loaded.inputs;
-  const Verdict verdict = run_trial(
-      built.runner(), plan, graph, inputs, {Placement::GuardAfter, {}, request.execution.threads},
-      [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
+  const Verdict verdict =
+      run_trial(built.runner(), plan, graph, inputs, conditions_of(request),
+                [&](int step) { show_progress_bar("checking steps", step + 1, steps); });
   print_verdict(plan, verdict);
   fmt::print("{}", verdict.outcome.choice.text(plan.name));
   if (!verdict.fault.empty()) {
@@ -209,19 +220,20 @@ void bench_model(const Request& request) {
   const ir::Graph& graph = loaded.model.graph;
   const ModelPlan plan = plan_model(request, loaded);
   const BuiltLibrary built(plan, request.execution, request.build_options());
-  const std::vector<Array> inputs = random_inputs(graph, 1);
-  const int threads = request.execution.threads;
-  const Outcome outcome = built.runner().run(
-      plan, inputs,
-      {Placement::Heap, {}, threads, false, request.seconds > 0 ? request.seconds : kModelSeconds});
+  const std::vector<Array> inputs =
+      request.inputs.empty() ? random_inputs(graph, request.seed) : loaded.inputs;
+  Conditions timed = conditions_of(request);
+  timed.placement = Placement::Heap;
+  timed.timing_seconds = request.seconds > 0 ? request.seconds : kModelSeconds;
+  const Outcome outcome = built.runner().run(plan, inputs, timed);
   if (reference_work(graph) > kMostOperationsCheckedByBench) {
     fmt::print(stderr,
                "The outputs were not checked, since that would take long. `convc verify` does.\n");
   } else {
     check_timed_outputs(request, built.runner(), plan, graph, inputs, outcome);
   }
-  ModelReport{plan, &outcome, threads, built.runner().is_emulated()}.print(request.json,
-                                                                           request.report);
+  ModelReport{plan, &outcome, timed.threads, built.runner().is_emulated()}.print(request.json,
+                                                                                 request.report);
 }
 
 }  // namespace convc

@@ -148,8 +148,10 @@ void fail(const char* format, ...) {
 void check(convc_status status) {
   if (status == CONVC_OK) return;
   fprintf(stderr, "%s (status %d)\n", convc_last_error(), (int)status);
-  exit(status == CONVC_ERROR_WEIGHT_RANGE || status == CONVC_ERROR_INDEX ? RUNNER_EXIT_BAD_DATA
-                                                                         : 1);
+  exit(status == CONVC_ERROR_WEIGHT_RANGE || status == CONVC_ERROR_INDEX ||
+               status == CONVC_ERROR_SHAPE || status == CONVC_ERROR_LOOP
+           ? RUNNER_EXIT_BAD_DATA
+           : 1);
 }
 
 static size_t round_up(size_t size, size_t unit) {

@@ -11,6 +11,7 @@ typedef struct placed {
   convc_array array;
   int64_t strides[CONVC_MAX_RANK];
   const buffer* memory;
+  int has_gaps;
 } placed;
 
 typedef struct job {
@@ -35,6 +36,7 @@ void* new_zeros(size_t count, size_t size);
 placed place_array(const job* it, const char* name, convc_dtype dtype, convc_dims dims,
                    const int64_t* gaps);
 placed receive_array(const job* it, const char* name, convc_dtype dtype, const int64_t* gaps);
+void place_workspace(job* it, size_t size);
 /* Visits the elements in order, in contiguous runs. */
 void for_each_run(const placed* whole, void (*visit)(unsigned char*, size_t));
 void send_bytes(const void* bytes, size_t size);

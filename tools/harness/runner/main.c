@@ -14,7 +14,7 @@ void* new_zeros(size_t count, size_t size) {
 
 placed place_array(const job* it, const char* name, convc_dtype dtype, convc_dims dims,
                    const int64_t* gaps) {
-  placed result = {{NULL, dtype, dims}, {0}, NULL};
+  placed result = {{NULL, dtype, dims}, {0}, NULL, 0};
   int64_t extent = 1;
   for (int axis = dims.rank - 1; axis >= 0; --axis) {
     result.strides[axis] = axis == dims.rank - 1 ? 1
@@ -27,12 +27,20 @@ placed place_array(const job* it, const char* name, convc_dtype dtype, convc_dim
       new_buffer(name, gaps ? (size_t)extent * element : convc_array_bytes(&result.array), element,
                  (enum runner_placement)it->request->placement);
   result.array.data = result.memory->data;
+  result.has_gaps = result.memory->size != convc_array_bytes(&result.array);
   return result;
 }
 
+void place_workspace(job* it, size_t size) {
+  it->context.workspace =
+      new_buffer("workspace", size, 1, (enum runner_placement)it->request->placement)->data;
+  it->context.workspace_size = size;
+  it->reply.workspace_size = (int64_t)size;
+}
+
 void for_each_run(const placed* whole, void (*visit)(unsigned char*, size_t)) {
-  if (whole->memory->size == convc_array_bytes(&whole->array)) {
-    visit(whole->memory->data, whole->memory->size);
+  if (!whole->has_gaps) {
+    visit(whole->memory->data, convc_array_bytes(&whole->array));
     return;
   }
   const int64_t *sizes = whole->array.dims.sizes, *strides = whole->strides;
@@ -94,11 +102,7 @@ static void serve(const struct runner_request* request) {
 #ifdef CONVC_WITH_OPENCL
   use_device(&it);
 #endif
-  const buffer* workspace =
-      new_buffer("workspace", open_job(&it), 1, (enum runner_placement)request->placement);
-  it.context.workspace = workspace->data;
-  it.context.workspace_size = workspace->size;
-  it.reply.workspace_size = (int64_t)workspace->size;
+  place_workspace(&it, open_job(&it));
   perform_job(&it);
 
   send_bytes(&it.reply, sizeof it.reply);
@@ -107,7 +111,9 @@ static void serve(const struct runner_request* request) {
     send_bytes(&output->array.dims, sizeof output->array.dims);
     for_each_run(output, send_and_poison);
     if (!is_poison(output->memory->data, output->memory->size))
-      fail("the kernel wrote between the rows or pixels of a strided output");
+      fail(
+          "the kernel wrote between the rows or pixels of a strided output, or after an output's "
+          "end");
   }
   close_job(&it);
   convc_destroy_pool(it.context.pool);

@@ -38,17 +38,35 @@ static void run(const void* argument) {
 
 static convc_pool_gate results_gate;
 
-/* Copies the part into the step's whole result, and marks its elements in the bytes after that. */
+/* A step in a loop has a result for each trip. */
+typedef struct step_results {
+  convc_array* list;
+  int64_t count;
+} step_results;
+
+/* The bytes after a result mark the elements that have been computed. */
+static convc_array* result_for(step_results* all, const convc_part* part) {
+  if (all->count > 0) {
+    convc_array* last = &all->list[all->count - 1];
+    const int is_whole =
+        memcmp(part->sizes, part->whole.sizes, (size_t)part->whole.rank * sizeof(int64_t)) == 0;
+    if (!is_whole ||
+        memchr((char*)last->data + convc_array_bytes(last), 0, convc_dims_count(&last->dims)))
+      return last;
+  }
+  void* data = calloc(convc_dims_count(&part->whole) + 1, convc_dtype_size(part->dtype) + 1);
+  convc_array* list = realloc(all->list, (size_t)(all->count + 1) * sizeof *list);
+  if (!data || !list) fail("the runner is out of memory");
+  all->list = list;
+  list[all->count] = (convc_array){data, part->dtype, part->whole};
+  return &list[all->count++];
+}
+
 static void keep_part(void* user, int step, const convc_part* part) {
-  convc_array* result = (convc_array*)user + step;
   const size_t element = convc_dtype_size(part->dtype);
   const int rank = part->whole.rank;
   convc_pool_lock(&results_gate);
-  if (!result->data) {
-    *result = (convc_array){NULL, part->dtype, part->whole};
-    result->data = calloc(convc_dims_count(&part->whole) + 1, element + 1);
-    if (!result->data) fail("the runner is out of memory");
-  }
+  const convc_array* result = result_for((step_results*)user + step, part);
   char* is_computed = (char*)result->data + convc_array_bytes(result);
   int64_t position[CONVC_MAX_RANK] = {0};
   for (int axis = 0; axis >= 0 && convc_dims_count(&part->whole) > 0;) {
@@ -67,19 +85,19 @@ static void keep_part(void* user, int step, const convc_part* part) {
 }
 
 static void send_steps(const call* it) {
-  convc_array* results = new_zeros((size_t)it->model->step_count, sizeof *results);
+  step_results* results = new_zeros((size_t)it->model->step_count, sizeof *results);
   convc_pool_create_gate(&results_gate);
   const convc_observer observer = {NULL, keep_part, results};
   check(it->model->run_observed(&it->context, it->prepared, it->inputs, it->outputs, &observer));
   for (int step = 0; step < it->model->step_count; ++step) {
-    /* A step in bands is not reported if none of its rows is needed. */
-    const char has_run = results[step].data != NULL;
-    send_bytes(&has_run, 1);
-    if (!has_run) continue;
-    send_bytes(&results[step].dims, sizeof results[step].dims);
-    send_bytes(results[step].data,
-               convc_array_bytes(&results[step]) + convc_dims_count(&results[step].dims));
-    free(results[step].data);
+    send_bytes(&results[step].count, sizeof results[step].count);
+    for (int64_t i = 0; i < results[step].count; ++i) {
+      const convc_array* result = &results[step].list[i];
+      send_bytes(&result->dims, sizeof result->dims);
+      send_bytes(result->data, convc_array_bytes(result) + convc_dims_count(&result->dims));
+      free(result->data);
+    }
+    free(results[step].list);
   }
   convc_pool_destroy_gate(&results_gate);
 }
@@ -115,6 +133,8 @@ static void time_model(job* it, const call* on_host) {
   it->reply.device_bytes = (int64_t)on.prepared->device_bytes;
   for (; on.first < model->step_count; ++on.first) {
     on.end = on.first + 1;
+    /* A model with loops or branches does not run in parts. */
+    if (on.prepared->enqueue_steps(on.prepared, resident, resident + it->input_count, 0, 0)) break;
     step_seconds[on.first] =
         time_calls(enqueue, finish_queue, &on, seconds / model->step_count).median_seconds;
   }
@@ -190,13 +210,35 @@ size_t open_job(job* it) {
   return model->workspace_size(dims, it->context.threads);
 }
 
+/* Where the data decides sizes, it may ask for more room, each time further on. */
+static void run_with_room(job* it) {
+  while (1) {
+    const call on = call_of(it);
+    const convc_status status = on.model->run(&on.context, on.prepared, on.inputs, on.outputs);
+    int asks = status == CONVC_ERROR_BUFFER_TOO_SMALL &&
+               convc_needed_workspace() > on.context.workspace_size;
+    if (asks) place_workspace(it, convc_needed_workspace());
+    for (int i = 0; i < it->output_count; ++i) {
+      placed* output = &it->arrays[it->input_count + i];
+      if (status == CONVC_OK) output->array.dims = on.outputs[i].dims;
+      if (convc_array_bytes(&on.outputs[i]) <= output->memory->size) continue;
+      *output =
+          place_array(it, output->memory->name, output->array.dtype, on.outputs[i].dims, NULL);
+      asks = 1;
+    }
+    if (asks) continue;
+    check(status);
+    return;
+  }
+}
+
 void perform_job(job* it) {
+  convc_set_seed(it->request->seed);
+  if (it->request->chunk == 0) run_with_room(it);
   const call on = call_of(it);
   if (it->request->chunk > 0) {
     push_in_chunks(on.model, &on.context, on.prepared, on.inputs, on.outputs, it->request->chunk,
                    (enum runner_placement)it->request->placement);
-  } else {
-    run(&on);
   }
   step_seconds = new_zeros((size_t)on.model->step_count, sizeof *step_seconds);
   if (it->request->timing_seconds > 0) time_model(it, &on);

@@ -3,9 +3,9 @@
  * Standard input holds any number of jobs: a request, and then arrays, each as its convc_dims and
  * its dense elements. They are a model's inputs, or a kernel's weights and bias (unless the
  * embedded ones are used), input and residual. For each job, standard output gets a reply and the
- * outputs in the same form. Then come, for a model and if asked for, each step's result in that
- * form with a byte for each element that it computed, and each step's seconds as a double. A
- * failure is described on standard error.
+ * outputs in the same form. Then come, for a model and if asked for, for each step the number of
+ * its results and each in that form, with a byte for each element that it computed, and each step's
+ * seconds as a double. A failure is described on standard error.
  */
 #ifndef CONVC_RUNNER_PROTOCOL_H
 #define CONVC_RUNNER_PROTOCOL_H
@@ -30,7 +30,8 @@ struct runner_request {
   int64_t use_embedded;
   int64_t gaps[3]; /* a kernel's unused elements after each step along axes 0, 1 and 2 */
   int64_t wants_steps;
-  int64_t chunk;         /* above 0, a stream is pushed this many steps at a time */
+  int64_t chunk; /* above 0, a stream is pushed this many steps at a time */
+  uint64_t seed;
   double timing_seconds; /* 0 runs once */
   char device[256];      /* the choice of OpenCL device */
 };

@@ -2,6 +2,7 @@
 
 import _ctypes
 import ctypes
+import math
 import mmap
 import os
 import tempfile
@@ -18,8 +19,8 @@ from numpy.typing import NDArray
 from convc._tool import Error, InputError
 
 # In the order of convc_dtype, which begins at 1.
-DTYPES = [np.dtype(name) for name in ("f4", "f2", "u1", "i1", "i4", "i8", "?", "f8")]
-ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX = 2, 3, 16
+DTYPES = [np.dtype(name) for name in "f4 f2 u1 i1 i4 i8 ? f8 u2 i2 u4 u8".split()]  # noqa: SIM905
+ERROR_TYPE, ERROR_SHAPE, ERROR_BUFFER_TOO_SMALL, ERROR_INDEX, ERROR_LOOP = 2, 3, 6, 16, 17
 MAX_RANK = 8
 # Of all that this file expects of a shared library, which pickles and saved folders hold.
 BRIDGE_VERSION = 1
@@ -157,7 +158,8 @@ class Library:
 
     def check(self, status: int) -> None:
         if status != 0:
-            kind = InputError if status in (ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX) else Error
+            is_input = status in (ERROR_TYPE, ERROR_SHAPE, ERROR_INDEX, ERROR_LOOP)
+            kind = InputError if is_input else Error
             raise kind(self.code.convc_last_error().decode(errors="replace"))
 
 
@@ -182,6 +184,12 @@ class Lane:
         self.workspace_address = 0
         self.input_shapes: list[tuple[int, ...]] | None = None
         self.output_shapes: list[tuple[int, ...]] = []
+        self.open_outputs = [i for i, port in enumerate(library.outputs) if None in port.shape]
+
+    def reserve(self, size: int) -> None:
+        if size > self.workspace.size:
+            self.workspace = np.empty(size, np.uint8)
+            self.workspace_address = self.workspace.ctypes.data
 
     def resize(self, shapes: list[tuple[int, ...]]) -> None:
         model = self.library.model
@@ -191,10 +199,7 @@ class Lane:
         self.library.check(model.output_shapes(inputs, outputs))
         for array, dims in zip([*self.inputs, *self.outputs], [*inputs, *outputs], strict=True):
             array.dims = dims
-        size = model.workspace_size(inputs, self.threads)
-        if size > self.workspace.size:
-            self.workspace = np.empty(size, np.uint8)
-            self.workspace_address = self.workspace.ctypes.data
+        self.reserve(model.workspace_size(inputs, self.threads))
         self.input_shapes, self.output_shapes = shapes, [dims.shape() for dims in outputs]
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
@@ -203,15 +208,33 @@ class Lane:
         shapes = [array.shape for array in inputs]
         if shapes != self.input_shapes:
             self.resize(shapes)
-        outputs = []
         for index, array in enumerate(inputs):
             # NumPy calls an empty array aligned, wherever it lies.
             self.inputs[index].data = array.ctypes.data if array.size else None
+        while True:
+            status, outputs = self.try_run()
+            if status != ERROR_BUFFER_TOO_SMALL:
+                library.check(status)
+                return outputs
+            library.code.convc_needed_workspace.restype = c_size_t
+            self.reserve(library.code.convc_needed_workspace())
+
+    def try_run(self) -> tuple[int, list[NDArray[Any]]]:
+        library = self.library
+        outputs = []
         for index, shape in enumerate(self.output_shapes):
             outputs.append(np.empty(shape, library.outputs[index].dtype))
             self.outputs[index].data = outputs[index].ctypes.data
         memory = (self.workspace_address, self.workspace.size, library.prepared_address)
-        library.check(
-            library.code.convc_bridge_run(self.handle, *memory, self.inputs, self.outputs)
-        )
-        return outputs
+        status: int = library.code.convc_bridge_run(self.handle, *memory, self.inputs, self.outputs)
+        # Where the data decides an output's shape, the run gives the one that it has or needs.
+        for index in self.open_outputs:
+            shape, room = self.outputs[index].dims.shape(), self.output_shapes[index]
+            if shape == room:
+                continue
+            if math.prod(shape) > math.prod(room):
+                self.output_shapes[index] = shape
+            else:
+                outputs[index] = outputs[index].ravel()[: math.prod(shape)].reshape(shape).copy()
+                self.outputs[index].dims = CDims(len(room), room)
+        return status, outputs

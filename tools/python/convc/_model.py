@@ -1,5 +1,6 @@
 """A compiled model as a Python object: making, calling, saving, loading and pickling it."""
 
+import ctypes
 import os
 import tempfile
 from pathlib import Path
@@ -17,6 +18,8 @@ from convc._tool import Error, InputError
 
 class Model:
     """A compiled model. Any number of threads may call it at once, and it can be pickled."""
+
+    seed: int | None = None  # of its random operators, for the calls from now on
 
     def __init__(self, path: str | os.PathLike[str], **flags: object) -> None:
         source = Source(Path(path).absolute(), {}, Path.cwd()).with_flags(flags)
@@ -53,6 +56,8 @@ class Model:
                 )
             inputs += tuple(named[name] for name in rest)
         arrays = list(map(dense, inputs, ports))
+        if self.seed is not None:
+            self._library.code.convc_set_seed(ctypes.c_uint64(self.seed))
         lane = self._take_lane()
         try:
             outputs = lane.run(arrays)
@@ -74,6 +79,7 @@ class Model:
             "version": BRIDGE_VERSION,
             "binary": (code, weights, on_device),
             "threads": self._threads,
+            "seed": self.seed,
             "source": source and (source.path, source.flags, source.start),
         }
 
@@ -84,6 +90,7 @@ class Model:
                 f"{BRIDGE_VERSION}"
             )
         code, weights, on_device = state["binary"]
+        self.seed = state["seed"]
         # Inside a pickle's buffer, the weights might not be aligned.
         binary = Binary(code, None if weights is None else np.copy(weights), on_device)
         self._begin(binary, state["threads"], state["source"] and Source(*state["source"]))
