@@ -70,6 +70,33 @@ ValueId replaced_by_table(Builder& b, ValueId data, const Array& places, ValueId
                                      b.graph.element(updates, {max(owner - 1, 0), index(1)})));
 }
 
+ValueId scattered(Builder& b, ValueId data, ValueId places, ValueId updates, int how) {
+  return b.add(Routine{Routine::Kind::Scatter, {data, places, updates}, how}, b.type(data),
+               b.shape(data));
+}
+
+// Of integers it is rounded down. No type holds their sum, so quotients and remainders each have
+// one.
+ValueId scattered_mean(Builder& b, ValueId data, ValueId places, ValueId updates) {
+  const DType type = b.type(data),
+              wide = is_floating(type) || type == DType::U64 ? type : DType::S64;
+  const auto sum = [&](ValueId first, ValueId others) {
+    return scattered(b, first, places, others, static_cast<int>(Reducer::Sum));
+  };
+  const ValueId terms =
+      sum(b.map({b.shape(data)[0], 1}, size(1)), b.map({b.shape(updates)[0], 1}, size(1)));
+  const Formula count = cast(wide, b.graph.element(terms));
+  if (is_floating(type)) return b.map(b.shape(data), b.graph.element(sum(data, updates)) / count);
+  const auto sum_of = [&](Formula (*share)(Formula, Operand)) {
+    const Formula own_count = at(count, {b.graph.element(places, {index(0)})});
+    const ValueId first = b.map(b.shape(data), share(cast(wide, b.graph.element(data)), count));
+    return b.graph.element(sum(
+        first, b.map(b.shape(updates), share(cast(wide, b.graph.element(updates)), own_count))));
+  };
+  const Formula quotients = sum_of(floor_div);
+  return b.map(b.shape(data), cast(type, quotients + floor_div(sum_of(floor_mod), count)));
+}
+
 // `position` gives, for each index of `points`, a place along the first axes of `data`.
 ValueId written(const Operator& op, ValueId data, const Formulas& position, const Shape& points,
                 ValueId updates) {
@@ -100,25 +127,14 @@ ValueId written(const Operator& op, ValueId data, const Formulas& position, cons
   }
   const ValueId table = b.reshape(data, {rows, length}), news = b.reshape(updates, {count, length});
   if (fixed) return b.reshape(replaced_by_table(b, table, *fixed, news), shape);
-  const auto scattered = [&](ValueId into, ValueId from, int how) {
-    return b.add(Routine{Routine::Kind::Scatter, {into, places, from}, how}, b.type(into),
-                 b.shape(into));
-  };
+  if (reduction == "mean") return b.reshape(scattered_mean(b, table, places, news), shape);
   const std::map<std::string, Reducer> reducers = {{"add", Reducer::Sum},
-                                                   {"mean", Reducer::Sum},
                                                    {"mul", Reducer::Product},
                                                    {"min", Reducer::Min},
                                                    {"max", Reducer::Max}};
-  ValueId result = scattered(
-      table, news,
-      reduction == "none" ? Routine::kReplaces : static_cast<int>(reducers.at(reduction)));
-  if (reduction == "mean") {
-    const ValueId terms = scattered(b.map({rows, 1}, size(1)), b.map({count, 1}, size(1)),
-                                    static_cast<int>(Reducer::Sum));
-    result =
-        b.map({rows, length}, b.graph.element(result) / cast(b.type(data), b.graph.element(terms)));
-  }
-  return b.reshape(result, shape);
+  const int how =
+      reduction == "none" ? Routine::kReplaces : static_cast<int>(reducers.at(reduction));
+  return b.reshape(scattered(b, table, places, news, how), shape);
 }
 
 Results scatter_elements(const Operator& op) {
