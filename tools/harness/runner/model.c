@@ -31,11 +31,6 @@ static call call_of(const job* it) {
                 arrays + it->input_count};
 }
 
-static void run(const void* argument) {
-  const call* it = argument;
-  check(it->model->run(&it->context, it->prepared, it->inputs, it->outputs));
-}
-
 static convc_pool_gate results_gate;
 
 /* A step in a loop has a result for each trip. */
