@@ -23,10 +23,12 @@ class Chain:
         self.shape = (self.random.choice([1, 2]), self.channels, *[5] * self.has_frequency)
         if in_bytes:
             self.graph.dequantize("x", 0.0211, U8(120))
-        for _ in range(5):
-            self.random.choice(
-                [self.layer, self.layer, self.grow, self.residual, self.pool, self.pad]
-            )()
+        for stage in self.stages():
+            stage()
+
+    def stages(self):
+        kinds = [self.layer, self.layer, self.grow, self.residual, self.pool, self.pad]
+        return (self.random.choice(kinds) for _ in range(5))
 
     def model(self):
         suffix, kind = ("_q", "uint8") if self.in_bytes else ("", "float")
