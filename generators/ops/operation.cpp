@@ -33,9 +33,7 @@ Expr identity(Reducer reducer, Halide::Type type) {
 
 // Floats keep their order. LLVM would regroup a vector's terms unlike those of the elements after
 // it, and a result would then depend on where its band begins.
-Expr combine(Reducer reducer, const Expr& held, const Expr& term) {
-  if (held.type() == pair_type())
-    return Call::make(pair_type(), "pair_sum", {held, term}, Call::PureExtern);
+Expr combine_plainly(Reducer reducer, const Expr& held, const Expr& term) {
   if (held.type().is_float()) {
     if (reducer == Reducer::Sum) return ieee(Call::strict_add, held, term);
     if (reducer == Reducer::Product) return ieee(Call::strict_mul, held, term);
@@ -154,9 +152,18 @@ class Definition {
            (!count || *count > std::int64_t{kLongestSingleSum} * parts);
   }
 
+  [[nodiscard]] bool is_pair(Halide::Type total) const {
+    return total == pair_type() && problem_.term->type == DType::F32;
+  }
+
+  [[nodiscard]] Expr combine(Reducer reducer, const Expr& held, const Expr& term) const {
+    if (!is_pair(held.type())) return combine_plainly(reducer, held, term);
+    return Call::make(pair_type(), "pair_sum", {held, term}, Call::PureExtern);
+  }
+
   [[nodiscard]] Expr term_at(const std::vector<Expr>& reduced, Halide::Type type) const {
     const Expr term = value(problem_.term, reduced);
-    if (type == pair_type()) return Call::make(type, "pair_of", {term}, Call::PureExtern);
+    if (is_pair(type)) return Call::make(type, "pair_of", {term}, Call::PureExtern);
     const bool is_plain =
         problem_.term.is_load() && problem_.inputs[problem_.term->subject].type != DType::F16;
     return cast(type,
@@ -243,7 +250,7 @@ class Definition {
       stages.parts = parts.x;
     }
     const Expr result = total(stages.axes);
-    if (type == pair_type())
+    if (is_pair(type))
       return Call::make(Halide::Float(32), "pair_value", {result}, Call::PureExtern);
     return problem_.term->type == DType::Bool ? result != 0
                                               : cast(element_type(problem_.term->type), result);

@@ -77,6 +77,17 @@ PROGRAMS = {
     "c-api.md#a-whole-model/2": Program(
         DETECTOR, "-2", IMAGE + "float* image = pixels;", 'printf("%g", *(float*)outputs[1].data);'
     ),
+    # That is more than the guess, so the first run asks for room.
+    "c-api.md#sizes-from-the-data/1": Program(
+        "speaker.onnx --target host",
+        "5000 samples",
+        """
+            static int64_t lengths[] = {2000, 3000};
+            const convc_array phonemes = {lengths, CONVC_S64, {1, {2}}};
+            convc_context context = {0};
+            void* prepared = malloc(speaker_prepared_size());
+            speaker_prepare(prepared, speaker_prepared_size());""",
+    ),
     "c-api.md#threads-and-workspace/1": Program(DETECTOR, "-2", PREPARED_DETECTOR, RUN_DETECTOR),
     # The runs take the place of the snippet's comment.
     "c-api.md#threads-and-workspace/2": Program(

@@ -30,6 +30,13 @@ MODELS = {
         weights=ones(1, 3, 1, 1),
     ),
     "amplifier": model_of("(float[4] sound, float gain) => (y) { y = Mul(sound, gain) }"),
+    "speaker": model_of(
+        """(int64[n] phonemes) => (sound) {
+            length = ReduceSum(phonemes)
+            silence = ConstantOfShape(length)
+            sound = Softmax(silence)
+        }"""
+    ),
     "summer": model_of(
         """(float[4] frame, float[4] state) => (y, next) {
             next = Add(frame, state)
