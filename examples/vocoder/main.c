@@ -1,32 +1,49 @@
-/* speak LATENTS.f32 OUT.wav: turns the latents that latents.py wrote into speech, which it
+/* speak PHONEMES.txt OUT.wav: turns the phonemes that phonemes.py wrote into speech, which it
  * writes as it comes. */
 #include <errno.h>
+#include <inttypes.h>
 #include <sndfile.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "decoder.h"
+#include "encoder.h"
 
-enum { CHANNELS = 192, SAMPLE_RATE = 22050, CHUNK = 16 };
+enum { CHANNELS = 192, SAMPLE_RATE = 22050, CHUNK = 16, MOST_PHONEMES = 4096 };
 
 static void fail(const char* subject, const char* cause) {
   fprintf(stderr, "speak: %s: %s\n", subject, cause);
   exit(EXIT_FAILURE);
 }
 
-static convc_array read_latents(const char* path) {
-  struct stat about;
-  FILE* file = fopen(path, "rb");
-  if (!file || stat(path, &about) != 0) fail(path, strerror(errno));
-  const size_t size = (size_t)about.st_size, frame = CHANNELS * sizeof(float);
-  if (size == 0 || size % frame != 0) fail(path, "it does not hold 192 rows of F32");
-  const convc_array latents = {
-      malloc(size), CONVC_F32, {3, {1, CHANNELS, (int64_t)(size / frame)}}};
-  if (!latents.data || fread(latents.data, size, 1, file) != 1) fail(path, strerror(errno));
+/* Returns how many there are. */
+static int64_t read_phonemes(const char* path, int64_t* phonemes) {
+  FILE* file = fopen(path, "r");
+  if (!file) fail(path, strerror(errno));
+  int64_t count = 0, phoneme = 0;
+  int found = 0;
+  while ((found = fscanf(file, "%18" SCNd64, &phoneme)) == 1) {
+    if (count == MOST_PHONEMES) fail(path, "the sentence is too long");
+    phonemes[count++] = phoneme;
+  }
+  if (found != EOF || count == 0) fail(path, "it does not hold the numbers of phonemes");
   fclose(file);
-  return latents;
+  return count;
+}
+
+/* The model chooses how long each phoneme lasts. A session finds room for whatever that gives. */
+static convc_array encode(convc_session* encoder, const char* path) {
+  static int64_t phonemes[MOST_PHONEMES];
+  int64_t count = read_phonemes(path, phonemes);
+  /* The noise in the sound, the slowness of the speech, and the noise in its timing. */
+  float scales[] = {0.667F, 1, 0.333F};
+  const convc_array inputs[] = {{phonemes, CONVC_S64, {2, {1, count}}},
+                                {&count, CONVC_S64, {1, {1}}},
+                                {scales, CONVC_F32, {1, {3}}}};
+  if (encoder_create(encoder) || convc_run_session(encoder, inputs))
+    fail("the encoder", convc_last_error());
+  return encoder->outputs[0];
 }
 
 typedef struct voice {
@@ -70,8 +87,9 @@ static convc_array speak(const voice* it, const convc_array* latents, int64_t fi
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) fail("usage", "speak LATENTS.f32 OUT.wav");
-  const convc_array latents = read_latents(argv[1]);
+  if (argc != 3) fail("usage", "speak PHONEMES.txt OUT.wav");
+  convc_session encoder;
+  const convc_array latents = encode(&encoder, argv[1]);
   const voice it = create_voice();
   SF_INFO format = {.samplerate = SAMPLE_RATE, .channels = 1};
   format.format = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
@@ -91,6 +109,6 @@ int main(int argc, char** argv) {
   free(it.prepared);
   free(it.state);
   free(it.samples.data);
-  free(latents.data);
+  encoder_destroy(&encoder);
   return EXIT_SUCCESS;
 }

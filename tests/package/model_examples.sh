@@ -22,6 +22,18 @@ grep LICENSE error
 "$build/bin/upscaler_check" upscaler/enlarge
 "$build/bin/upscaler_check" upscaler/enlarge_opencl
 
-expect_equal "$(vocoder/speak models/latents.f32 speech.wav)" "speech.wav: 1.00 seconds"
-last_sample=$(tail --bytes 2 speech.wav | od --address-radix n --format d2)
-((last_sample > 16380 && last_sample < 16388)) || fail "the last sample is $last_sample"
+# speak PHONEMES: prints the program's report, and then each run of equal samples.
+speak() {
+  rm -f speech.wav
+  echo "$1" >phonemes.txt
+  vocoder/speak phonemes.txt speech.wav || return
+  od --skip-bytes 44 --address-radix n --format d2 --width=2 --output-duplicates speech.wav |
+    awk '{ printf "%.2f\n", $1 / 32768 }' | uniq --count | xargs
+}
+expect_equal "$(speak "2 1 0 2")" $'speech.wav: 1.00 seconds\n8400 0.50 4200 0.25 1050 -0.25 8400 0.50'
+expect_equal "$(speak "1 0 0 1")" $'speech.wav: 0.48 seconds\n4200 0.25 2100 -0.25 4200 0.25'
+for phonemes in "" "1 a" "1 3" "$(seq 5000)"; do
+  if speak "$phonemes" 2>error; then fail "bad phonemes were spoken"; fi
+  grep -E '^speak: (phonemes.txt|the encoder): ' error
+  [[ ! -e speech.wav ]] || fail "a failure left an output"
+done
