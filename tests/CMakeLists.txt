@@ -63,8 +63,8 @@ find_program(CONVC_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.deps/venv/bin" R
 add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/test_benchmark.py
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values faults flow functions half kernel_import onnx_cases
-                      opencl operators outliers quantized random_graphs recurrent refusals rewrites sizes
-                      stored streams tiles)
+                      opencl operators outliers quantized random_graphs recurrent recurrent_streams
+                      refusals rewrites sizes stored streams tiles)
   convc_python_test(models ${name})
 endforeach()
 convc_python_test(models other_targets full)
@@ -85,7 +85,7 @@ set_tests_properties(arm_model PROPERTIES
 
 convc_check_c_files(test_programs EXCLUDE_FROM_ALL
   harness/faulty_kernels.c models/app.c models/flow_app.c models/pool_app.c models/state_app.c
-  models/stream_app.c
+  models/pushes_app.c models/stream_app.c
   opencl/app.c opencl/host_app.c opencl/model_app.c opencl/odd_driver.c opencl/relay/driver.c
   systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c
   ../runtime/src/libc/stack_probe.c)

@@ -168,6 +168,11 @@ static void time_steps(const call* it, int runs) {
   }
 }
 
+static void run(const void* argument) {
+  const call* it = argument;
+  check(it->model->run(&it->context, it->prepared, it->inputs, it->outputs));
+}
+
 static void time_model(job* it, const call* on) {
   it->reply.timing = time_calls(run, NULL, on, it->request->timing_seconds);
   time_steps(on,
