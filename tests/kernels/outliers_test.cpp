@@ -86,6 +86,7 @@ TEST_CASE("tensor cores neither drop nor invent a product of zero and infinity",
 }
 
 TEST_CASE("no Format drops or invents a product of zero and infinity", "[full]") {
+  const std::string transposed = R"("op": "conv_transpose", "strides": 3, )";
   const std::vector<std::string> layers = {
       R"("input": [1, 9, 11, 3], "out_channels": 16, "kernel": 3, "strides": 2, "pads": 1)",
       R"("input": [1, 5, 5, 24], "out_channels": 24, "groups": 24, "kernel": 5, "pads": 2)",
@@ -93,10 +94,9 @@ TEST_CASE("no Format drops or invents a product of zero and infinity", "[full]")
       R"("input": [1, 6, 7, 20], "layout": "nchw", "out_channels": 9, "kernel": 3, "pads": 1)",
       R"("input": [1, 3, 3, 64], "out_channels": 64, "kernel": 3, "pads": 1, "input_zeros": 0.5)",
       R"("input": [2, 1, 40, 16], "out_channels": 16, "kernel": [1, 9], "pads": [0, 4])",
-      R"("op": "conv_transpose", "input": [1, 4, 5, 16], "out_channels": 16, "kernel": 5, )"
-      R"("strides": 3, "pads": 1)",
-      R"("op": "conv_transpose", "input": [1, 4, 5, 8], "out_channels": 8, "groups": 8, )"
-      R"("kernel": 2, "strides": 3, "dilations": 2)",
+      transposed + R"("input": [1, 4, 5, 16], "out_channels": 16, "kernel": 5, "pads": 1)",
+      transposed +
+          R"("input": [1, 4, 5, 8], "out_channels": 8, "groups": 8, "kernel": 2, "dilations": 2)",
       kUpsampling};
   for_each_target(Which::Distinct, [&](const Target& target, int index) {
     Random random(index);
