@@ -10,7 +10,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/reference/interpreter.h"
+#include "compiler/plan/row_samples.h"
 #include "core/support/error.h"
 
 namespace convc {
@@ -22,27 +22,10 @@ using ir::ValueId;
 // Every period that convc finds divides this.
 constexpr std::int64_t kAnyPeriod = std::int64_t{1 << 14} * 81 * 125 * 7 * 11;
 constexpr std::int64_t kLongInput = 1 << 16;
-constexpr std::int64_t kMostSamples = 1 << 24;
 
 [[noreturn]] void refuse(const ir::Node& node, const char* cause) {
   throw InputError(fmt::format("node {:?} {}", node.origins.front(), cause));
 }
-
-// An index formula's values: for each row, at every value of its other indices.
-struct Samples {
-  Array values;
-  std::int64_t rows = 0, each = 0;
-
-  [[nodiscard]] bool equals(std::int64_t row, const Samples& other, std::int64_t other_row,
-                            std::int64_t more) const {
-    for (std::int64_t i = 0; i < each; ++i) {
-      // A resize's weights are periodic only up to their rounding.
-      const double moved = values.get(row * each + i) + static_cast<double>(more);
-      if (!(std::abs(other.values.get(other_row * each + i) - moved) < 0.01)) return false;
-    }
-    return true;
-  }
-};
 
 class Analysis {
  public:
@@ -252,39 +235,33 @@ class Analysis {
       for (int i = 0; i < static_cast<int>(part->arguments.size()); ++i) {
         const bool is_row = part.is_load() && is_tracked(part->subject) &&
                             i == result_.tracks.at(part->subject).axis;
-        if (placed.count(part->arguments[i]) > 0) {
-          examine_index(node, part->arguments[i], is_row ? part->subject : ir::kNoValue);
-        } else if (is_row) {
-          refuse(node, "reads rows that do not move with its own");
-        }
+        const bool is_placed = placed.count(part->arguments[i]) > 0;
+        if (is_row && !is_placed) refuse(node, "reads rows that do not move with its own");
+        if (is_row) examine_index(node, part->arguments[i], part->subject);
+        if (is_placed && !is_row) examine_number(node, part->arguments[i]);
       }
     }
     for (const Formula& root : ir::formulas_of(node)) {
-      if (placed.count(root) > 0) examine_index(node, root, ir::kNoValue);
+      if (placed.count(root) > 0) examine_number(node, root);
     }
   }
 
   [[nodiscard]] Samples sample(const ir::Node& node, Formula formula, std::int64_t length) const {
-    constexpr std::int64_t kEnoughOfAnAxis = 64;
-    ir::Shape extents = graph_.values[node.output].shape;
-    const auto rank = static_cast<int>(extents.size());
-    if (const auto* reduce = node.as<ir::Reduce>())
-      extents.insert(extents.end(), reduce->extents.begin(), reduce->extents.end());
-    const int own_axis = result_.tracks.at(node.output).axis;
-    ir::Formulas position(extents.size(), ir::index(0));
-    ir::Shape shape = {rows_of(node.output, length)};
-    for (const Formula& part : ir::parts_of({formula})) {
-      if (!part.is(ir::Operation::Index) || part->subject == own_axis) continue;
-      position[part->subject] = ir::index(static_cast<int>(shape.size()));
-      shape.emplace_back(std::min(extents[part->subject].at(at(length)),
-                                  part->subject < rank ? kEnoughOfAnAxis : kMostSamples));
+    return sample_rows(graph_, node, formula, result_.tracks.at(node.output).axis, at(length));
+  }
+
+  // A stream can count its rows, so there a number need not repeat if the length is not in it.
+  void examine_number(const ir::Node& node, Formula formula) {
+    try {
+      examine_index(node, formula, ir::kNoValue);
+    } catch (const InputError&) {
+      const ir::Formulas parts = ir::parts_of({formula});
+      const auto is_length = [&](Formula f) { return f.is(ir::Operation::Size) && moves(f->size); };
+      if (!is_endless_ || !is_floating(formula->type) ||
+          std::any_of(parts.begin(), parts.end(), is_length))
+        throw;
+      result_.counted[node.output].insert(formula);
     }
-    const std::int64_t count = ir::element_count(shape).at({});
-    if (count > kMostSamples) refuse(node, "reaches too far");
-    ir::Graph table;
-    const ir::Node entry{
-        ir::Map{ir::at(formula, position)}, table.add_value({"", formula->type, shape}), {}};
-    return {evaluate(table, entry, at(length), {}), shape[0].at({}), count / shape[0].at({})};
   }
 
   // The formula must be a row of `read`, or without one must repeat with the period.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "core/graph/graph.h"
@@ -37,6 +38,8 @@ struct Locality {
   std::int64_t period = 1;
   std::map<ir::ValueId, Track> tracks;
   std::map<std::pair<ir::ValueId, ir::ValueId>, Reach> reaches;  // by the result and what it reads
+  // By the result: numbers that grow with the row of an endless input, such as a mean's divisor.
+  std::map<ir::ValueId, std::set<ir::Formula>> counted;
 
   // In steps of the input. An output depends on the inputs from `back` before its place to `ahead`
   // after it. It is the same in any part of the input that has `before` and `after` more than that
@@ -53,6 +56,9 @@ Locality locality_of(const ir::Graph& graph, const std::vector<int>& symbols, bo
 // Puts the formulas of tensors that read nothing, such as a resize's places and weights, into their
 // readers. Locality is judged on the result.
 void inline_tables(ir::Graph& graph);
+
+// Has those numbers read their row from a loop that counts, since a stream's own rows wrap around.
+void count_rows(const Locality& locality, ir::Graph& graph);
 
 // A Reshape or a Concat as a Map, and any other node as it is.
 ir::Node without_views(const ir::Graph& graph, ir::Node node);

@@ -26,6 +26,11 @@ Locality stream_locality(const ir::Graph& graph) {
     for (const int symbol : ir::element_count(graph.values[input.value].shape).symbols())
       symbols.push_back(symbol);
   }
+  if (symbols.empty()) {
+    throw InputError(
+        "--stream: time must be the last axis of an input, but the model fixes that size; if time "
+        "is another axis, begin the model with a Transpose");
+  }
   try {
     return locality_of(graph, symbols, true);
   } catch (const InputError& error) {
@@ -287,7 +292,8 @@ MemoryLayout place_lines(std::int64_t chunk, ModelPlan& plan) {
     if (mark != nullptr && mark->kind == ir::Mark::Kind::Begin)
       graph.values[node.output].shape = {mark->trips};
   }
-  const Locality given = stream_locality(graph);
+  Locality given = stream_locality(graph);
+  for (; !given.counted.empty(); given = stream_locality(graph)) count_rows(given, graph);
   require_rows(graph, given);
   if (chunk == 0) chunk = kPeriodsInChunk * given.period;
   std::int64_t length = chunk;

@@ -114,9 +114,9 @@ class RecurrentChain(Chain):
         self.last = name
 
 
-def cell_between_transposes(op, direction="forward", results="h"):
+def cell_between_transposes(op, direction="forward"):
     text = f"""(float[1,3,T] x) => (y) {{ steps = Transpose<perm=[2,0,1]>(x)
-        {results} = {op}<hidden_size=4, direction="{direction}">(steps, w, r)
+        h = {op}<hidden_size=4, direction="{direction}">(steps, w, r)
         y = Transpose<perm=[2,1,3,0]>(h) }}"""
     ways, rows = 1 + (direction == "bidirectional"), 4 * GATES[op]
     return model_of(text, w=floats(ways, rows, 3), r=floats(ways, rows, 4))
@@ -142,6 +142,33 @@ class RecurrentStreams(unittest.TestCase):
             with self.subTest(seed=seed):
                 x = chain.inputs(900 + seed)["x"]
                 self.compare_pushes(chain.model(), x, seed, "--typical", typical)
+
+    def test_a_cumulative_norm_that_counts_with_a_range(self):
+        text = """(float[1,3,T] x) => (y) { a = Conv<strides=[2]>(x, w)
+            sizes = Shape(a) steps = Gather(sizes, time) end = Add(steps, one)
+            places = Range(one, end, one) counts = Cast<to=1>(places) share = Reciprocal(counts)
+            sums = CumSum(a, time) mean = Div(sums, counts) b = Sub(a, mean)
+            squares = Mul(b, b) energy = CumSum(squares, time) variance = Mul(energy, share)
+            c = Conv<pads=[1,1]>(variance, w) y = Add(c, share) }"""
+        model = model_of(text, w=floats(3, 3, 3), time=np.int64(2), one=np.int64(1))
+        self.compare_pushes(model, floats(1, 3, 6001), 1)
+
+    def test_what_needs_the_end_of_the_signal_is_named(self):
+        last_state = """(float[1,3,T] x) => (y) { steps = Transpose<perm=[2,0,1]>(x)
+            all, h = RNN<hidden_size=3>(steps, w, w) y = Sub(steps, h) }"""
+        over_length = """(float[1,3,T] x) => (y) { steps = Shape<start=2>(x)
+            count = Cast<to=1>(steps) share = Reciprocal(count) y = Mul(x, share) }"""
+        with Workspace() as work:
+            message = work.refusal(model_of(last_state, w=floats(1, 3, 3)), "--stream")
+            self.assertRegex(message, r'node "\w+" needs the whole of that axis')
+            message = work.refusal(model_of(over_length), "--stream")
+            self.assertRegex(message, r'node "\w+" depends on the length')
+
+    def test_time_as_the_first_axis_is_refused(self):
+        text = "(float[T,1,3] x) => (y) { y = RNN<hidden_size=3>(x, w, w) }"
+        with Workspace() as work:
+            message = work.refusal(model_of(text, w=floats(1, 3, 3)), "--stream")
+        self.assertIn("time must be the last axis", message)
 
     def test_a_backward_pass_along_time_is_named(self):
         text = "(float[1,3,T] x) => (y) { y = CumSum<reverse=1>(x, time) }"
