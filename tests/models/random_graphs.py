@@ -4,6 +4,7 @@ Every tensor is an image whose spatial sizes are the input's, halved `level` tim
 Each operator is one that keeps values near 1 and has no steps, so that two correct runs agree.
 """
 
+import itertools
 import random
 from dataclasses import dataclass, replace
 
@@ -23,20 +24,20 @@ class Image:
 
 
 class RandomGraph:
+    LARGEST_SIDES = (12, 40, 120)
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.nodes, self.constants = [], []
+        self.nodes, self.constants, self.node_numbers = [], [], itertools.count()
         self.spatial = self.pick([2, 2, 2, 1])
         self.is_dynamic = self.random.random() < 0.4
         # Large images outgrow the cache, and so run in bands.
-        largest = self.pick([12, 40, 120]) ** (2 // self.spatial)
+        largest = self.pick(self.LARGEST_SIDES) ** (2 // self.spatial)
         sizes = [self.random.randint(max(largest // 2, 9), largest) for _ in range(self.spatial)]
         self.shape = [self.pick([1, 1, 2, 3]), self.pick(CHANNELS[:7]), *sizes]
         self.images = [Image("x", self.shape[1], 0)]
-        makers = [self.conv] * 6 + [self.activation] * 3 + [self.combine] * 3
-        makers += [self.concat, self.concat, self.split, self.pool, self.enlarge, self.gate]
-        makers += [self.norm, self.padded_conv, self.channels_last, self.shuffle, self.softmax]
+        makers = self.makers()
         for _ in range(self.random.randint(4, 12)):
             recent = self.random.random() < 0.7
             self.images.append(
@@ -46,6 +47,12 @@ class RandomGraph:
         ends = [image for image in self.images[1:] if image.name not in read]
         ends += [self.pick(self.images[1:])] * self.random.randint(0, 1)
         self.outputs = list(dict.fromkeys(self.head(image) for image in ends))
+
+    def makers(self):
+        makers = [self.conv] * 6 + [self.activation] * 3 + [self.combine] * 3
+        makers += [self.concat, self.concat, self.split, self.pool, self.enlarge, self.gate]
+        makers += [self.norm, self.padded_conv, self.channels_last, self.shuffle, self.softmax]
+        return makers
 
     def model(self):
         declared = list(self.shape)
@@ -72,11 +79,10 @@ class RandomGraph:
         return self.random.choice(choices)
 
     def node(self, op, *inputs, outputs=1, **attributes):
-        names = [f"t{len(self.nodes)}_{i}" for i in range(outputs)]
+        number = next(self.node_numbers)
+        names = [f"t{number}_{i}" for i in range(outputs)]
         inputs = [each.name if isinstance(each, Image) else each for each in inputs]
-        self.nodes.append(
-            helper.make_node(op, inputs, names, f"{op}{len(self.nodes)}", **attributes)
-        )
+        self.nodes.append(helper.make_node(op, inputs, names, f"{op}{number}", **attributes))
         return names[0] if outputs == 1 else names
 
     def constant(self, array):

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 from random_forms import verify_random_form
 from random_graphs import RandomGraph
+from random_programs import RandomProgram
 from support import Workspace, relative_error
 
 
@@ -26,8 +27,8 @@ def compare_with_onnx_runtime(work, graph, flags):
     assert max(errors) <= 1e-4, f"its outputs differ from ONNX Runtime's by {errors}"
 
 
-def fault_of(seed, target, varies_form):
-    graph = RandomGraph(seed)
+def fault_of(seed, target, varies_form, is_plain):
+    graph = RandomGraph(seed) if is_plain else RandomProgram(seed)
     flags = ["--target", target, "--typical", "x=" + ",".join(map(str, graph.shape))]
     threads = 1 if target == "wasm" else 2 + seed % 3
     with Workspace() as work:
@@ -52,12 +53,17 @@ def main():
         action="store_true",
         help="give each a random type and random flags, and check it against the reference alone",
     )
+    parser.add_argument(
+        "--plain", action="store_true", help="draw no loops, branches or indices from the data"
+    )
     arguments = parser.parse_args()
     onnxruntime.set_default_logger_severity(3)  # errors only
     seeds = range(arguments.first, arguments.first + arguments.count)
     failed = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        faults = pool.map(lambda seed: fault_of(seed, arguments.target, arguments.forms), seeds)
+        faults = pool.map(
+            lambda seed: fault_of(seed, arguments.target, arguments.forms, arguments.plain), seeds
+        )
         for seed, fault in zip(seeds, faults, strict=True):
             failed += bool(fault)
             print(f"seed {seed}: {fault or 'ok'}", flush=True)
