@@ -68,6 +68,8 @@ TEST_CASE("every way that NumPy saves an array is read") {
   CHECK(fortran.sizes == std::vector<std::int64_t>{2, 3});
   CHECK(values_of(fortran) == expected);
   CHECK(read_bytes(npy("'>f4'", "(1,)", "\x3f\xc0\0\0"s)).get(0) == 1.5);
+  CHECK(read_bytes(npy("'<i2'", "(1,)", "\xfe\xff")).get(0) == -2);
+  CHECK(read_bytes(npy("'>u2'", "(1,)", "\xff\xfe")).get(0) == 65534);
 }
 
 TEST_CASE("a truncated or wrong .npy file is refused with its cause") {
@@ -80,8 +82,7 @@ TEST_CASE("a truncated or wrong .npy file is refused with its cause") {
       {"1,2,3\n4,5,6\n", "not a .npy file"},
       {"PK\3\4", ".npz"},
       {good + "9", "too long"},
-      {npy("'<u8'", "(1,)", "12345678"), "uint64"},
-      {npy("'<i2'", "(1,)", "12"), "int16"},
+      {npy("'<c8'", "(1,)", "12345678"), "complex64"},
       {npy("'|O'", "(1,)", ""), "\"O\""},
       {npy("[('a', '<f4')]", "(1,)", "1234"), "structured"},
       {npy("'<f4'", "(-1,)", ""), "malformed"},
