@@ -7,8 +7,8 @@
 namespace convc {
 
 std::vector<OpenAxis> open_axes(ir::Graph graph);
-// Rewrites global pools for tiles, and gives the axes as they then are. Empty if it changes
-// nothing.
+// Rewrites global pools where that allows smaller tiles, and gives the axes as they then are. Empty
+// if there are no pools.
 std::vector<OpenAxis> pool_across_tiles(ir::Graph& graph);
 
 // These two change the typical sizes to those of a tile or a chunk.

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "compiler/plan/model_stages.h"
+#include "core/graph/rewrites.h"
 
 namespace convc {
 namespace {
@@ -32,6 +33,10 @@ bool is_pool(const ir::Graph& graph, const ir::Node& node) {
          shape.size() + reduce->extents.size() <= ir::kMaxRank;
 }
 
+ir::Value totals_of(const ir::Graph& graph, const ir::Node& pool) {
+  return {graph.values[pool.output].name, DType::F32, graph.values[pool.output].shape};
+}
+
 // The graph as one tile sees it: a pool's result is given, and its terms are one more output.
 ir::Graph without_pools(ir::Graph graph, std::map<ir::ValueId, ir::ValueId>& terms) {
   for (ir::Node& node : std::exchange(graph.nodes, {})) {
@@ -41,7 +46,12 @@ ir::Graph without_pools(ir::Graph graph, std::map<ir::ValueId, ir::ValueId>& ter
       all.shape.insert(all.shape.end(), reduce.extents.begin(), reduce.extents.end());
       graph.outputs.push_back({all.name, terms[node.output] = graph.add_value(all)});
       graph.nodes.push_back({ir::Map{reduce.term}, terms[node.output], node.origins});
-      node.primitive = ir::Map{ir::constant(reduce.finish->type, 1)};
+      // No node writes the totals, so nothing can be assumed of them.
+      const ir::Formula totals = graph.element(graph.add_value(totals_of(graph, node)));
+      node.primitive = ir::Map{ir::transform(reduce.finish, [&](ir::Formula each) {
+        if (each.is(ir::Operation::Size)) return ir::size(each->size.at(graph.typical));
+        return each.is(ir::Operation::Total) ? totals : each;
+      })};
     }
     graph.nodes.push_back(std::move(node));
   }
@@ -79,7 +89,7 @@ void add_in_parts(ir::Graph& graph, const ir::Node& node, ir::ValueId terms, int
     for (const int own : along.symbols) whole_sizes[own] = ir::Dim::symbol(own) + symbol(2);
     window += 3;
   }
-  const ir::Value sums{graph.values[node.output].name, DType::F32, graph.values[node.output].shape};
+  const ir::Value sums = totals_of(graph, node);
   const ir::ValueId part = graph.add_value(sums), all = graph.add_value(sums);
   const ir::Formula finish = ir::transform(reduce.finish, [&](ir::Formula each) {
     if (each.is(ir::Operation::Size)) return ir::size(each->size.with(whole_sizes));
@@ -91,6 +101,24 @@ void add_in_parts(ir::Graph& graph, const ir::Node& node, ir::ValueId terms, int
       {ir::Routine{ir::Routine::Kind::Pool, {part}, 4 * pass + static_cast<int>(reduce.reducer)},
        all, node.origins});
   graph.nodes.push_back({ir::Map{finish}, node.output, node.origins});
+}
+
+std::vector<OpenAxis> plain_axes(ir::Graph graph) {
+  ir::simplify(graph);
+  return open_axes(std::move(graph));
+}
+
+// How many times smaller than the typical input the smallest tile is.
+double most_shrinking(const ir::Graph& graph, const std::vector<OpenAxis>& axes) {
+  double factor = 1;
+  for (const OpenAxis& axis : axes) {
+    if (!axis.locality) continue;
+    const Locality& along = *axis.locality;
+    factor *= std::max(static_cast<double>(graph.typical[along.symbols[0]]) /
+                           static_cast<double>(along.before + along.after + along.period),
+                       1.0);
+  }
+  return factor;
 }
 
 }  // namespace
@@ -113,7 +141,15 @@ std::vector<OpenAxis> pool_across_tiles(ir::Graph& graph) {
     }
     if (axis.locality) local.push_back(*axis.locality);
   }
-  if (local.empty()) return {};
+  // The axes that a pool keeps, such as the batch, can be cut instead, and in a single pass.
+  std::vector<OpenAxis> plain = plain_axes(graph);
+  if (local.empty() || most_shrinking(graph, plain) > most_shrinking(graph, axes)) {
+    // Where both ways fail, the pool is not the cause.
+    for (std::size_t i = 0; i < plain.size(); ++i) {
+      if (!plain[i].locality && !axes[i].locality) plain[i] = axes[i];
+    }
+    return plain;
+  }
 
   std::map<ir::ValueId, int> passes;  // that come before a tensor is right
   const std::vector<ir::Node> nodes = std::exchange(graph.nodes, {add_window(graph, local.size())});

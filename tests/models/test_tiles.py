@@ -4,7 +4,7 @@ import re
 import unittest
 
 import numpy as np
-from support import Workspace, floats, model_of
+from support import Workspace, differing, floats, model_of, peer_outputs
 from test_streams import Chain
 
 
@@ -22,6 +22,27 @@ def small_unet(sizes="H,W"):
     shapes = [(8, 3, 3, 3), (8, 8, 3, 3), (4, 16, 3, 3)]
     weights = {f"w{i}": floats(*shape) / 8 for i, shape in enumerate(shapes)}
     return model_of(text, twice=np.float32([1, 1, 2, 2]), **weights)
+
+
+def gated_net():
+    text = """(float[1,3,H,W] x) => (y, summary) {
+        a = Conv<pads=[1,1,1,1]>(x, w0)
+        mean = GlobalAveragePool(a) gate = Sigmoid(mean) b = Mul(a, gate)
+        c = Conv<strides=[2,2]>(b, w1)
+        d = Tanh(c)
+        peak = GlobalMaxPool(d) least = ReduceMin(x) e = Div(d, peak) f = Sub(e, least)
+        g = ConvTranspose<strides=[2,2]>(f, w2) y = Identity(g)
+        means = GlobalAveragePool(g) summary = Flatten(means)
+    }"""
+    shapes = [(8, 3, 3, 3), (8, 8, 3, 3), (8, 2, 2, 2)]
+    weights = {f"w{i}": floats(*shape) / 8 for i, shape in enumerate(shapes)}
+    return model_of(text, **weights)
+
+
+def sloping(*shape):
+    """No two tiles of it have the same mean."""
+    rows, columns = (np.linspace(-1, 2, size, dtype=np.float32) for size in shape[2:])
+    return floats(*shape) + rows[:, None] + columns
 
 
 class Tiles(unittest.TestCase):
@@ -82,11 +103,46 @@ class Tiles(unittest.TestCase):
                 self.assertLessEqual(self.workspace_of(report), 1e6)
 
     def test_a_node_that_needs_the_whole_image_is_named(self):
-        text = """(float[1,8,500,500] x) => (y) {
-            a = Conv(x, w) mean = GlobalAveragePool(a) y = Sub(a, mean) }"""
+        text = """(float[1,8,500,500] x) => (y) { a = Conv(x, w) mean = GlobalAveragePool(a)
+            b = Sub(a, mean) flat = Flatten(b) y = ArgMax<axis=1>(flat) }"""
         with Workspace() as work:
             message = work.refusal(model_of(text, w=floats(8, 8, 3, 3)), "--max-workspace", "1M")
-        self.assertRegex(message, r'cannot be cut along axis 3: .*node "mean".*; \d+ would do')
+        self.assertRegex(message, r'cannot be cut along axis 3: .*node "flat".*; \d+ would do')
+
+    def compare_with_whole(self, model, x, limit, *flags):
+        flags = ("--typical", ",".join(map(str, x.shape)), "--max-workspace", limit, *flags)
+        with Workspace() as work:
+            outputs = work.run(model, {"x": x}, *flags)
+        self.assertEqual(differing(outputs, peer_outputs(model, {"x": x})), [])
+
+    def test_global_pools_that_wait_for_each_other(self):
+        model, x = gated_net(), sloping(1, 3, 203, 261)
+        self.compare_with_whole(model, x, 400_000)
+        with Workspace() as work:
+            report = work.verify(model, {"x": x}, "--max-workspace", "400k", "--threads", 2)
+        self.assertLessEqual(self.workspace_of(report), 4e5)
+
+    def test_an_output_that_is_all_pooled_on_opencl(self):
+        text = """(float[1,3,H,W] x) => (y) { a = Conv(x, w)
+            mean = GlobalAveragePool(a) b = Sub(a, mean) y = GlobalMaxPool(b) }"""
+        model = model_of(text, w=floats(16, 3, 3, 3))
+        self.compare_with_whole(model, sloping(1, 3, 90, 101), 200_000, "--target", "opencl")
+
+    def test_a_pool_along_one_axis_leaves_the_longer_to_cut(self):
+        text = """(float[1,2,H,W] x) => (y) { a = Conv<pads=[1,1,1,1]>(x, w)
+            b = Softmax<axis=2>(a) y = Conv(b, v) }"""
+        model = model_of(text, w=floats(16, 2, 3, 3), v=floats(2, 16, 1, 1))
+        for sizes in ((4, 9001), (9001, 4)):
+            with self.subTest(sizes):
+                self.compare_with_whole(model, sloping(1, 2, *sizes), 300_000)
+
+    def test_a_ramp_over_the_whole_image_is_not_local(self):
+        text = """(float[1,1,T] x) => (y) { sizes = Shape(x) steps = Gather(sizes, two)
+            length = Cast<to=1>(steps) places = Range(zero, length, one)
+            ramp = Div(places, length) y = Add(x, ramp) }"""
+        model = model_of(text, two=np.int64(2), zero=np.float32(0), one=np.float32(1))
+        with Workspace() as work:
+            self.assertIn("Along axis 2 the model is not local", work.convc("explain", model))
 
     def test_explain_gives_the_receptive_field_and_the_sizes(self):
         with Workspace() as work:

@@ -171,6 +171,17 @@ static void copy_tile(const tiles* all, const int64_t* place, int port, const co
   convc_rt_copy_box(is_input ? inner : outer, is_input ? outer : inner, sizes, (size_t)element);
 }
 
+/* Outputs that are all pooled, such as a classifier's, are the same from every tile. */
+static int cuts_an_output(const tiles* all) {
+  const convc_model* described = all->model->described;
+  int cuts = 0;
+  for (int i = 0; i < all->tiling->cut_count; ++i) {
+    const int* axes = all->tiling->cuts[i].axes + described->input_count;
+    for (int port = 0; port < described->output_count; ++port) cuts |= axes[port] >= 0;
+  }
+  return cuts;
+}
+
 static convc_rt_tile tile_at(const tiles* all, const int64_t* place, int pass, double* totals) {
   const int pools = all->tiling->pools[pass];
   convc_rt_tile tile = {{0}, pass, 1, pools > 0 ? pools : -1, NULL};
@@ -236,6 +247,7 @@ CONVC_RT_SHARED convc_status convc_rt_run_tiles(const convc_rt_model* model, int
     if (status != CONVC_OK) return status;
     for (int port = input_count; port < ports && gives_outputs; ++port)
       copy_tile(&all, place, port, &outputs[port - input_count], &copies[port]);
+    if (gives_outputs && !cuts_an_output(&all)) break;
     for (cut = tiling->cut_count - 1; cut >= 0 && ++place[cut] == tile_count(&all, cut); --cut)
       place[cut] = 0;
     if (cut >= 0 || gives_outputs) continue;
