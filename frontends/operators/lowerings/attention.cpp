@@ -13,6 +13,7 @@ ValueId split_heads(Builder& b, ValueId value, std::int64_t heads) {
   const Shape shape = b.shape(value);
   if (shape.size() == 4) return value;
   if (heads < 1) throw InputError("with 3 axes, it needs its number of heads");
+  b.require_equal(shape[2], shape[2] / heads * heads, "the size that it divides among its heads");
   return b.transpose(b.reshape(value, {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
 }
 
@@ -29,6 +30,8 @@ ValueId after_past(const Operator& op, std::size_t past, ValueId value) {
 ValueId multiply_heads(Builder& b, ValueId left, ValueId right) {
   const Shape a = b.shape(left), c = b.shape(right);
   b.require_equal(a[0], c[0], "the size of its batch");
+  b.require(a[1], Requirement::Kind::AtLeast, c[1], "the number of its queries' heads");
+  b.require_equal(a[1], a[1] / c[1] * c[1], "the number of its queries' heads");
   const ValueId grouped = b.reshape(left, {a[0], c[1], a[1] / c[1] * a[2], a[3]});
   return b.reshape(multiply(b, grouped, right), {a[0], a[1], a[2], c[3]});
 }

@@ -35,8 +35,20 @@ Formula odd(Formula x, Formula (*function)(Formula)) {
   return select(less(x, 0), of(Operation::Neg, y), y);
 }
 
+// Near a pole, F32's cosine has too few digits, so quarters of a turn are first taken away. The
+// parts of a quarter are short enough that their products are exact.
 Formula tangent(Formula x) {
-  return of(Operation::Sin, x) / of(Operation::Cos, x);
+  if (x->type != DType::F32) return of(Operation::Sin, x) / of(Operation::Cos, x);
+  constexpr double kQuarter[] = {0x1.922p0, -0x1.2aep-18, -0x1.deap-31, 0x1.184698p-44};
+  constexpr double kMostQuarters = 4096;
+  const Formula nearest = of(Operation::Round, x * M_2_PI);
+  const Formula quarters = select(less(of(Operation::Abs, nearest), kMostQuarters), nearest, 0);
+  Formula rest = x;
+  for (const double part : kQuarter) rest = rest - quarters * part;
+  rest = select(equal(quarters, 0), x, rest);  // which keeps the sign of a zero
+  const Formula sine = of(Operation::Sin, rest), cosine = of(Operation::Cos, rest);
+  const Formula is_even = equal(of(Operation::Floor, quarters * 0.5) * 2, quarters);
+  return select(is_even, sine, cosine) / select(is_even, cosine, of(Operation::Neg, sine));
 }
 
 Formula arcsine(Formula x) {

@@ -6,10 +6,22 @@ namespace {
 
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
+// alpha * function(beta * x)
+ValueId scaled(const Operator& op, const std::string& function, ValueId value) {
+  Builder& b = op.builder;
+  const auto times = [&](ValueId x, const char* factor) {
+    return b.map(b.shape(x), b.graph.element(x) * op.real(factor, 1));
+  };
+  return times(op.as(function, {times(value, "activation_beta")})[0], "activation_alpha");
+}
+
 ValueId activated(const Operator& op, ValueId value, const std::vector<float>& parameters) {
-  const std::string name = op.word(
-      "activation", {"Identity", "Relu", "LeakyRelu", "Clip", "Tanh", "Sigmoid", "HardSigmoid",
-                     "HardSwish", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"});
+  const std::string name =
+      op.word("activation", {"Identity", "Relu", "LeakyRelu", "Clip", "Tanh", "Sigmoid",
+                             "HardSigmoid", "HardSwish", "Elu", "Selu", "Softplus", "Softsign",
+                             "ThresholdedRelu", "ScaledTanh", "ParametricSoftplus"});
+  if (name == "ScaledTanh") return scaled(op, "Tanh", value);
+  if (name == "ParametricSoftplus") return scaled(op, "Softplus", value);
   const std::vector<std::string> names = name == "Clip" ? std::vector<std::string>{"min", "max"}
                                                         : std::vector<std::string>{"alpha", "beta"};
   Attributes attributes;

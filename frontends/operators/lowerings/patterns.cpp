@@ -63,7 +63,7 @@ Formula joined(Reducer reducer, Formula a, Formula b) {
 ValueId accumulated_in_blocks(Builder& b, ValueId value, Reducer reducer, int levels_left) {
   const Shape shape = b.shape(value);
   const int rank = b.rank(value);
-  const Dim length = shape.back();
+  const Dim& length = shape.back();
   const Formula identity = constant(b.type(value), identity_of(reducer, b.type(value)));
   if (length.highest() <= kLongestDirectRun || levels_left == 0) {
     Formulas position = indices(rank);

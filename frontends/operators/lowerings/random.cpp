@@ -1,5 +1,8 @@
 // Random numbers are a hash of the caller's seed, the node and the element's place, so they are the
 // same on every target and on any number of threads.
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <cmath>
 
 #include "frontends/operators/operator.h"
@@ -18,20 +21,28 @@ Formula scrambled(Formula x) {
   return folded(folded(folded(x, 16) * 0x85ebca6b, 13) * 0xc2b2ae35, 16);
 }
 
-// From 0 up to but not including 1, in steps of 2^-24. A node may draw several for each element.
-Formula uniform_draw(const Operator& op, const Shape& shape, int draw) {
+// Each call gives another. Keys are counted by their output's name, since that comes again in the
+// trips of an unrolled loop, and may in other subgraphs.
+Formula next_key(const Operator& op) {
   Builder& b = op.builder;
-  const std::string own = op.has("seed") ? std::to_string(op.real("seed", 0)) : op.node.outputs[0];
-  const auto key_of = [&](int part) {
-    Formula key = constant(DType::U32, 2 * draw + part + 1);
-    for (const char letter : own) key = scrambled(key + static_cast<unsigned char>(letter));
-    for (const Dim& each : b.random_keys()) key = scrambled(key + cast(DType::U32, size(each)));
-    return b.graph.element(b.map({}, key));
-  };
+  const std::string name = "key of " + op.node.outputs[0];
+  const auto earlier = std::count_if(b.graph.values.begin(), b.graph.values.end(),
+                                     [&](const Value& value) { return value.name == name; });
+  const std::string own = op.has("seed") ? fmt::format("{}", op.real("seed", 0)) : name;
+  Formula key = scrambled(constant(DType::U32, static_cast<double>(earlier + 1)));
+  for (const char letter : own) key = scrambled(key + static_cast<unsigned char>(letter));
+  for (const Dim& each : b.random_keys()) key = scrambled(key + cast(DType::U32, size(each)));
+  const ValueId stored = b.append(Map{key}, DType::U32, {});
+  b.graph.values[stored].name = name;
+  return b.graph.element(stored);
+}
+
+// From 0 up to but not including 1, in steps of 2^-24.
+Formula uniform_draw(const Operator& op, const Shape& shape) {
   const Formula place = cast(DType::U32, flattened(indices(static_cast<int>(shape.size())), shape));
-  const Formula first = key_of(0);
+  const Formula first = next_key(op);
   const Formula word =
-      scrambled(ir::apply(Operation::BitXor, {scrambled(place + first), key_of(1)}));
+      scrambled(ir::apply(Operation::BitXor, {scrambled(place + first), next_key(op)}));
   return cast(DType::F32, cast(DType::S32, word / 256)) * 0x1p-24;
 }
 
@@ -44,19 +55,19 @@ Results drawn(const Operator& op, bool is_normal) {
   const Shape shape = op.inputs.empty() ? op.sizes("shape", 0).value_or(Shape()) : op.shape(0);
   const DType type = drawn_type(op, op.inputs.empty() ? DType::F32 : op.type(0));
   if (!is_floating(type)) throw InputError("it draws only floats");
-  const Formula u = uniform_draw(op, shape, 0);
+  const Formula u = uniform_draw(op, shape);
   if (!is_normal) {
     const double low = op.real("low", 0);
     return {op.builder.map(shape, cast(type, u) * (op.real("high", 1) - low) + low)};
   }
   // Box and Muller's transform.
   const Formula radius = of(Operation::Sqrt, of(Operation::Log, constant(DType::F32, 1) - u) * -2);
-  const Formula normal = radius * of(Operation::Cos, uniform_draw(op, shape, 1) * (2 * M_PI));
+  const Formula normal = radius * of(Operation::Cos, uniform_draw(op, shape) * (2 * M_PI));
   return {op.builder.map(shape, cast(type, normal) * op.real("scale", 1) + op.real("mean", 0))};
 }
 
 Results bernoulli(const Operator& op) {
-  const Formula happens = less(cast(op.type(0), uniform_draw(op, op.shape(0), 0)), op.element(0));
+  const Formula happens = less(cast(op.type(0), uniform_draw(op, op.shape(0))), op.element(0));
   return {op.builder.map(op.shape(0), cast(drawn_type(op, op.type(0)), happens))};
 }
 
@@ -68,7 +79,7 @@ Results multinomial(const Operator& op) {
   const Dim last = op.shape(0)[1] - 1;
   b.require(last, Requirement::Kind::AtLeast, 0, "the number of its last class");
   const ValueId ends = accumulated(b, op.as("Softmax", {op.input(0)})[0], 1, Reducer::Sum);
-  const ValueId draws = b.map(shape, cast(op.type(0), uniform_draw(op, shape, 0)) *
+  const ValueId draws = b.map(shape, cast(op.type(0), uniform_draw(op, shape)) *
                                          b.graph.element(ends, {index(0), size(last)}));
   const Formula is_passed =
       at_most(b.graph.element(ends, {index(0), index(2)}), b.graph.element(draws));

@@ -246,6 +246,7 @@ OperatorLowering recurrent(int gates, const std::vector<std::string>& usual) {
     const int directions = way == "bidirectional" ? 2 : 1;
     const bool is_batch_first = op.integer("layout", 0) != 0;
     op.check_rank(kSignal, 3);
+    if (!(op.real("clip", 1) > 0)) throw InputError("its clip must be positive");
     for (std::size_t input = kInputWeights; input < op.inputs.size(); ++input) {
       if (!op.has_input(input) || input == kLengths) continue;
       const bool is_state = input == kFirstHidden || input == kFirstCell;

@@ -233,7 +233,8 @@ Results deformable_convolution(const Operator& op) {
   const ValueId offsets = b.reshape(op.input(2), {image[0], offset_groups, taps, count, points});
   const Formulas pixel = unflattened(index(1), pixels), tap = unflattened(index(3), kernel);
   const Formula channel = index(2) * p.group_inputs() + index(4);
-  const Formula own_group = floor_div(channel, p.in_channels / offset_groups);
+  const std::int64_t channels_each = p.in_channels / offset_groups;
+  const Formula own_group = floor_div(channel, channels_each);
   std::vector<Taps> axes;
   std::vector<Formulas> entries;
   for (int i = 0; i < count; ++i) {
