@@ -18,9 +18,10 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi import onnxruntime_pybind11_state
 from support import floats, model_of, peer_session
 
-OPSET = 21
+OPSET, PEER_OPSET = 29, 21
 TYPES = {"float": "f4", "float16": "f2", "double": "f8", "uint8": "u1", "int8": "i1"}
 TYPES |= {"int32": "i4", "int64": "i8", "bool": "?"}
+TYPES |= {"uint16": "u2", "int16": "i2", "uint32": "u4", "uint64": "u8"}
 NAMES = {np.dtype(code): name for name, code in TYPES.items()}
 
 
@@ -54,12 +55,22 @@ def power(a, b):
 
 
 def converted(x, dtype):
-    """Floats saturate to int32 or int64, and NaN gives 0."""
+    """Floats saturate to int32 or int64, or upwards to uint64, and NaN gives 0."""
     if x.dtype.kind != "f" or dtype.kind in "fb":
         return x.astype(dtype)
-    limit = 2**63 if dtype == np.int64 else 2**31
-    whole = [0 if np.isnan(v) else int(min(max(float(v), -limit), limit - 1)) for v in x]
+    limit = 2**63 if dtype.itemsize == 8 or dtype == np.uint32 else 2**31
+    highest = max(limit - 1, np.iinfo(dtype).max)
+    whole = [0 if np.isnan(v) else int(min(max(float(v), -limit), highest)) for v in x]
     return wrapped(np.array(whole, object), dtype)
+
+
+def shrunk(a):
+    real = a.astype("f8")
+    return converted(np.where(np.abs(real) > 2.5, real - np.sign(real) * 1.5, 0), a.dtype)
+
+
+def shifted_right(a, b):
+    return a >> b if 0 <= b < 64 else -(a < 0)
 
 
 def each(function):
@@ -72,7 +83,7 @@ def rows(function):
 
 def norm(a, b):
     exact = math.isqrt(a * a + b * b)
-    return exact if exact < 2**56 else min(int(math.sqrt(float(a) ** 2 + float(b) ** 2)), 2**63 - 1)
+    return exact if exact < 2**56 else int(math.sqrt(float(a) ** 2 + float(b) ** 2))
 
 
 def log_softmax(shifted):
@@ -90,6 +101,10 @@ def means(x, pads):
 EXACT = {
     "Abs(a)": abs,
     "Add(a, b)": np.add,
+    'BitShift<direction="LEFT">(a, b)': each(lambda a, b: a << b if 0 <= b < 64 else 0),
+    'BitShift<direction="RIGHT">(a, b)': each(shifted_right),
+    "CumProd(a, axis)": lambda a, axis: a.cumprod(1),
+    "CumSum(a, axis)": lambda a, axis: a.cumsum(1),
     "Div(a, b)": each(quotient),
     "Gemm<alpha=-1.0, beta=2.0>(a, w, k)": lambda a, w, k: 2 * k - a.dot(w),
     "MatMul(a, w)": np.dot,
@@ -109,9 +124,14 @@ EXACT = {
 }
 # For every type, since ONNX Runtime drops NaN in places, or lacks some types.
 NUMPY = {
+    "BitwiseAnd(a, b)": np.bitwise_and,
+    "BitwiseNot(a)": np.invert,
+    "BitwiseOr(a, b)": np.bitwise_or,
+    "BitwiseXor(a, b)": np.bitwise_xor,
     "Max(a, b)": np.maximum,
     "Min(a, b)": np.minimum,
     "Relu(a)": lambda a: np.maximum(a, 0),
+    "Shrink<lambd=2.5, bias=1.5>(a)": shrunk,
     "Sign(a)": np.sign,
     "ReduceMax<keepdims=0>(a, one)": lambda a: a.max(1),
     "ReduceMin<keepdims=0>(a, one)": lambda a: a.min(1),
@@ -123,6 +143,22 @@ NUMPY = {
 }
 # For floats, in doubles, where the peers let an infinity or a NaN spoil other elements.
 FORMULAS = {
+    "Acos(a)": np.arccos,
+    "Acosh(a)": np.arccosh,
+    "Asin(a)": np.arcsin,
+    "Asinh(a)": np.arcsinh,
+    "Atan(a)": np.arctan,
+    "Atanh(a)": np.arctanh,
+    "Cosh(a)": np.cosh,
+    "CumProd(a, axis)": lambda a: a.cumprod(1),
+    "Expm1(a)": np.expm1,
+    "GeGLU(a, half)": lambda a: a * 0.5 * np.vectorize(math.erfc, "d")(-a / 2**0.5) * 0.5,
+    "Log1p(a)": np.log1p,
+    "Mod(a, b)": np.mod,
+    "Mod<fmod=1>(a, b)": np.fmod,
+    "Sinh(a)": np.sinh,
+    "SwiGLU(a, half)": lambda a: a / (1 + np.exp(-a)) * 0.5,
+    "Tan(a)": np.tan,
     "PRelu(a, b)": lambda a, b: np.where(a < 0, a * b, a),
     "ReduceLogSumExp<keepdims=0>(a, one)": lambda a: np.logaddexp(a[:, 0], a[:, 1]),
     "LogSoftmax(a)": lambda a: log_softmax(a - a.max(1, keepdims=True)),
@@ -134,17 +170,21 @@ FORMULAS = {
 
 UNARY = """Abs Ceil Celu Cos Dropout Elu Erf Exp Floor Gelu Gelu<approximate="tanh"> HardSigmoid
     HardSwish Identity LeakyRelu Log Mish Neg Not Reciprocal Relu Round Selu Sigmoid Sign Sin
-    Softplus Sqrt Tanh"""
+    Softplus Sqrt Tanh Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cosh Expm1 IsInf IsNaN
+    IsInf<detect_positive=0> Log1p Sinh Softsign Tan ThresholdedRelu"""
 BINARY = """Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mod<fmod=1>
-    Mul Or Pow PRelu Sub Sum Xor"""
+    Mul Or Pow PRelu Sub Sum Xor BitShift<direction="LEFT"> BitShift<direction="RIGHT"> BitwiseAnd
+    BitwiseOr BitwiseXor"""
 # These get every pair of edge values.
 OF_ELEMENTS = [f"{op}(a)" for op in UNARY.split()] + [f"{op}(a, b)" for op in BINARY.split()]
 OF_ELEMENTS += ["Clip(a, low, high)", "Pow(a, half)", "Where(flag, a, b)"]
+OF_ELEMENTS += ["Shrink<lambd=2.5, bias=1.5>(a)", "GeGLU(a, half)", "SwiGLU(a, half)"]
 REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
 # These get them as rows, whose sums have only one order.
 OF_ROWS = [f"Reduce{kind}<keepdims=0>(a, one)" for kind in REDUCTIONS.split()]
 OF_ROWS += [f"Arg{op}<axis=1, select_last_index={i}>(a)" for op in ("Max", "Min") for i in (0, 1)]
 OF_ROWS += ["Softmax(a)", "LogSoftmax(a)", "MatMul(a, w)", "Gemm<alpha=-1.0, beta=2.0>(a, w, k)"]
+OF_ROWS += ["CumProd(a, axis)", "CumSum(a, axis)"]
 # These get ordinary images, each with one edge value.
 OF_IMAGES = """AveragePool<kernel_shape=[2, 2], pads=[1, 1, 0, 0]>(a); Concat<axis=1>(a, a)
     BatchNormalization(a, k4, k4, k4, k4); Conv(a, filter); ConvTranspose<strides=[2, 2]>(a, filter)
@@ -168,6 +208,16 @@ OF_BYTES = [call.strip() for call in re.split("[;\n]", OF_BYTES)]
 # Their values decide sizes or are no data, so other tests have their edges.
 ELSEWHERE = {"Constant", "ConstantOfShape", "Range", "Squeeze", "Swish", "Upsample", "QGemm"}
 ELSEWHERE |= {"DynamicQuantizeLinear"}
+# These are made of the operators above, or only choose and move elements.
+COMPOUND = """AffineGrid Attention Bernoulli BiasGelu BlackmanWindow CausalConvWithState Col2Im
+    Compress ConcatFromSequence DFT DeformConv DynamicQuantizeLSTM Einsum EyeLike FastGelu FusedConv
+    FusedGemm FusedMatMul GRU GatherElements GatherND GridSample HammingWindow HannWindow If LSTM
+    Loop LpPool MaxUnpool MeanVarianceNormalization MelWeightMatrix MultiHeadAttention Multinomial
+    NonMaxSuppression NonZero OneHot QuickGelu RMSNormalization RNN RandomNormal RandomNormalLike
+    RandomUniform RandomUniformLike ReverseSequence RoiAlign RotaryEmbedding STFT Scan Scatter
+    ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+    SequenceInsert SequenceLength SequenceMap SkipLayerNormalization SplitToSequence TopK Trilu"""
+ELSEWHERE |= set(COMPOUND.split())
 
 
 @functools.cache
@@ -182,6 +232,7 @@ def constants_for(dtype):
     constants |= {"filter": weights, "square": weights[:, :, 0, 0], "flag": np.array([True])}
     constants |= {"s": np.float32(0.037), "big": np.float32(0.41), "small": np.float32(1 / 256)}
     constants |= {"z": own(3), "zero_point": np.int8(-3), "scales": np.float32([1, 1, 1.3, 0.6])}
+    constants |= {"axis": np.array(1)}
     lists = {"one": [1], "last": [-1], "first": [-(2**63)], "repeats": [2, 1, 1, 1, 1]}
     lists |= {"picks": [-4, 3], "pads": [0, 0, 1, 0, 0, 0, 2, -1], "flat": [0, -1, 4]}
     return constants | {name: np.array(v) for name, v in (lists | {"tiles": [1, 2, 1, 1]}).items()}
@@ -204,7 +255,7 @@ class Case:
     def __str__(self):
         return f"{self.call} of {self.dtype}"
 
-    def model(self, inputs, is_open, constants=None, before=""):
+    def model(self, inputs, is_open, constants=None, before="", opset=OPSET):
         def port(name, array):
             sizes = ["n"] * is_open + list(array.shape[is_open:])
             return f"{NAMES[array.dtype]}{sizes if array.ndim else ''} {name}".replace("'", "")
@@ -212,7 +263,7 @@ class Case:
         ports = ", ".join(itertools.starmap(port, inputs.items()))
         call = self.call.replace("ms.", "com.microsoft.")
         stored = self.constants | (constants or {})
-        model = model_of(f"({ports}) => (y) {{ {before} y = {call} }}", OPSET, **stored)
+        model = model_of(f"({ports}) => (y) {{ {before} y = {call} }}", opset, **stored)
         model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
         return model
 
@@ -223,7 +274,7 @@ class Case:
         def wide(arrays):
             return {n: a.astype("f4") if a.dtype == "f2" else a for n, a in arrays.items()}
 
-        model = self.model(wide(self.inputs), True, wide(self.constants))
+        model = self.model(wide(self.inputs), True, wide(self.constants), opset=PEER_OPSET)
         try:
             session = peer_session(model)
         except onnxruntime_pybind11_state.NotImplemented:
@@ -249,9 +300,10 @@ class Case:
                 )
             if self.call in EXACT and self.dtype.kind != "f":
                 arrays = inputs | {n: a for n, a in self.constants.items() if n != "one"}
-                return wrapped(
-                    EXACT[self.call](*(a.astype(object) for a in arrays.values())), self.dtype
-                )
+                exact = EXACT[self.call](*(a.astype(object) for a in arrays.values()))
+                if self.operator == "ReduceL2" and self.dtype.itemsize == 8:
+                    exact = np.minimum(exact, np.iinfo(self.dtype).max)
+                return wrapped(exact, self.dtype)
             result = np.asarray(self.peer(inputs))
             return (
                 result.astype(self.dtype) if self.dtype == "f2" and result.dtype == "f4" else result
@@ -260,14 +312,15 @@ class Case:
 
 def types_of(call):
     operator = re.match(r"\w+", call)[0]
-    schema = onnx.defs.get_schema(operator, OPSET)
+    has_own_answer = call in EXACT | NUMPY | FORMULAS
+    schema = onnx.defs.get_schema(operator, OPSET if has_own_answer else PEER_OPSET)
     variable = schema.inputs[operator == "Where"].type_str
     allowed = next(c for c in schema.type_constraints if c.type_param_str == variable)
     types = [
         np.dtype(c) for name, c in TYPES.items() if f"tensor({name})" in allowed.allowed_type_strs
     ]
-    if operator == "Mod":
-        return [dtype for dtype in types if dtype.kind != "f"]
+    if call in OF_IMAGES:  # these only move integers, so one type of each size will do
+        types = [dtype for dtype in types if dtype not in ("i2", "u4", "u8")]
     only_floats = operator in ("ReduceLogSum", "ReduceLogSumExp") or "half" in call
     return [dtype for dtype in types if dtype.kind == "f" or not only_floats]
 

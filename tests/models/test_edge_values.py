@@ -10,7 +10,7 @@ import unittest
 
 import numpy as np
 from edge_cases import ELSEWHERE, OF_ELEMENTS, OF_IMAGES, all_cases, edge_values
-from onnx import helper
+from onnx import defs, helper
 from support import Workspace, side_by_side
 from test_onnx_cases import documented_operators
 
@@ -118,9 +118,8 @@ def assert_none(found):
 
 class EdgeValues(unittest.TestCase):
     def test_no_operator_is_left_out(self):
-        self.assertEqual(
-            {case.operator for case in all_cases()} | ELSEWHERE, documented_operators()
-        )
+        covered = {case.operator for case in all_cases()} | ELSEWHERE
+        self.assertEqual(set(filter(defs.has, covered)), documented_operators())
 
     def test_the_reference_and_folding(self):
         forms = [("fixed", None), ("fixed", 0), ("open", 1), ("open", 0), ("constant", None)]
@@ -129,4 +128,4 @@ class EdgeValues(unittest.TestCase):
                 assert_none(faults(trials(form, length), "reference"))
 
     def test_a_share_of_them_compiled(self):
-        assert_none(compiled_faults("host", 0, 12))
+        assert_none(compiled_faults("host", 0, 20))

@@ -27,6 +27,20 @@ EXACT = {
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Relu": lambda x: np.maximum(x, 0),
 }
+RARER = {
+    "Acos": np.arccos,
+    "Acosh": np.arccosh,
+    "Asin": np.arcsin,
+    "Asinh": np.arcsinh,
+    "Atan": np.arctan,
+    "Atanh": np.arctanh,
+    "Cosh": np.cosh,
+    "Sinh": np.sinh,
+    "Tan": np.tan,
+    "Expm1": np.expm1,
+    "Log1p": np.log1p,
+    "Softsign": lambda x: x / (1 + np.abs(x)),
+}
 TARGETS = ("host", "arm", "cpp", "opencl")
 
 
@@ -38,10 +52,10 @@ def every_magnitude():
 
 
 class Functions(unittest.TestCase):
-    def assert_accurate(self, actual, exact, x):
+    def assert_accurate(self, actual, exact, x, slack=0):
         fits = np.isfinite(exact.astype(np.float32))
         np.testing.assert_array_equal(actual[~fits], exact[~fits].astype(np.float32))
-        errors = np.abs(actual - exact)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
+        errors = (np.abs(actual - exact) - slack)[fits] / np.maximum(np.abs(exact[fits]), 0.01)
         self.assertLessEqual(errors.max(), 2e-6, x[fits][errors.argmax()])
 
     def test_activations_are_accurate_over_the_whole_range_and_keep_nan(self):
@@ -55,6 +69,22 @@ class Functions(unittest.TestCase):
             for name, function in EXACT.items():
                 with self.subTest(name, target=target), np.errstate(all="ignore"):
                     self.assert_accurate(results[f"y{name}"], function(x.astype(np.float64)), x)
+
+    def test_the_rarer_functions_are_accurate_also_near_their_poles_and_ends(self):
+        marks = np.float32([1, -1, 88.72, 89.41, *(np.pi / 2 * np.array([1, 2, 3, -161, 4001]))])
+        near = (marks.view("i4")[:, None] + np.arange(-99, 99, dtype="i4")).view("f4")
+        x = np.concatenate([every_magnitude(), near.ravel()])
+        body = " ".join(f"{name.lower()} = {name}(x)" for name in RARER)
+        model = model_of(f"(float[n] x) => ({', '.join(RARER).lower()}) {{ {body} }}", 29)
+        for target in ("host", "opencl"):
+            with Workspace() as work:
+                results = work.run(model, {"x": x}, "--target", target)
+            for name, function in RARER.items():
+                with self.subTest(name, target=target), np.errstate(all="ignore"):
+                    exact = function(x.astype(np.float64))
+                    # Past a thousand turns, the tangent is that of an angle within 3e-9.
+                    slack = (np.abs(x) > 6400) * 3e-9 * exact**2 if name == "Tan" else 0
+                    self.assert_accurate(results[name.lower()], exact, x, slack)
 
     def test_sines_and_powers_are_accurate_also_on_a_device_without_doubles(self):
         x = every_magnitude()

@@ -21,8 +21,9 @@ class Refusals(unittest.TestCase):
             self.assertIn(phrase, message)
 
     def test_one_message_lists_every_cause_and_the_largest_part(self):
-        model = model_of(f"{VECTOR} {{ a = Tan(x) b = Relu(a) c = Neg(b) d = Exp(c) y = Atan(d) }}")
-        self.assert_refused(model, ['Tan node "a"', 'Atan node "y"', "--from a --to d"])
+        body = "a = Det(x) b = Relu(a) c = Neg(b) d = Exp(c) y = Odd(d)"
+        model = model_of(f"{VECTOR} <float[4] a> {{ {body} }}")
+        self.assert_refused(model, ['Det node "a"', 'Odd node "y"', "--from a --to d"])
 
     def test_nodes_with_one_cause_are_counted(self):
         body = " ".join(f"t{i + 1} = local.Unknown(t{i})" for i in range(200))
@@ -33,9 +34,83 @@ class Refusals(unittest.TestCase):
         self.assertLess(len(message.splitlines()), 5)
         self.assertNotIn("--to", message)
 
-    def test_a_size_that_depends_on_data(self):
-        model = model_of("(float[4] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }")
-        self.assert_refused(model, ['Reshape node "y"', "depend"])
+    def test_axes_steps_and_ranks_that_depend_on_data(self):
+        ports = "(float[4, 4, 2] x, int64[1] s, int64 a, int64[n] any)"
+        for call in (
+            "ReduceSum(x, s)",
+            "Unsqueeze(x, s)",
+            "Slice(x, k, k, s)",
+            'Slice(x, k, k, "", s)',
+            "CumSum(x, a)",
+            'DFT(x, "", a)',
+        ):
+            with self.subTest(call):
+                model = model_of(f"{ports} => (y) {{ y = {call} }}", k=[1])
+                self.assert_refused(model, ['node "y"', "known while compiling", "--constant"])
+        model = model_of(f"{ports} => (y) {{ y = Reshape(x, any) }}")
+        self.assert_refused(model, ['node "y"', "fixed length"])
+
+    def test_what_is_outside_the_field(self):
+        for call in ("StringNormalizer(x)", "ai.onnx.ml.Binarizer(x)"):
+            with self.subTest(call):
+                model = model_of(f"{VECTOR} {{ y = {call} }}")
+                self.assert_refused(model, ['node "y"', "outside convc's field"])
+
+    def test_operators_that_do_not_suit_their_inputs(self):
+        ports = "(float[2, 3, 4] x, int64[2, 4] i, int32[2, 3, 4] whole)"
+        constants = {"w": floats(1, 8, 4), "r": floats(1, 8, 2), "five": [5], "one": 1}
+        for call, phrase in (
+            ('LSTM<activations=["Tanh"]>(x, w, r)', "needs 3 activations"),
+            ('LSTM<activations=["Tanh", "Odd", "Tanh"]>(x, w, r)', 'unknown activation "odd"'),
+            ('LSTM<direction="bidirectional">(x, w, r)', "number of directions"),
+            ('LSTM<direction="sideways">(x, w, r)', "sideways"),
+            ("LSTM<hidden_size=3>(x, w, r)", "size of its state"),
+            ("LSTM<clip=-1.0>(x, w, r)", "clip"),
+            ("GRU(x, w, r)", "weights' rows"),
+            ('Einsum<equation="abc,cd">(x)', "one term for each input"),
+            ('Einsum<equation="abc->aa">(x)', "a letter twice"),
+            ('Einsum<equation="ab">(x)', "axes"),
+            ('Einsum<equation="aab">(x)', "is 3, but must be 2"),
+            ("TopK(x, five)", "its k"),
+            ("GatherND(x, i)", "more axes than its data has"),
+            ("GatherElements(x, i)", "axes"),
+            ("ScatterElements(x, whole, whole)", "differ in type"),
+            ('ScatterElements<reduction="odd">(x, whole, x)', "odd"),
+            ("DFT(x)", "last axis of 1 or 2"),
+            ("Attention(x, x, x)", "number of heads"),
+            ("Attention<q_num_heads=3, kv_num_heads=3>(x, x, x)", "among its heads"),
+            ("Attention<q_num_heads=1, kv_num_heads=2>(x, x, x)", "queries' heads"),
+            ("RandomNormalLike(whole)", "only floats"),
+            ("BitShift(whole, whole)", "direction"),
+            ("BitwiseAnd(x, x)", "cannot take f32"),
+            ("BitwiseNot(x)", "cannot take f32"),
+            ("IsInf(whole)", "floats"),
+            ("Asin(whole)", "cannot take s32"),
+            ("NonMaxSuppression(x, x)", "number of its boxes"),
+            ("SequenceAt(x, one)", "not a sequence"),
+        ):
+            with self.subTest(call):
+                model = model_of(f"{ports} => (y) {{ y = {call} }}", 24, **constants)
+                self.assert_refused(model, ['node "y"', phrase])
+
+    def test_loops_and_branches_that_have_no_one_shape_or_type(self):
+        ports = "(float[4] x, int64 n, bool c)"
+        loop = "Loop<body = b (int64 i, bool go, v) => (on, w) { on = Identity(go) %s }>"
+        grows = loop % "w = Concat<axis=0>(v, x)"
+        branch = "If<then_branch = t () => (p) { p = Neg(x) }, else_branch = e () => (q) { %s }>(c)"
+        scan = "Scan<num_scan_inputs=1, body = b (v) => (w) { w = Neg(v) }>(n, x)"
+        for call, opset, phrase in (
+            (f'{grows}(n, "", x)', 21, "between trips, whose number is not fixed"),
+            (f'{grows}(many, "", x)', 21, "limit of 4096 trips"),
+            (loop % "w = Cast<to=6>(v)" + '(n, "", x)', 21, "changes its type"),
+            (branch % "q = Cast<to=6>(x)", 21, "different types"),
+            (branch % "q = Flatten(x)", 21, "numbers of tensors or of axes"),
+            (branch % "q = Det(x)", 21, 'Det node "q"'),
+            (scan, 8, "sequence_lens"),
+        ):
+            with self.subTest(phrase):
+                model = model_of(f"{ports} => (y) {{ y = {call} }}", opset, many=5000)
+                self.assert_refused(model, ['node "y"', phrase])
 
     def test_a_cycle(self):
         self.assert_refused(model_of(f"{VECTOR} {{ a = Add(x, y) y = Relu(a) }}"), ["cycle", '"a"'])
@@ -89,7 +164,7 @@ class Refusals(unittest.TestCase):
             for name in schema.attributes
         ]
         for opset in (7, 10, 11, 13, 17, 18, 21, 23, onnx.defs.onnx_opset_version()):
-            model = model_of("(float[4] x) => (y) { y = Tan(x) }", opset)
+            model = model_of("(float[4] x) => (y) { y = Det(x) }", opset)
             for schema, node in nodes:
                 if schema.since_version > opset or schema.name == "Constant":
                     continue
