@@ -12,7 +12,7 @@ MODEL = model_of(
     w=floats(8, 4, 3, 3),
 )
 ONE_KERNEL = model_of("(float[4] x) => (y) { y = Mul(x, k) }", k=floats(1))
-ENTRIES = 6  # that kernel, its tables, and the four parts of the runtime
+ENTRIES = 7  # that kernel, its tables, and the five parts of the runtime
 
 
 class Cache(unittest.TestCase):

@@ -56,13 +56,13 @@ TEST_CASE("a number stands for an array of one element, if its type holds it") {
 }
 
 TEST_CASE("onnx: --constant takes a number in the input's type") {
-  const ModelFile file("(float[2] x, int64[1] n) => (float[] y) { y = Tile(x, n) }");
+  const ModelFile file("(float[2] x, int64[1] n) => (float[] y) { y = Unsqueeze(x, n) }");
   check_mentions(file.refusal(), {"--constant can give"});
   ImportOptions options;
-  options.constants["n"] = "3";
+  options.constants["n"] = "1";
   const ImportedModel model = import_model(file.path, options);
   CHECK(model.graph.inputs.size() == 1);
-  CHECK(model.graph.values[model.graph.outputs[0].value].shape == ir::Shape{6});
+  CHECK(model.graph.values[model.graph.outputs[0].value].shape == ir::Shape{2, 1});
   CHECK(model.data_files.empty());
   options.constants["n"] = "0.5";
   check_mentions(file.refusal(options), {"model.onnx: --constant n=0.5: the input is s64"});
