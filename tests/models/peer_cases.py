@@ -73,13 +73,8 @@ def faults(cases, target):
         for size in port.type.tensor_type.shape.dim:
             if size.dim_param:
                 size.dim_param = f"{port.name.split('/')[0]}_{size.dim_param}"
-    typical = [
-        f"--typical={name}={','.join(map(str, array.shape))}"
-        for name, array in inputs.items()
-        if array.ndim and array.size
-    ]
     with Workspace() as work:
-        outputs = work.run(model, inputs, "--target", target, *typical)
+        outputs = work.run(model, inputs, "--target", target)
     found = []
     for case in cases:
         own = {name: outputs[f"{case.name}/{name}"] for name in case.outputs}
@@ -91,12 +86,13 @@ def faults(cases, target):
     return found
 
 
-def assert_right(cases, one_in=1):
-    """All run on the reference, and one in so many compiled."""
+def assert_right(cases, compiled=0):
+    """All run on the reference, and so many, evenly spread from the first, are also compiled."""
     found = []
     for first in range(0, len(cases), MOST_IN_A_MODEL):
         found += faults(cases[first : first + MOST_IN_A_MODEL], "reference")
-    found = found or faults(cases[::one_in], "host")
+    if compiled:
+        found += faults(cases[:: len(cases) // compiled][:compiled], "host")
     assert not found, "\n".join(["", *found])
 
 

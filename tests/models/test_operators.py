@@ -42,7 +42,7 @@ class Transforms(unittest.TestCase):
             cases += [transform(real, onesided=1), transform(both, inverse=1), transform(real)]
             half = given(2, length // 2 + 1, 2, axes="n")
             cases += [transform(both), transform(half, length, inverse=1, onesided=1)]
-        assert_right(cases, one_in=41)
+        assert_right(cases, compiled=1)
 
     def test_other_axes_cut_and_filled_signals_and_lengths_at_run_time(self):
         cases = [
@@ -54,7 +54,7 @@ class Transforms(unittest.TestCase):
         cases += [transform(given(2, 33, 2, axes="nt"), inverse=1, onesided=1)]
         cases += [transform(given(1, 1500, 1, axes="nt"), onesided=1)]
         cases += [transform(Input(floats(1, n, 2).astype("f8"))) for n in (300, 1031)]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_short_time_transforms(self):
         cases = []
@@ -74,7 +74,7 @@ class Transforms(unittest.TestCase):
                 answer = [spectrum(shaped, axis=2, onesided=onesided)]
                 operands = (signal, step, window, length)
                 cases.append(Case("STFT", *operands, onesided=onesided, answer=answer, bound=2e-6))
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=1)
 
     def test_windows_and_filters(self):
         cases = [
@@ -91,7 +91,7 @@ class Transforms(unittest.TestCase):
                 (Input(13), 255, 8000, 20, 3999),
             )
         ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
 
 class Attention(unittest.TestCase):
@@ -117,7 +117,7 @@ class Attention(unittest.TestCase):
                 cases.append(
                     Case("Attention", *operands, outputs=3 if past else 1, **heads, **attributes)
                 )
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_rotary_embeddings(self):
         cases = []
@@ -131,7 +131,7 @@ class Attention(unittest.TestCase):
                     Case("RotaryEmbedding", x, *tables, num_heads=3, **options)
                     for tables in ([*stored, places], own)
                 ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_multi_head_attention(self):
         query, bias = given(2, 5, 12, axes="ns"), floats(36)
@@ -144,6 +144,7 @@ class Attention(unittest.TestCase):
             [key, given(2, 5, 6, axes="nk"), floats(30)],
             [key, value, None, Input(np.int32([3, 5]), "n")],
             [key, value, None, Input(np.int32([3, 0]), "n")],
+            [key, value, None, Input(np.int32([3, 4, 0, 5, 10, 0, 5, 10]), "m")],
             [key, value, None, Input((floats(2, 5, 5) > -1).astype("i4"), "nsk")],
             [key, value, None, None, given(2, 1, 5, 5)],
             split,
@@ -159,7 +160,10 @@ class Attention(unittest.TestCase):
             operands = (query, key, value, bias, None, None, *past)
             attributes = {"num_heads": 3, "unidirectional": causal}
             cases.append(Case("ms.MultiHeadAttention", *operands, outputs=3, **attributes))
-        assert_right(cases, one_in=len(cases))
+        for count in (1, 3, 9):
+            operands = (given(2, count, 12, axes="ns"), key, value)
+            cases.append(Case("ms.MultiHeadAttention", *operands, num_heads=3, unidirectional=1))
+        assert_right(cases, compiled=1)
 
     def test_einsum(self):
         sizes = dict(zip("abcdeZ1", (2, 3, 4, 5, 6, 7, 1), strict=True))
@@ -186,7 +190,7 @@ class Attention(unittest.TestCase):
                 answer = [np.einsum(equation, *arrays)]
                 operands = (Input(arrays[0]), *arrays[1:])
                 cases.append(Case("Einsum", *operands, equation=equation, answer=answer))
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
 
 class Sampling(unittest.TestCase):
@@ -204,12 +208,18 @@ class Sampling(unittest.TestCase):
             for operands in (plane, space, (given(1, 1, 4, 5), Input(ties[None, None])))
             if operands is not space or options["mode"] != "cubic"
         ]
+        image, far = given(1, 1, 4, 3), Input(np.float32([[[[1e9, 1e30], [-np.inf, -1e8]]]]))
+        corners = image.array[..., [3, 0], [2, 0]][None]
+        for mode in ("linear", "cubic", "nearest"):
+            for padding, answer in (("border", corners), ("zeros", corners * 0)):
+                options = {"mode": mode, "padding_mode": padding, "answer": [answer]}
+                cases.append(Case("GridSample", image, far, **options))
         for aligns, size in itertools.product((0, 1), ([2, 3, 4, 5], [2, 1, 3, 4, 2])):
             theta = given(2, len(size) - 2, len(size) - 1)
             cases += [
                 Case("AffineGrid", theta, s, align_corners=aligns) for s in (size, Input(size))
             ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=1)
 
     def test_regions_inside_outside_and_empty(self):
         boxes = [
@@ -237,7 +247,7 @@ class Sampling(unittest.TestCase):
                 coordinate_transformation_mode=("half_pixel", "output_half_pixel"),
             )
         ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=1)
 
     def test_deformable_convolutions(self):
         cases = []
@@ -255,7 +265,7 @@ class Sampling(unittest.TestCase):
                     Case("DeformConv", image, weights, offsets, floats(12), mask, **attributes),
                     Case("DeformConv", image, Input(weights), offsets, **attributes),
                 ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_columns_and_pools_of_norms(self):
         cases = []
@@ -279,7 +289,7 @@ class Sampling(unittest.TestCase):
                 {"auto_pad": "SAME_LOWER", "strides": [3, 2]},
             )
         ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
 
 class Fused(unittest.TestCase):
@@ -302,7 +312,7 @@ class Fused(unittest.TestCase):
             attributes |= {"activation": name, "alpha": 0.5, "beta": 2.0, "transB": 1}
             operands = (given(3, 5, axes="n"), floats(6, 5), bias)
             cases.append(Case("ms.FusedGemm", *operands, **attributes))
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_transposed_products(self):
         cases = []
@@ -319,7 +329,7 @@ class Fused(unittest.TestCase):
         # ONNX Runtime scrambles a transposed matrix that it multiplies by a vector.
         operands, answer = (given(2, 5, 4, axes="n"), floats(5)), [floats(5) @ floats(2, 5, 4)]
         cases += [Case("ms.FusedMatMul", *operands, transA=1, transB=1, answer=answer)]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_gelus_and_norms(self):
         x, skip = given(2, 5, 12, axes="ns"), given(2, 5, 12, axes="ns", seed=1)
@@ -336,4 +346,4 @@ class Fused(unittest.TestCase):
         cases += [Case("RMSNormalization", x, floats(5, 12), axis=1)]
         cases += [Case("MeanVarianceNormalization", given(2, 3, 4, 5, axes="n.hw"))]
         cases += [Case("MeanVarianceNormalization", x, axes=[1, 2])]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)

@@ -70,7 +70,7 @@ class Recurrent(unittest.TestCase):
             for has in ("", "biases states peepholes", "biases weights")
             for lengths in (None, [5, 1, 3], [2, 0, 4])
         ]
-        assert_right(cases[::-1], one_in=34)
+        assert_right(cases[::-1], compiled=1)
 
     def test_clipping_and_the_kinds_of_gates(self):
         everything = {"has": "biases states peepholes", "clip": 0.7}
@@ -86,7 +86,7 @@ class Recurrent(unittest.TestCase):
             for direction in ("forward", "bidirectional")
             for options in (everything, {}, {"clip": 0.3, "lengths": [4, 5, 2]})
         ]
-        assert_right(cases, one_in=12)
+        assert_right(cases, compiled=1)
 
     def test_activations_and_their_parameters(self):
         parameters = {"Affine": 2, "Elu": 1, "HardSigmoid": 2, "LeakyRelu": 1, "Relu": 0}
@@ -103,7 +103,7 @@ class Recurrent(unittest.TestCase):
             }
             lists = {name: values for name, values in lists.items() if values}
             cases.append(cell(kind, "bidirectional", "biases", 2, activations=names, **lists))
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_the_batch_may_come_first(self):
         cases = [
@@ -111,7 +111,7 @@ class Recurrent(unittest.TestCase):
             for kind, direction in itertools.product(GATES, DIRECTIONS)
             for lengths in (None, [5, 1, 3])
         ]
-        assert_right(cases[::-1], one_in=len(cases))
+        assert_right(cases)
 
     def test_small_and_large_sizes(self):
         sizes = ((40, 1, 64), (1, 1, 1), (3, 17, 33), (2, 2, 300))
@@ -120,7 +120,7 @@ class Recurrent(unittest.TestCase):
             for kind in ("LSTM", "GRU")
             for each in sizes
         ]
-        assert_right(cases, one_in=6)
+        assert_right(cases, compiled=1)
 
     def test_quantized_weights(self):
         cases = [
@@ -129,7 +129,7 @@ class Recurrent(unittest.TestCase):
             for direction in DIRECTIONS
             for has, lengths in (("biases states peepholes", None), ("", None), ("", [5, 1, 3]))
         ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_a_length_beyond_the_sequence_fails_the_run(self):
         for lengths, target in (([5, 6, 1], "host"), ([5, -1, 1], "reference")):

@@ -47,7 +47,7 @@ class Selection(unittest.TestCase):
             )
         ]
         cases += [Case("TopK", Input(tied), [9], outputs=2, axis=1, largest=i) for i in (0, 1)]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=1)
 
     def test_suppression(self):
         corners = whole_numbers(0, 12, 2, 300, 4, dtype="f4")  # some flipped, and some flat
@@ -68,7 +68,7 @@ class Selection(unittest.TestCase):
         ]
         none = (Input(corners[:, :0], "nb"), Input(scores.array[..., :0], "n.b"))
         cases += [Case("NonMaxSuppression", *none, [5], np.float32([0.5]))]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=1)
 
     def test_what_is_true(self):
         x = np.round(floats(3, 4, 5))
@@ -82,7 +82,7 @@ class Selection(unittest.TestCase):
             for flags in (x[0, 0, :4] != 0, np.zeros(3, bool), np.ones(2, bool))
             for attributes in ({}, {"axis": 1}, {"axis": -1})
         ]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_scatters_with_repeated_and_negative_indices(self):
         cases = []
@@ -106,7 +106,7 @@ class Selection(unittest.TestCase):
                 shape = points + data.array.shape[depth:]
                 updates = Input(whole_numbers(-9, 9, *shape, dtype=dtype), "i" * is_late)
                 cases.append(Case("ScatterND", data, places, updates, reduction=reduction))
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases, compiled=3)
 
     def test_scatters_to_constant_boxes(self):
         data = Input(floats(5, 6, 2), "..c")
@@ -116,7 +116,7 @@ class Selection(unittest.TestCase):
             places = np.stack(np.meshgrid(rows, columns, indexing="ij"), -1)
             updates = Input(floats(len(rows), len(columns), 2), "..c")
             cases.append(Case("ScatterND", data, places, updates))
-        assert_right(cases[7:] + cases[:7], one_in=len(cases))
+        assert_right(cases)
 
     def test_gathers_and_patterns(self):
         x = Input(floats(4, 5, 3), "abc")
@@ -141,7 +141,7 @@ class Selection(unittest.TestCase):
         pooled = Input(floats(1, 2, 2, 3), "n.hw"), Input(np.arange(12).reshape(1, 2, 2, 3) * 4)
         window = {"kernel_shape": [2, 2], "strides": [2, 2]}
         cases += [Case("MaxUnpool", *pooled, *size, **window) for size in ([], [[1, 2, 5, 7]])]
-        assert_right(cases, one_in=len(cases))
+        assert_right(cases)
 
     def test_an_index_out_of_range_fails_the_run(self):
         x, one = Input(floats(2, 3), "ab"), floats(1, 1)

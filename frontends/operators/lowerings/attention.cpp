@@ -124,20 +124,13 @@ Results attention(const Operator& op) {
   return {op.rank(0) == 3 ? join_heads(b, result) : result, keys, values, stages[shown]};
 }
 
-// ONNX Runtime's masks are the keys' lengths, or those and then their starts, or else 0 where a key
-// is hidden.
+// ONNX Runtime's masks begin with the keys' lengths, or with more axes are 0 where a key is hidden.
 Formula is_unpadded(const Operator& op, const Shape& shape) {
   op.check_rank(4, 1, 3);
   Builder& b = op.builder;
   if (op.rank(4) == 1) {
-    const auto number = [&](ValueId list, const Formulas& at) {
-      return cast(DType::S32, b.graph.element(list, at));
-    };
-    if (op.shape(4)[0] != shape[0] * 2)
-      return less(index(3), number(b.reshape(op.input(4), {shape[0]}), {index(0)}));
-    const ValueId ends = b.reshape(op.input(4), {2, shape[0]});
-    return both(less(index(3), number(ends, {size(0), index(0)})),
-                at_most(number(ends, {size(1), index(0)}), index(3)));
+    b.require(op.shape(4)[0], Requirement::Kind::AtLeast, shape[0], "the length of its mask");
+    return less(index(3), cast(DType::S32, op.element(4, {index(0)})));
   }
   const ValueId mask = b.reshape(
       op.input(4), {op.shape(4)[0], 1, op.rank(4) == 3 ? op.shape(4)[1] : 1, op.shape(4).back()});
@@ -175,9 +168,12 @@ Results multi_head_attention(const Operator& op) {
   if (op.has_input(5)) score = score + b.spread(op.input(5), shape);
   if (op.has_input(4))
     score = select(is_unpadded(op, shape), score, score + op.real("mask_filter_value", -10000));
-  if (op.integer("unidirectional", 0) != 0)
-    score = select(at_most(index(3), index(2) + size(op.has_input(6) ? op.shape(6)[2] : 0)), score,
+  if (op.integer("unidirectional", 0) != 0) {
+    // The last query sees all keys, also where there are more of those.
+    const Formula own = index(2) + size(op.has_input(6) ? op.shape(6)[2] : 0);
+    score = select(either(at_most(index(3), own), at_most(size(shape[2] - 1), index(2))), score,
                    -HUGE_VAL);
+  }
   return {join_heads(b, multiply_heads(b, attention_weights(b, b.map(shape, score)), parts[2])),
           parts[1], parts[2]};
 }

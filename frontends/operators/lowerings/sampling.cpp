@@ -95,17 +95,20 @@ class GridSample {
 
   [[nodiscard]] Taps taps_along(const Shape& table, Formula given, const Dim& length) const {
     const DType type = given->type;
-    const Formula x = aligns_ ? (given + 1) * 0.5 * length_as(type, length - 1)
-                              : ((given + 1) * length_as(type, length) - 1) * 0.5;
+    const Formula near = clamp(given, -0x1p30, 0x1p30);
+    const Formula x = aligns_ ? (near + 1) * 0.5 * length_as(type, length - 1)
+                              : ((near + 1) * length_as(type, length) - 1) * 0.5;
     if (table[2] == 1)
       return {b_.map(table, whole_place(brought_inside(of(Operation::Round, x), length))),
               b_.map({1, 1, 1}, constant(type, 1))};
-    const Formula tap = of(Operation::Floor, x) + cast(type, index(2) - size(table[2] / 2 - 1));
-    const Formula d = of(Operation::Abs, tap - x);
+    // Far out, the taps round to one place, so their distances come from the fraction.
+    const Formula below = of(Operation::Floor, x),
+                  offset = cast(type, index(2) - size(table[2] / 2 - 1));
+    const Formula d = of(Operation::Abs, offset - (x - below));
     constexpr double kA = -0.75;
     const Formula cubic =
         select(less(d, 1), (d * (kA + 2) - (kA + 3)) * d * d + 1, (d - 1) * (d - 2) * (d - 2) * kA);
-    return {b_.map(table, whole_place(brought_inside(tap, length))),
+    return {b_.map(table, whole_place(brought_inside(below + offset, length))),
             b_.map(table, table[2] == 4 ? cubic : constant(type, 1) - d)};
   }
 
