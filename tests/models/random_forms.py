@@ -51,7 +51,7 @@ def flags_for_parts(work, model, graph, chance, flags):
     try:
         work.convc("explain", model, *flags, "--stream")
     except AssertionError as error:
-        if "not local" in str(error):
+        if re.search("not local|runs backwards|the data decides when it ends", str(error)):
             return []
         raise
     return ["--stream", "--chunk", chance.choice([1, 7, 50])]

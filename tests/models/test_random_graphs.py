@@ -4,12 +4,13 @@ import unittest
 
 import numpy as np
 from random_graphs import RandomGraph
-from support import Workspace, floats, model_of
+from random_programs import RandomProgram
+from support import Workspace, differing, floats, model_of, peer_outputs
 
 
 class RandomGraphs(unittest.TestCase):
-    def check(self, seed, target):
-        graph = RandomGraph(seed)
+    def check(self, seed, target, kind=RandomGraph):
+        graph = kind(seed)
         typical = "x=" + ",".join(map(str, graph.shape))
         with self.subTest(seed=seed, target=target), Workspace() as work:
             flags = ["--typical", typical, "--target", target, "--threads", 2 + seed % 3]
@@ -23,6 +24,19 @@ class RandomGraphs(unittest.TestCase):
     def test_on_arm_and_as_portable_code(self):
         self.check(12, "arm")
         self.check(1185, "cpp")  # the square root of a masked vector
+
+    def test_with_loops_branches_and_sizes_from_the_data(self):
+        for seed in (13, 22):
+            self.check(seed, "host", RandomProgram)
+
+    def test_the_reference_agrees_with_onnx_runtime(self):
+        for seed in range(25):
+            graph = RandomProgram(seed)
+            model, inputs = graph.model(), {"x": graph.input()}
+            flags = ["--typical", ",".join(map(str, graph.shape)), "--target", "reference"]
+            with self.subTest(seed=seed), Workspace() as work:
+                outputs = work.run(model, inputs, *flags)
+                self.assertEqual(differing(outputs, peer_outputs(model, inputs)), [])
 
     def test_long_products_whose_terms_all_round_the_same_way(self):
         text = """(float[64,K] a, float[K,72] b, float[7,1901] c, float[1901,40] d) => (y, z) {
