@@ -19,10 +19,16 @@ bool takes_sequences(const SourceNode& node) {
          node.op == "Identity" || node.op == "Loop";
 }
 
+bool may_hold_floats(const Builder& builder, ir::ValueId value) {
+  return is_floating(builder.type(value)) || builder.sequences.count(value) > 0;
+}
+
 // Whether the model has the floats that this node gives as F16. Its inputs are translated already.
 bool gives_halves(const SourceNode& node, const Translation& translation) {
   if (node.op == "Cast") return ElementType{node.integer("to", 0)} == ElementType::F16;
-  if (node.op == "CastLike") return translation.halves.count(node.input(1)) > 0;
+  if (node.op == "CastLike" || node.op == "RMSNormalization")
+    return translation.halves.count(node.input(1)) > 0;
+  if (node.op == "OneHot") return translation.halves.count(node.input(2)) > 0;
   if (const std::int64_t type =
           node.integer("output_dtype", node.integer("output_datatype", node.integer("dtype", 0)));
       type != 0)
@@ -31,7 +37,7 @@ bool gives_halves(const SourceNode& node, const Translation& translation) {
     return value->type == ElementType::F16;
   for (const std::string& input : node.tensors_read()) {
     if (const auto value = translation.find(input);
-        value && is_floating(translation.builder.type(*value)))
+        value && may_hold_floats(translation.builder, *value))
       return translation.halves.count(input) > 0;
   }
   return false;
@@ -83,7 +89,7 @@ void lower_inner_node(const SourceModel& body, const SourceNode& node, Translati
 }
 
 Results lower_subgraph(const SourceNode& caller, const SourceModel& body, const Results& inputs,
-                       Translation& translation) {
+                       Translation& translation, std::vector<bool>& is_half) {
   if (body.inputs.size() != inputs.size())
     throw InputError(
         fmt::format("its subgraph has {} inputs, but gets {}", body.inputs.size(), inputs.size()));
@@ -95,10 +101,12 @@ Results lower_subgraph(const SourceNode& caller, const SourceModel& body, const 
   const ModelPart part = part_between(body, {}, {});
   for (const SourceNode* node : part.nodes) lower_inner_node(body, *node, translation);
   Results outputs;
+  is_half.clear();
   for (const std::string& name : part.outputs) {
     const std::optional<ir::ValueId> value = find_tensor(body, name, translation);
     if (!value) throw InputError(fmt::format("no node writes its subgraph's output {:?}", name));
     outputs.push_back(*value);
+    is_half.push_back(translation.halves.count(name) > 0);
   }
   translation.builder.begin_node(caller.op, caller.label());
   return outputs;
@@ -146,8 +154,10 @@ bool lower_node(const SourceModel& model, const SourceNode& node, Translation& t
     if (builder.sequences.count(op.inputs.back()) > 0 && !takes_sequences(node))
       throw InputError(fmt::format("its input {:?} is not a tensor", tensor));
   }
+  std::vector<bool> inner_halves;  // of a subgraph's outputs
   op.call = [&](const std::string& attribute, const Results& inputs) {
-    return lower_subgraph(node, *op.required<Subgraph>(attribute), inputs, translation);
+    return lower_subgraph(node, *op.required<Subgraph>(attribute), inputs, translation,
+                          inner_halves);
   };
   // The layer of a constant would fold.
   if (builder.is_tolerant && is_convolution(node) && builder.constant(op.input(0)) != nullptr)
@@ -164,7 +174,10 @@ bool lower_node(const SourceModel& model, const SourceNode& node, Translation& t
     if (!is_given || output.empty()) continue;
     if (results[i] >= first_new) builder.graph.values[results[i]].name = output;
     translation.tensors.emplace(output, results[i]);
-    if (builder.type(results[i]) == DType::F32 && gives_halves(node, translation))
+    // A loop's body gives its condition first.
+    const std::size_t inner = i + (node.op == "Loop" ? 1 : 0);
+    if ((builder.type(results[i]) == DType::F32 || builder.sequences.count(results[i]) > 0) &&
+        (inner < inner_halves.size() ? inner_halves[inner] : gives_halves(node, translation)))
       translation.halves.insert(output);
   }
   return true;

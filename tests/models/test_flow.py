@@ -1,5 +1,6 @@
 """Loops, branches and sizes that the data decides, on every target and through the C API."""
 
+import re
 import unittest
 
 import numpy as np
@@ -122,6 +123,19 @@ class Flow(unittest.TestCase):
         flags = self.work.input_flags(inputs | {"c": np.array(True)})
         message = self.work.convc("run", model, *flags, "--output", "y=y.npy", status=2)
         self.assertRegex(message, "Add.* 3.* 5")
+
+    def test_each_result_has_its_own_type(self):
+        model = model_of(
+            """(int64[2] i, float d, float16[2] v, bool c, float[4] x) => (hot, a, b, item) {
+                hot = OneHot(i, d, v)
+                a, b = If(c) <then_branch = t () => (p, q) { p = Neg(v)  q = Neg(x) },
+                              else_branch = e () => (r, s) { r = Abs(v)  s = Abs(x) }>
+                list = SequenceConstruct(v, a)
+                item = ConcatFromSequence <axis = 0> (list)
+            }"""
+        )
+        outputs = self.work.convc("info", model).split("Outputs:")[1]
+        self.assertEqual(re.findall(r"f\d\d", outputs)[:4], ["f16", "f16", "f32", "f16"])
 
     def test_a_run_says_what_room_it_needs_and_a_session_makes_it(self):
         for target in ("host", "opencl"):
