@@ -26,7 +26,7 @@ class RandomGraphs(unittest.TestCase):
         self.check(1185, "cpp")  # the square root of a masked vector
 
     def test_with_loops_branches_and_sizes_from_the_data(self):
-        for seed in (13, 22):
+        for seed in (5, 9):
             self.check(seed, "host", RandomProgram)
 
     def test_the_reference_agrees_with_onnx_runtime(self):
