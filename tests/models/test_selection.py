@@ -133,6 +133,7 @@ class Selection(unittest.TestCase):
         cases += [Case("Trilu", x, k, upper=i) for k in (Input(-1), 9, None) for i in (0, 1)]
         hot = (Input([[0, -1, 4], [-5, 3, -4]], "n"), Input(4), np.float32([-1, 2]))
         cases += [Case("OneHot", *hot, axis=axis) for axis in (0, 1, -1)]
+        cases += [Case("OneHot", hot[0], np.float32(4), np.float16([-1, 2]))]
         cases += [
             Case("CumSum", Input(whole_numbers(-9, 9, 2, length, 3), axes), 1, **options)
             for length, axes in ((33, ""), (1025, ""), (33000, "nt"), (1, "nt"))
