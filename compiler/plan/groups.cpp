@@ -28,6 +28,9 @@ constexpr double kGrowth = 10;
 // When nobody says, a plan is as likely to run on one thread as on two.
 constexpr double kFewThreads = 1.5;
 
+// A band of a matrix product has a multiple of this many rows, which are whole tiles.
+constexpr int kProductRows = 12;
+
 struct Banding {
   double gain = 0;         // in seconds
   double memory_gain = 0;  // the part of it that comes from a smaller workspace
@@ -70,6 +73,7 @@ class Grouper {
           static_cast<double>(step.write.shape[step.write.row_axis].at(plan.graph.typical));
       facts.items = step.write.item_axis == kNoAxis ? 1 : step.write.shape[step.write.item_axis];
       if (step.layer() != nullptr) facts.multiple = row_multiple(step, {step.plans[0]});
+      if (step.is_product()) count_right_factor(step, facts);
     }
   }
 
@@ -110,6 +114,20 @@ class Grouper {
     std::vector<double> bytes;
     std::vector<std::optional<ir::Dim>> whole_rows;
   };
+
+  // Each band of a product's rows reads all of one matrix, as a layer's band reads its weights.
+  void count_right_factor(const ModelStep& step, Facts& facts) const {
+    const Access& write = step.write;
+    const auto* reduce = step.node.as<ir::Reduce>();
+    if (ir::axes_sharing_factor(reduce->term, write.row_axis, static_cast<int>(write.shape.size()))
+            .empty())
+      return;
+    const auto results = static_cast<double>(plan_.graph.typical_count(write.value));
+    const auto matrix_rows = facts.rows * static_cast<double>(facts.items.at(plan_.graph.typical));
+    facts.weights = results / matrix_rows * size_of(reduce->term->type) *
+                    static_cast<double>(reduce->extents[0].at(plan_.graph.typical));
+    facts.multiple = kProductRows;
+  }
 
   [[nodiscard]] double bytes_of(const Access& access) const {
     double bytes = size_of(plan_.buffers[access.place.buffer].type);

@@ -21,6 +21,19 @@ std::vector<Access*> ModelStep::accesses() {
   return all;
 }
 
+bool ModelStep::is_product() const {
+  const auto* reduce = node.as<ir::Reduce>();
+  if (reduce == nullptr || reduce->reducer != ir::Reducer::Sum || reduce->extents.size() != 1)
+    return false;
+  const int rank = static_cast<int>(write.shape.size());
+  for (int axis = 0; axis < rank; ++axis) {
+    const std::vector<int> rows = ir::axes_sharing_factor(reduce->term, axis, rank);
+    if (std::any_of(rows.begin(), rows.end(), [&](int row) { return write.shape[row] != 1; }))
+      return true;
+  }
+  return false;
+}
+
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
   ModelPlan plan{name, target, graph, {}, {}, {}, {}, {}, {}};
@@ -57,6 +70,7 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
       };
     } else {
       list_steps(place_tensors(plan.graph, false), plan);
+      if (options.use_bands && platform_of(target).runs_bands) gather_attention(plan);
       choose_formats(options, plan);
       form_groups(options, 0, plan);
     }

@@ -44,6 +44,8 @@ struct ModelStep {
     return node.as<ir::Routine>() == nullptr && node.as<ir::Mark>() == nullptr;
   }
   [[nodiscard]] const ir::Convolution* layer() const { return node.as<ir::Convolution>(); }
+  // Whether it multiplies matrices, neither of which is packed.
+  [[nodiscard]] bool is_product() const;
   [[nodiscard]] bool has_rows() const { return write.row_axis != ir::kNoAxis; }
   [[nodiscard]] bool runs_along_columns() const {
     return write.row_axis == write.dimensions[ir::kColumns];

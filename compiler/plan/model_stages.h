@@ -19,6 +19,9 @@ void set_typical_sizes(const ir::Symbols& typical, ir::Graph& graph);
 // Gives each node that needs code a step, and finds the rows that it reads.
 void list_steps(const MemoryLayout& layout, ModelPlan& plan);
 
+// Orders the steps of attention, and chooses their rows, so that they can share bands.
+void gather_attention(ModelPlan& plan);
+
 // Corrects 8-bit layers for their weights' zero points where the first variant is faster so.
 void centre_weights_where_faster(ModelPlan& plan);
 

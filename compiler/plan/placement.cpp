@@ -350,11 +350,20 @@ class Placer {
       const int axis = static_cast<int>(found - factor->arguments.begin());
       const double reads = 1.0 * graph_.typical_count(node->output) *
                            ir::element_count(reduce.extents).at(graph_.typical);
-      if (found == factor->arguments.end() || placement(factor->subject).strides[axis] == 1 ||
-          reads < 8.0 * graph_.typical_count(factor->subject)) {
-        continue;
+      if (found == factor->arguments.end()) continue;
+      // Matrices that are interleaved, as attention's heads are, would each use few of a cache's
+      // sets.
+      const auto summed = std::find(factor->arguments.begin(), factor->arguments.end(),
+                                    ir::index(rank(node->output)));
+      const int down = static_cast<int>(summed - factor->arguments.begin());
+      const std::vector<ir::Dim>& strides = placement(factor->subject).strides;
+      const bool is_spread =
+          summed != factor->arguments.end() && strides[down] != shape(factor->subject)[axis];
+      const double reuse = reads / static_cast<double>(graph_.typical_count(factor->subject));
+      if (strides[axis] == 1 ? is_spread && reuse >= 64 : reuse >= 8) {
+        return ir::replace_input(*node, factor->subject,
+                                 in_order(factor->subject, {axis, down}, node));
       }
-      return ir::replace_input(*node, factor->subject, in_order(factor->subject, {axis}, node));
     }
   }
 

@@ -363,6 +363,19 @@ std::string formula_text(Formula formula, const std::function<std::string(ValueI
   return named + texts[formula];
 }
 
+std::vector<int> axes_sharing_factor(Formula product, int axis, int rank) {
+  const auto moves = [&](int side, int along) {
+    const Formulas parts = parts_of({product->arguments[side]});
+    return std::count(parts.begin(), parts.end(), index(along)) > 0;
+  };
+  std::vector<int> axes;
+  if (!product.is(O::Mul) || moves(0, axis) == moves(1, axis)) return axes;
+  for (int other = 0; other < rank; ++other) {
+    if (!moves(moves(0, axis) ? 0 : 1, other)) axes.push_back(other);
+  }
+  return axes;
+}
+
 bool is_function(Formula part) {
   return (part->operation >= O::Exp && part->operation <= O::Sigmoid) ||
          (part.is(O::Pow) && is_floating(part->type));

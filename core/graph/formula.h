@@ -158,6 +158,10 @@ Formula of(Operation operation, Formula x);
 // Every distinct part of the defined formulas, each after its arguments.
 Formulas parts_of(const Formulas& roots);
 
+// Of a product in which only one factor moves with `axis`: the other axes below `rank` that leave
+// that factor as it is. For a matrix product's columns, these are its rows.
+std::vector<int> axes_sharing_factor(Formula product, int axis, int rank);
+
 // Whether it is Exp or of its kind, which only come near the exact value.
 bool is_function(Formula part);
 // Whether every target gives the same bits: it has no function such as Exp.

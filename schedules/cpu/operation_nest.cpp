@@ -1,4 +1,4 @@
-// The loops of a Map or a Reduce:
+// The loops of a Map or a Reduce, other than those of product_nest.cpp:
 //
 //   in parallel, for each task:
 //     for each remaining position, in the order of the output's memory:
@@ -10,6 +10,7 @@
 
 #include "schedules/cpu/cpu_schedule.h"
 #include "schedules/cpu/passes.h"
+#include "schedules/cpu/product_nest.h"
 #include "schedules/lowering.h"
 
 namespace convc {
@@ -26,7 +27,6 @@ class OperationNest {
  public:
   OperationNest(const Cpu& cpu, const OpProblem& problem, OpStages& stages)
       : lanes_(cpu.float_lanes()),
-        registers_(cpu.registers),
         problem_(problem),
         s_(stages),
         read_strides_(main_strides(problem)),
@@ -92,12 +92,11 @@ class OperationNest {
     width_ =
         length.is_fixed ? static_cast<int>(std::min<std::int64_t>(lanes_, length.typical)) : lanes_;
 
-    // A long reduction needs several sums in flight, and a product needs rows to share its loads.
-    const bool is_product = is_matrix_product(problem_);
+    // A long reduction needs several sums in flight.
     int vectors = 1;
     if (problem_.reducer && length.is_fixed && along == 0) {
       const std::int64_t whole = std::max<std::int64_t>(length.typical / width_, 1);
-      vectors = static_cast<int>(std::min<std::int64_t>(whole, is_product ? registers_ / 8 : 4));
+      vectors = static_cast<int>(std::min<std::int64_t>(whole, 4));
       while (vectors > 2 && whole % vectors != 0) --vectors;
     }
     const Var tile = split_off(vector_axis_, std::int64_t{vectors} * width_);
@@ -109,14 +108,9 @@ class OperationNest {
     // Where the input's neighbours lie along another axis, that comes next, while they are in
     // cache.
     const auto next = order_.begin() + static_cast<std::ptrdiff_t>(along) + 1;
-    if (is_product && next != order_.end() && size(*next).is_fixed) {
-      tile_.push_back(
-          split_off(*next, std::min<std::int64_t>(size(*next).typical, registers_ > 16 ? 6 : 4)));
-      s_.output.unroll(tile_.back());
-      unrolled_.push_back(*next);
-    } else if (const auto read = std::find_if(next, order_.end(),
-                                              [&](int axis) { return read_strides_[axis] == 1; });
-               read != order_.end()) {
+    if (const auto read =
+            std::find_if(next, order_.end(), [&](int axis) { return read_strides_[axis] == 1; });
+        read != order_.end()) {
       const int axis = *read;
       if (is_short(axis) && unrolled_.size() < 2) unroll_whole(axis);
       std::rotate(order_.begin(), read, read + 1);
@@ -194,7 +188,7 @@ class OperationNest {
     if (!size(vector_axis_).is_fixed) sums.bound_storage(along, width_);
   }
 
-  const int lanes_, registers_;
+  const int lanes_;
   const OpProblem& problem_;
   OpStages& s_;
   const std::vector<std::int64_t> read_strides_;
@@ -229,7 +223,8 @@ void CpuSchedule::choose_format(const OpProblem& problem, OpFormat& format) cons
 }
 
 void CpuSchedule::apply_to_operation(const OpProblem& problem, OpLowering& lowering) const {
-  OperationNest(cpu_, problem, lowering.stages).arrange();
+  if (!arrange_product(cpu_, problem, lowering.stages))
+    OperationNest(cpu_, problem, lowering.stages).arrange();
   lowering.passes.emplace_back(collapse_parallel_loops);
   lowering.passes.push_back(split_wide_masks(cpu_));
 }
