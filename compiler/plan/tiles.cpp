@@ -150,11 +150,13 @@ std::vector<std::string> locality_lines(const ModelPlan& plan) {
   if (plan.stream) {
     const Locality& along = plan.stream->locality;
     const std::int64_t given = along.tracks.at(plan.graph.outputs[0].value).per_period;
+    const bool has_loop = std::any_of(plan.steps.begin(), plan.steps.end(),
+                                      [](const ModelStep& step) { return step.stretch.depth > 0; });
     return {
         fmt::format("The stream gives {} steps for every {} that it takes. Its receptive field is "
-                    "{} steps of input, "
-                    "and its delay is {}.",
-                    given, along.period, along.back + along.ahead + 1, plan.stream->delay)};
+                    "{} steps of input{}, and its delay is {}.",
+                    given, along.period, along.back + along.ahead + 1,
+                    has_loop ? " apart from the states that it carries" : "", plan.stream->delay)};
   }
   std::vector<std::string> lines;
   for (const OpenAxis& axis : plan.open_axes) {

@@ -40,7 +40,8 @@ typedef struct convc_stream {
                        const convc_array* inputs, convc_array* outputs);
   convc_status (*finish)(const convc_context* context, const void* prepared, void* state,
                          const convc_array* inputs, convc_array* outputs);
-  /* In steps of input: how many one output depends on, and how many give no output at the start. */
+  /* In steps of input: how many one output depends on, apart from the states of recurrent layers,
+   * and how many give no output at the start. */
   int64_t receptive_field, delay;
 } convc_stream;
 
