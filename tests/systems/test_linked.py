@@ -23,7 +23,9 @@ DOTS = {
 # All that an archive for a CPU may need of the system.
 C_LIBRARY = ["malloc", "calloc", "free", "memcpy", "memmove", "memset", "memcmp", "strlen"]
 PRINTING = ["snprintf", "vsnprintf"]
-APPLE = [*C_LIBRARY, *PRINTING, "bzero", "__bzero", "sysctlbyname", "_tlv_bootstrap"]
+# Clang turns loops that fill memory into these.
+APPLE_FILLS = ["bzero", "__bzero", "memset_pattern16"]
+APPLE = [*C_LIBRARY, *PRINTING, *APPLE_FILLS, "sysctlbyname", "_tlv_bootstrap"]
 ANDROID = [*C_LIBRARY, *PRINTING, "getauxval", "__emutls_get_address"]
 NO_DRIVER = """#include <stdio.h>
 #include "model.h"
