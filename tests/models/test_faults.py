@@ -45,6 +45,19 @@ class Arithmetic(PeerTest):
         x = np.int32([1, -40000, 40000, 2**31 - 1, 7] * 5)
         self.assert_as_peer(model, {"x": x, "w": x.astype(np.int64) * 1000})
 
+    def test_truths_count_as_one_in_arithmetic(self):
+        text = """(float[n] x) => (a, b, c) { above = Greater(x, zero) whole = Cast<to=7>(above)
+            below = Less(x, half) other = Cast<to=7>(below) a = Sub(whole, one)
+            b = Add(whole, other) c = Mul(whole, other) }"""
+        model, inputs = (
+            model_of(text, zero=np.float32(0), half=np.float32(0.5), one=1),
+            {"x": floats(37)},
+        )
+        for target in ("host", "cpp", "opencl", "wasm"):
+            with self.subTest(target), Workspace() as work:
+                outputs = work.run(model, inputs, "--target", target)
+                self.assertEqual(differing(outputs, peer_outputs(model, inputs)), [])
+
     def test_integer_means_and_norms_of_many_terms(self):
         text = """(int32[3, n] x, int64[3, n] w) => (a, b, c, d) { a = ReduceMean(x, one)
             b = ReduceL2(small, one) small = Div(x, k) c = ReduceMean(w, one)

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpp/printable.h"
 
+#include <algorithm>
+
 namespace convc {
 namespace {
 
@@ -34,6 +36,10 @@ class Printable : public IRMutator {
 
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
   Expr visit(const Call* call) override {
+    // Widening arithmetic would hide its casts of masks from the visit below.
+    if (std::any_of(call->args.begin(), call->args.end(), is_mask)) {
+      if (const Expr plain = lower_intrinsic(call); plain.defined()) return mutate(plain);
+    }
     if (call->type.is_scalar() || !call->is_extern()) return IRMutator::visit(call);
     std::vector<Expr> names;
     names.reserve(call->args.size());
