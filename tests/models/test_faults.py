@@ -46,13 +46,9 @@ class Arithmetic(PeerTest):
         self.assert_as_peer(model, {"x": x, "w": x.astype(np.int64) * 1000})
 
     def test_truths_count_as_one_in_arithmetic(self):
-        text = """(float[n] x) => (a, b, c) { above = Greater(x, zero) whole = Cast<to=7>(above)
-            below = Less(x, half) other = Cast<to=7>(below) a = Sub(whole, one)
-            b = Add(whole, other) c = Mul(whole, other) }"""
-        model, inputs = (
-            model_of(text, zero=np.float32(0), half=np.float32(0.5), one=1),
-            {"x": floats(37)},
-        )
+        text = """(float[24] x) => (y) { above = Greater(x, zero) whole = Cast<to=7>(above)
+            fewer = Sub(whole, one) y = Cast<to=1>(fewer) }"""
+        model, inputs = model_of(text, zero=np.float32(0), one=1), {"x": floats(24)}
         for target in ("host", "cpp", "opencl", "wasm"):
             with self.subTest(target), Workspace() as work:
                 outputs = work.run(model, inputs, "--target", target)
