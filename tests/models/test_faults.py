@@ -205,6 +205,12 @@ class ValidFiles(PeerTest):
         del model.opset_import[0]
         self.assert_as_peer(model, inputs, expected=expected)
 
+    def test_a_reflection_of_uneven_parts_in_portable_source(self):
+        model = model_of('(float[4] x) => (y) { y = Pad<mode="reflect">(x, pads) }', pads=[-1, 2])
+        with Workspace() as work:
+            outputs = work.run(model, {"x": np.float32([0, 1, 2, 3])}, "--target", "cpp")
+        self.assertEqual(outputs["y"].tolist(), [1, 2, 3, 2, 1])
+
     def test_long_frames_on_avx512(self):
         text = "(float[1, 1, 1760] x) => (y) { y = Conv<strides=[160]>(x, w) }"
         with Workspace() as work:

@@ -18,20 +18,26 @@ class Printable : public IRMutator {
                              Expr(reinterpret_bits<std::uint64_t>(constant->value)));
   }
 
-  // It would declare the C library's function again, for vectors.
-  static Expr lane_by_lane(const Call* call, const std::vector<Expr>& operands) {
-    const int lanes = call->type.lanes();
-    Expr result;
-    for (int lane = 0; lane < lanes; ++lane) {
-      std::vector<Expr> own = operands;
-      for (Expr& operand : own) operand = Shuffle::make_extract_element(operand, lane);
-      const Expr each = Broadcast::make(
-          Call::make(call->type.element_of(), call->name, own, call->call_type), lanes);
-      result = lane == 0 ? each
-                         : Select::make(Ramp::make(0, 1, lanes) == Broadcast::make(lane, lanes),
-                                        each, result);
+  static Expr vector_of(const std::vector<Expr>& scalars) {
+    const int lanes = static_cast<int>(scalars.size());
+    if (lanes == 1) return scalars[0];
+    Expr result = Broadcast::make(scalars[0], lanes);
+    for (int lane = 1; lane < lanes; ++lane) {
+      result = Select::make(Ramp::make(0, 1, lanes) == Broadcast::make(lane, lanes),
+                            Broadcast::make(scalars[lane], lanes), result);
     }
     return result;
+  }
+
+  // It would declare the C library's function again, for vectors.
+  static Expr lane_by_lane(const Call* call, const std::vector<Expr>& operands) {
+    std::vector<Expr> results;
+    for (int lane = 0; lane < call->type.lanes(); ++lane) {
+      std::vector<Expr> own = operands;
+      for (Expr& operand : own) operand = Shuffle::make_extract_element(operand, lane);
+      results.push_back(Call::make(call->type.element_of(), call->name, own, call->call_type));
+    }
+    return vector_of(results);
   }
 
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
@@ -51,6 +57,26 @@ class Printable : public IRMutator {
     for (std::size_t i = 0; i < names.size(); ++i)
       result = Let::make(names[i].as<Variable>()->name, mutate(call->args[i]), result);
     return result;
+  }
+
+  // It shuffles only vectors of one length, and no scalars.
+  Expr visit(const Shuffle* shuffle) override {
+    const std::vector<Expr>& vectors = shuffle->vectors;
+    const auto is_alike = [&](const Expr& vector) {
+      return vector.type().is_vector() && vector.type() == vectors[0].type();
+    };
+    if (std::all_of(vectors.begin(), vectors.end(), is_alike)) return IRMutator::visit(shuffle);
+    std::vector<Expr> elements;
+    for (const Expr& vector : vectors) {
+      const Expr whole = mutate(vector);
+      for (int lane = 0; lane < whole.type().lanes(); ++lane)
+        elements.push_back(whole.type().is_scalar() ? whole
+                                                    : Shuffle::make_extract_element(whole, lane));
+    }
+    std::vector<Expr> chosen;
+    chosen.reserve(shuffle->indices.size());
+    for (const int index : shuffle->indices) chosen.push_back(elements[std::max(index, 0)]);
+    return vector_of(chosen);
   }
 
   // In its vectors, truth is 255 if it comes from a comparison, and otherwise 1.
