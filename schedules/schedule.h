@@ -91,6 +91,16 @@ class Schedule {
   // One thread's share of the second-level cache and of the third, which bands should stay in.
   [[nodiscard]] virtual std::array<double, 2> cache_bytes() const { return {1 << 20, 8 << 20}; }
 
+  // Empty if it keeps to Format::fixed_rounding and to an OpProblem's fixed_format.
+  [[nodiscard]] virtual std::string why_not_reproducible() const {
+    return "its schedule does not fix the order of its sums";
+  }
+  // Formats with fixed_rounding that give the same bits as another schedule's Format of floats.
+  [[nodiscard]] virtual std::vector<Format> offer_alike(const Problem& /*problem*/,
+                                                        const Format& /*other*/) const {
+    return {};
+  }
+
   // Whether it has the next two. A target needs one such schedule for each set of instructions.
   [[nodiscard]] virtual bool schedules_operations() const { return false; }
   // Whether it has them for an OpProblem that `is_fast`, and a use for that.

@@ -7,7 +7,8 @@ convc_component(codegen OPTIMISE 1
           weights/packed_layout.cpp weights/weights_file.cpp
   HALIDE_SOURCES
           build.cpp cpp/cpp_backend.cpp cpp/printable.cpp cpu/cpu_backend.cpp cpu/instructions.cpp
-          cpu/wide_offsets.cpp kernels/kernel_pipeline.cpp kernels/kernel_set.cpp kernels/pack_pipeline.cpp
+          cpu/wide_offsets.cpp kernels/fixed_rounding.cpp
+          kernels/kernel_pipeline.cpp kernels/kernel_set.cpp kernels/pack_pipeline.cpp
           kernels/runtime_calls.cpp opencl/offload.cpp opencl/opencl_backend.cpp opencl/printer.cpp
           opencl/scalars.cpp opencl/values.cpp
   PUBLIC convc_plan convc_runtime

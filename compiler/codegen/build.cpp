@@ -97,7 +97,8 @@ void Build::compile(const std::string& file, const std::string& source) const {
   Command command = split_command(options.cc);
   if (path.extension() == ".c") {
     // The archive's index has only the symbols of machine code, whatever the project's flags say.
-    command.insert(command.end(), {"-x", "c", "-std=gnu99", "-O1", "-fno-lto"});
+    command.insert(command.end(),
+                   {"-x", "c", "-std=gnu99", "-O1", "-fno-lto", "-ffp-contract=off"});
     if (format == ObjectFormat::Elf) {
       for (const std::string& flag : branch_protection_flags(target.processor))
         command.push_back(flag);

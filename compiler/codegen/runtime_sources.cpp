@@ -35,8 +35,8 @@ std::string runtime_declarations(const std::vector<const char*>& driver_headers)
   static const std::string common =
       amalgamate({"include/convc/convc.h", "include/convc/model.h", "include/convc/picture.h",
                   "include/convc/session.h", "include/convc/stream.h", "src/runtime.h",
-                  "src/reals.h", "src/model.h", "src/model/parts.h", "src/model/pictures.h",
-                  "src/model/device_hold.h", "src/layer/layer.h"});
+                  "src/float_mode.h", "src/reals.h", "src/model.h", "src/model/parts.h",
+                  "src/model/pictures.h", "src/model/device_hold.h", "src/layer/layer.h"});
   return common + amalgamate(driver_headers);
 }
 

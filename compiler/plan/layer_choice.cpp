@@ -138,14 +138,20 @@ std::vector<std::string> variants_for(const ModelPlan& plan) {
 }
 
 void centre_weights_where_faster(const ModelPlanOptions& options, ModelPlan& plan) {
+  // A recipe must also suit processors that multiply bytes.
+  const Target& target = plan.recipe ? find_target("x86") : plan.target;
+  const std::string variant = plan.recipe ? target.schedules.front() : plan.variants.front();
   const auto seconds = [&](const Problem& problem) {
-    const std::string schedule = schedule_for(problem, plan.target, plan.variants.front(), {});
+    const std::string schedule = schedule_for(problem, target, variant, {});
     return rank_plans(problem, schedule).front().seconds;
   };
   ir::centre_weights(plan.graph, [&](const std::string& node, const Problem& given,
                                      const Problem& centred, const Problem& sums) {
+    if (options.recipe) return options.recipe->centred.count(node) > 0;
     if (options.choices) return options.choices->centred.count(node) > 0;
-    return seconds(centred) + seconds(sums) < seconds(given);
+    const bool is_faster = seconds(centred) + seconds(sums) < seconds(given);
+    if (is_faster && plan.recipe) plan.recipe->centred.insert(node);
+    return is_faster;
   });
 }
 
@@ -174,17 +180,23 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
       if (schedule.empty()) schedule = schedule_for(problem, plan.target, variant, options.fixed);
       const std::optional<Plan> stored =
           options.stored ? options.stored(number, problem, schedule, nullptr) : std::nullopt;
+      // Sums of integers are exact in any Format.
+      const Format* followed = options.recipe && !is_quantized(problem.dtype)
+                                   ? &format_to_follow(*options.recipe, number)
+                                   : nullptr;
+      const Format* given = stored ? &stored->format : followed;
       Options& choices =
-          ranked[key_of(step) + (stored ? to_text(to_settings(stored->format)) : "")];
+          ranked[key_of(step) + (given != nullptr ? to_text(to_settings(*given)) : "")];
       if (choices.empty() && stored) {
         choices =
             worthwhile(problem, {best_knobs(problem, schedule, stored->format, {}, surroundings)});
       } else if (choices.empty()) {
         // Settings address the target's best schedule, as they do for kernels.
-        choices =
-            worthwhile(problem, rank_plans(problem, schedule,
-                                           variant == plan.variants[0] ? options.fixed : Settings(),
-                                           surroundings));
+        const Settings fixed = variant == plan.variants[0] ? options.fixed : Settings();
+        choices = worthwhile(
+            problem, followed != nullptr
+                         ? rank_alike_plans(problem, schedule, *followed, fixed, surroundings)
+                         : rank_plans(problem, schedule, fixed, surroundings));
       }
       layers.push_back(&choices);
     });
@@ -200,6 +212,7 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
       const Candidate& candidate = (*layers[number])[chosen[number]].candidate;
       if (step.plans.empty()) step.seconds = candidate.seconds;
       step.plans.push_back(candidate.plan);
+      step.plans.back().format.fixed_rounding = plan.recipe.has_value();
     });
   }
   for_each_layer(plan, [&](int /*number*/, ModelStep& step) {

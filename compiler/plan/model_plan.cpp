@@ -37,7 +37,25 @@ bool ModelStep::is_product() const {
 
 ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& target,
                      const ModelPlanOptions& options) {
-  ModelPlan plan{name, target, graph, {}, {}, {}, {}, {}, {}};
+  ModelPlanOptions followed = options;
+  if (options.is_reproducible) followed.recipe = find_recipe(graph, target, options);
+  ModelPlan plan = plan_steps(graph, name, target, followed);
+  if (followed.recipe) follow_recipe(*followed.recipe, plan);
+  choose_knobs(followed, plan);
+  lay_out_arena(plan);
+  if (!plan.tiles) return plan;
+  plan.tiles->with_limit = [graph = std::move(graph), name, target, options](std::int64_t bytes) {
+    ModelPlanOptions other = options;
+    other.max_workspace = bytes;
+    return plan_model(graph, name, target, other);
+  };
+  return plan;
+}
+
+ModelPlan plan_steps(ir::Graph graph, const std::string& name, const Target& target,
+                     const ModelPlanOptions& options) {
+  ModelPlan plan{name, target, std::move(graph), {}, {}, {}, {}, {}, {}};
+  if (options.is_reproducible) plan.recipe = options.recipe.value_or(Recipe());
   if (options.max_workspace > 0 && !options.stream_chunk)
     plan.open_axes = pool_across_tiles(plan.graph);
   ir::simplify(plan.graph, options.fuses_pads && !options.stream_chunk);
@@ -64,12 +82,6 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
     if (options.max_workspace > 0) {
       plan_tiles(options, plan);
       group_for_tiles(options, plan);
-      plan.tiles->with_limit = [graph = std::move(graph), name, target,
-                                options](std::int64_t bytes) {
-        ModelPlanOptions other = options;
-        other.max_workspace = bytes;
-        return plan_model(graph, name, target, other);
-      };
     } else {
       if (platform_of(target).runs_bands) ir::shorten_softmax(plan.graph);
       plan.has_fused_steps =
@@ -85,13 +97,11 @@ ModelPlan plan_model(ir::Graph graph, const std::string& name, const Target& tar
       form_groups(options, 0, plan);
     }
   }
-  const bool is_fast =
-      options.fast_products && find_schedule(plan.variants.back()).has_fast_products();
+  const bool is_fast = options.fast_products &&
+                       (plan.recipe || find_schedule(plan.variants.back()).has_fast_products());
   for (ModelStep& step : plan.steps)
     step.is_fast =
         is_fast && step.is_product() && step.node.as<ir::Reduce>()->term->type == DType::F32;
-  choose_knobs(options, plan);
-  lay_out_arena(plan);
   return plan;
 }
 

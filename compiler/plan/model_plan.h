@@ -8,6 +8,7 @@
 #include "compiler/plan/locality.h"
 #include "compiler/plan/placement.h"
 #include "compiler/plan/planner.h"
+#include "compiler/plan/recipe.h"
 #include "core/support/error.h"
 
 namespace convc {
@@ -43,6 +44,7 @@ struct ModelStep {
   ir::Stretch stretch{};
   bool is_fast = false;                      // a product that may have 16-bit operands
   std::shared_ptr<const FusedStep> fused{};  // where `node` is only the last of several
+  std::optional<OpFormat> reduction{};       // where a Recipe has it
 
   [[nodiscard]] bool has_kernel() const {
     return node.as<ir::Routine>() == nullptr && node.as<ir::Mark>() == nullptr;
@@ -122,8 +124,9 @@ struct ModelPlan {
   std::optional<StreamPlan> stream{};
   std::optional<TilePlan> tiles{};
   std::vector<OpenAxis> open_axes{};
-  bool takes_strides = false;    // the caller's tensors and weights need not be dense
-  bool has_fused_steps = false;  // or might have had, so that its layers are rewritten for that
+  bool takes_strides = false;      // the caller's tensors and weights need not be dense
+  bool has_fused_steps = false;    // or might have had, so that its layers are rewritten for that
+  std::optional<Recipe> recipe{};  // if it is reproducible
 };
 
 // What a manifest fixes besides its layers' plans.
@@ -154,6 +157,8 @@ struct ModelPlanOptions {
   std::int64_t max_workspace = 0;              // in bytes; asks for tiles
   bool fast_products = false;                  // for those of two run-time tensors
   std::optional<StoredChoices> choices{};
+  bool is_reproducible = false;
+  std::optional<Recipe> recipe{};  // for that to follow, in place of the yardstick's
 };
 
 // Throws InputError, naming the node, for a layer that has no plan within the options.
@@ -172,7 +177,7 @@ int row_multiple(const ModelStep& step, const Plan& plan);
 // Sentences on the receptive field, the delay and the sizes that the model takes.
 std::vector<std::string> locality_lines(const ModelPlan& plan);
 
-// The longest tile that is still worth having.
+// The longest tile that is still worth having, or that a Recipe fixes. `axis` is one of the plan's.
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis);
 
 struct WorkspaceRefusal : InputError {

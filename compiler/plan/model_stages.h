@@ -6,6 +6,17 @@
 
 namespace convc {
 
+// All stages. With is_reproducible and no recipe, this is the yardstick's plan.
+ModelPlan plan_steps(ir::Graph graph, const std::string& name, const Target& target,
+                     const ModelPlanOptions& options);
+
+// Throws InputError for a target or a graph that cannot be reproducible.
+Recipe find_recipe(const ir::Graph& graph, const Target& target, const ModelPlanOptions& options);
+// These throw InputError where a stored recipe was made for other steps.
+const Format& format_to_follow(const Recipe& recipe, int layer);
+void check_tile_axes(const Recipe& recipe, const TilePlan& tiles);
+void follow_recipe(const Recipe& recipe, ModelPlan& plan);
+
 std::vector<OpenAxis> open_axes(ir::Graph graph);
 // Rewrites global pools where that allows smaller tiles, and gives the axes as they then are. Empty
 // if there are no pools.
@@ -37,6 +48,8 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan);
 double form_groups(const ModelPlanOptions& options, double byte_worth, ModelPlan& plan);
 // The stages from placement to groups, where less memory for each pixel means less overlap.
 void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan);
+// The lengths of a tile that leaves a part of the workspace for what another target may need more.
+std::vector<std::int64_t> roomy_tile(const ModelPlan& plan);
 void form_stream(const MemoryLayout& layout, ModelPlan& plan);
 
 // Chooses each convolution's knobs, for its band and the thread count.

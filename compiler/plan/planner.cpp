@@ -19,8 +19,7 @@ void keep_if(std::vector<Format>& formats, Predicate keep) {
   formats.erase(std::stable_partition(formats.begin(), formats.end(), keep), formats.end());
 }
 
-std::vector<Format> allowed_formats(const Problem& problem, const Schedule& schedule,
-                                    const Settings& fixed) {
+std::vector<Format> allowed_formats(const Problem& problem, const Schedule& schedule) {
   Offer offer = schedule.offer(problem);
   std::vector<Format>& formats = offer.formats;
   keep_if(formats, [&](const Format& f) { return !multiplies_absent_taps(problem, f); });
@@ -44,7 +43,11 @@ std::vector<Format> allowed_formats(const Problem& problem, const Schedule& sche
   }
   if (formats.empty())
     throw InputError("its packed weights would be over the limit of 2^31 - 1 elements");
+  return formats;
+}
 
+std::vector<Format> with_settings(std::vector<Format> formats, const Schedule& schedule,
+                                  const Settings& fixed) {
   const Settings fields = to_settings(Format{});
   for (const auto& setting : fixed) {
     if (fields.count(setting.first) == 0) continue;
@@ -138,23 +141,20 @@ void sort_by_cost(std::vector<Candidate>& candidates) {
                    [](const Candidate& a, const Candidate& b) { return a.seconds < b.seconds; });
 }
 
-}  // namespace
-
-std::vector<Candidate> rank_plans(const Problem& given, const std::string& schedule_name,
-                                  const Settings& fixed, const Surroundings& surroundings) {
+std::vector<Candidate> ranked(const Problem& problem, const Schedule& schedule,
+                              const std::vector<Format>& formats, const Settings& fixed,
+                              const Surroundings& surroundings) {
   // Only this many of the cheapest Formats get the slower search over pairs of knobs.
   constexpr std::size_t kSearchedInPairs = 12;
-  const Schedule& schedule = find_schedule(schedule_name);
-  const Problem problem = problem_as_built(given, schedule);
-  const Knobs pinned = plan_from_settings(schedule_name, fixed).knobs;
+  const Knobs pinned = plan_from_settings(schedule.name(), fixed).knobs;
 
   std::vector<Candidate> candidates;
   std::string first_fault;
-  for (const Format& format : allowed_formats(problem, schedule, fixed)) {
+  for (const Format& format : with_settings(formats, schedule, fixed)) {
     const std::string fault = knob_fault(schedule.knobs(problem, format), pinned);
     if (fault.empty())
       search(problem, pinned, surroundings, false,
-             candidates.emplace_back(Candidate{{schedule_name, format, {}}}));
+             candidates.emplace_back(Candidate{{schedule.name(), format, {}}}));
     if (first_fault.empty()) first_fault = fault;
   }
   if (candidates.empty()) throw InputError(first_fault);
@@ -164,6 +164,26 @@ std::vector<Candidate> rank_plans(const Problem& given, const std::string& sched
   }
   sort_by_cost(candidates);
   return candidates;
+}
+
+}  // namespace
+
+std::vector<Candidate> rank_plans(const Problem& given, const std::string& schedule_name,
+                                  const Settings& fixed, const Surroundings& surroundings) {
+  const Schedule& schedule = find_schedule(schedule_name);
+  const Problem problem = problem_as_built(given, schedule);
+  return ranked(problem, schedule, allowed_formats(problem, schedule), fixed, surroundings);
+}
+
+std::vector<Candidate> rank_alike_plans(const Problem& given, const std::string& schedule_name,
+                                        const Format& other, const Settings& fixed,
+                                        const Surroundings& surroundings) {
+  const Schedule& schedule = find_schedule(schedule_name);
+  Problem problem = problem_as_built(given, schedule);
+  if (precision_of(other) != Precision::Accurate) problem.precision = precision_of(other);
+  const std::vector<Format> formats = schedule.offer_alike(problem, other);
+  if (formats.empty()) refuse_stored({schedule_name, other, {}}, format_fault(problem, other));
+  return ranked(problem, schedule, formats, fixed, surroundings);
 }
 
 Candidate best_knobs(const Problem& given, const std::string& schedule, const Format& format,
@@ -212,7 +232,8 @@ Plan restore_plan(const Problem& given, const Plan& stored) {
   const Schedule& schedule = find_schedule(stored.schedule);
   const Problem problem = problem_as_built(given, schedule);
   std::string fault = format_fault(problem, stored.format);
-  if (fault.empty() && !schedule.supports(stored.format))
+  const bool can_round = !stored.format.fixed_rounding || schedule.why_not_reproducible().empty();
+  if (fault.empty() && !(can_round && schedule.supports(stored.format)))
     fault = "its schedule cannot build its Format";
   if (fault.empty() && problem.max_error > 0 &&
       likely_error(problem, stored.format) > problem.max_error) {

@@ -21,6 +21,11 @@ std::vector<Candidate> rank_plans(const Problem& problem, const std::string& sch
                                   const Settings& fixed = {},
                                   const Surroundings& surroundings = {});
 
+// The same among the Formats that give the bits of `other`.
+std::vector<Candidate> rank_alike_plans(const Problem& problem, const std::string& schedule,
+                                        const Format& other, const Settings& fixed,
+                                        const Surroundings& surroundings);
+
 // The same for one Format, which the schedule need not offer.
 Candidate best_knobs(const Problem& problem, const std::string& schedule, const Format& format,
                      const Knobs& pinned, const Surroundings& surroundings);

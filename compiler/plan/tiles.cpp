@@ -17,6 +17,7 @@ constexpr int kHalosPerTile = 12;
 constexpr double kHarmlessOverlap = 1.1;
 // Ranks a plan that does not fit behind all that do.
 constexpr double kUnfitting = 1e9;
+constexpr std::int64_t kMostScratch = 2 << 20;
 
 std::int64_t largest_tensor(const ir::Graph& graph) {
   std::int64_t bytes = 0;
@@ -102,10 +103,34 @@ double seconds_of(const ModelPlan& plan) {
   return seconds;
 }
 
+ir::Symbols sizes_of_tile(const TilePlan& tiles, const std::vector<std::int64_t>& lengths) {
+  ir::Symbols sizes = tiles.given_typical;
+  for (std::size_t i = 0; i < lengths.size(); ++i)
+    sizes = tiles.axes[i].with_length(sizes, lengths[i]);
+  return sizes;
+}
+
+// Whole periods before and after one of its own.
+std::int64_t shortest_tile(const Locality& axis) {
+  const auto periods = [&](std::int64_t steps) { return (steps + axis.period - 1) / axis.period; };
+  return (periods(axis.before) + periods(axis.after) + 1) * axis.period;
+}
+
+// A kernel's scratch and a band's rows differ between targets, by up to about this much.
+std::int64_t room_to_leave(const TilePlan& tiles) {
+  return std::min(tiles.max_workspace / 3, tiles.max_workspace / 8 + kMostScratch * tiles.threads);
+}
+
 // The work of the largest tiles that fit, over that of the whole input in one piece.
 double overlap_of(ModelPlan plan) {
   lay_out_arena(plan);
   const TilePlan& tiles = *plan.tiles;
+  if (plan.recipe && !plan.recipe->tile.empty()) {
+    const auto bytes = static_cast<double>(
+        workspace_at(plan, sizes_of_tile(tiles, plan.recipe->tile), 2, 0) + room_to_leave(tiles));
+    const double excess = bytes / static_cast<double>(tiles.max_workspace);
+    return excess > 1 ? kUnfitting * excess : 1;
+  }
   ir::Symbols sizes = tiles.given_typical;
   const auto excess = [&] {
     return static_cast<double>(workspace_at(plan, sizes, 1, 0)) /
@@ -196,6 +221,7 @@ void plan_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   for (const auto* ports : {&plan.graph.inputs, &plan.graph.outputs}) {
     for (const ir::Port& port : *ports) tiles.ports.push_back(port.value);
   }
+  if (options.recipe) check_tile_axes(*options.recipe, tiles);
   plan_for_tiles(tiles, plan.graph);
 }
 
@@ -203,7 +229,9 @@ void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   const ModelPlan unplaced = plan;
   double least = HUGE_VAL;
   for (const bool copies_skips : {false, true}) {
+    if (options.recipe && copies_skips != options.recipe->copies_skips) continue;
     ModelPlan placed = unplaced;
+    if (placed.recipe) placed.recipe->copies_skips = copies_skips;
     list_steps(place_tensors(placed.graph, copies_skips), placed);
     if (copies_skips && placed.steps.size() == plan.steps.size()) return;
     choose_formats(options, placed);
@@ -222,6 +250,25 @@ void group_for_tiles(const ModelPlanOptions& options, ModelPlan& plan) {
   }
 }
 
+std::vector<std::int64_t> roomy_tile(const ModelPlan& given) {
+  ModelPlan plan = given;
+  lay_out_arena(plan);
+  const TilePlan& tiles = plan.tiles.value();
+  std::vector<std::int64_t> lengths;
+  for (const Locality& axis : tiles.axes)
+    lengths.push_back(std::max(tiles.given_typical[axis.symbols[0]], longest_tile(plan, axis)));
+  ir::Symbols sizes = sizes_of_tile(tiles, lengths);
+  while (workspace_at(plan, sizes, 2, 0) + room_to_leave(tiles) > tiles.max_workspace &&
+         shorten(tiles, 32, 0, sizes))
+    continue;
+  // A tile also takes what the input has beyond whole periods.
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    const Locality& axis = tiles.axes[i];
+    lengths[i] = std::max(sizes[axis.symbols[0]], shortest_tile(axis) + axis.period - 1);
+  }
+  return lengths;
+}
+
 WorkspaceRefusal::WorkspaceRefusal(const std::string& cause, std::int64_t least)
     : InputError(fmt::format("{}; {} would do", cause, least)), cause(cause), least(least) {}
 
@@ -231,11 +278,9 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
   ir::Symbols symbols = tiles.given_typical;
   for (const Locality& axis : tiles.axes) {
     const std::int64_t whole = symbols[axis.symbols[0]];
-    const std::int64_t periods = (axis.before + axis.period - 1) / axis.period +
-                                 (axis.after + axis.period - 1) / axis.period + 1;
-    symbols =
-        axis.with_length(symbols, std::min(whole, periods * axis.period + whole % axis.period));
+    symbols = axis.with_length(symbols, std::min(whole, shortest_tile(axis) + whole % axis.period));
   }
+  if (plan.recipe) symbols = sizes_of_tile(tiles, plan.recipe->tile);
   const std::int64_t least = workspace_at(plan, symbols, 2, scratch);
   if (least <= tiles.max_workspace) return;
   std::string cause;
@@ -248,16 +293,19 @@ void check_max_workspace(const ModelPlan& plan, std::int64_t scratch) {
         plan.steps.begin(), plan.steps.end(), [&](const ModelStep& a, const ModelStep& b) {
           return bytes_of(graph, a.node.output, symbols) < bytes_of(graph, b.node.output, symbols);
         });
-    cause = fmt::format(
-        "node {:?} gives {} bytes {}", largest->node.origins.front(),
-        bytes_of(graph, largest->node.output, symbols),
-        tiles.axes.empty() ? "and the model's sizes are fixed" : "even in the smallest tile");
+    cause = fmt::format("node {:?} gives {} bytes {}", largest->node.origins.front(),
+                        bytes_of(graph, largest->node.output, symbols),
+                        tiles.axes.empty() ? "and the model's sizes are fixed"
+                        : plan.recipe      ? "in the tile that --reproducible fixes"
+                                           : "even in the smallest tile");
   }
   throw WorkspaceRefusal(
       fmt::format("--max-workspace {} is too little, since {}", tiles.max_workspace, cause), least);
 }
 
 std::int64_t longest_tile(const ModelPlan& plan, const Locality& axis) {
+  if (plan.recipe && !plan.recipe->tile.empty())
+    return plan.recipe->tile.at(&axis - plan.tiles->axes.data());
   return std::max(2 * plan.graph.typical[axis.symbols[0]], kHalosPerTile * halo_of(axis));
 }
 

@@ -33,6 +33,7 @@ void for_each_field(FormatType& format, Visitor visit) {
   visit("packs_taps", format.packs_taps);
   visit("skips_zeros", format.skips_zeros);
   visit("matrix_tile", format.matrix_tile);
+  visit("fixed_rounding", format.fixed_rounding);
 }
 
 std::vector<std::string> spellings(Algorithm /*unused*/) {

@@ -54,6 +54,8 @@ struct Format {
   bool skips_zeros = false;
   // The weights lie as tensor cores read them; see generators/conv/matrix_tile.h.
   bool matrix_tile = false;
+  // Every sum has one order, whatever the knobs, the panels and the instructions are.
+  bool fixed_rounding = false;
 
   [[nodiscard]] int panel_width() const { return lanes * vectors; }
 };

@@ -35,8 +35,12 @@ Expr rescale_fixed_point(const Problem& problem, Expr sum, const Expr& multiplie
 }  // namespace
 
 Expr with_float_bias(const Convolution& conv, const Expr& sum) {
-  if (is_quantized(conv.problem.dtype) || !conv.problem.bias) return sum;
-  const Expr bias = Halide::reinterpret<float>(conv.term(kBiasRow));
+  if (is_quantized(conv.problem.dtype)) return sum;
+  const Expr bias = conv.problem.bias ? Halide::reinterpret<float>(conv.term(kBiasRow)) : 0.0F;
+  // The sign of a zero would show which products with zeros a schedule has left out.
+  if (conv.format.fixed_rounding)
+    return ieee(Call::strict_add, sum, ieee(Call::strict_add, bias, 0.0F));
+  if (!conv.problem.bias) return sum;
   // A product with scales is exact, so it may be fused.
   if (conv.format.arithmetic == Arithmetic::ScaledS16 && conv.format.algorithm == Algorithm::Direct)
     return sum + bias;

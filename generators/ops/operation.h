@@ -24,6 +24,16 @@ struct TensorLayout {
   int alignment = 1;
 };
 
+// How a reduction is rounded: one of its axes may be summed in several interleaved parts.
+struct OpFormat {
+  int parted_axis = 0;
+  int parts = 1;
+  // A matrix product's factors are scaled to int16; see generators/conv/scaling.h. The right one is
+  // that whose vectors run across the outputs.
+  bool is_scaled = false;
+  int right_side = 1;
+};
+
 // Loads name `inputs` by position, and each symbol is one of the kernel's integer parameters.
 struct OpProblem {
   std::optional<ir::Reducer> reducer;
@@ -36,6 +46,8 @@ struct OpProblem {
   TensorLayout output;
   ir::Symbols typical;   // of each parameter
   bool is_fast = false;  // a matrix product of floats may have 16-bit operands
+  // With this it rounds alike on every target, like a layer with Format::fixed_rounding.
+  std::optional<OpFormat> fixed_format{};
 
   [[nodiscard]] int rank() const { return static_cast<int>(output.sizes.size()); }
 };
@@ -50,15 +62,5 @@ std::vector<std::int64_t> main_strides(const OpProblem& problem);
 
 // The output's axes that need a loop, from the innermost in memory outwards.
 std::vector<int> looped_axes(const OpProblem& problem);
-
-// How a reduction is rounded: one of its axes may be summed in several interleaved parts.
-struct OpFormat {
-  int parted_axis = 0;
-  int parts = 1;
-  // A matrix product's factors are scaled to int16; see generators/conv/scaling.h. The right one is
-  // that whose vectors run across the outputs.
-  bool is_scaled = false;
-  int right_side = 1;
-};
 
 }  // namespace convc

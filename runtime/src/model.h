@@ -6,6 +6,7 @@
 #define CONVC_RT_MODEL_H
 
 #include "convc/model.h"
+#include "float_mode.h"
 #include "runtime.h"
 
 #ifdef __cplusplus
@@ -207,7 +208,15 @@ typedef struct convc_rt_model {
   const convc_rt_variant* variants;
   int variant_count;
   convc_rt_host_calls* host_calls;
+  int is_reproducible;
 } convc_rt_model;
+
+/* Returns the thread's mode, to be put back. A reproducible model rounds as the standard says,
+ * whatever its caller has chosen. */
+static inline uint64_t convc_rt_enter_float_mode(const convc_rt_model* model, uint64_t more) {
+  return convc_rt_swap_float_mode(model->is_reproducible ? (uint64_t)CONVC_RT_STANDARD_MODE
+                                                         : convc_rt_float_mode() | more);
+}
 
 /* One run in progress. */
 typedef struct convc_rt_pass {

@@ -29,6 +29,9 @@ class CpuSchedule : public Schedule {
   [[nodiscard]] std::array<double, 2> cache_bytes() const override {
     return {cpu_.level2_bytes, cpu_.level3_bytes};
   }
+  [[nodiscard]] std::string why_not_reproducible() const override { return {}; }
+  [[nodiscard]] std::vector<Format> offer_alike(const Problem& problem,
+                                                const Format& other) const override;
   [[nodiscard]] bool schedules_operations() const override { return !cpu_.only_for_integers; }
   [[nodiscard]] bool has_fast_products() const override { return cpu_.int16_dot > 1; }
   void choose_format(const OpProblem& problem, OpFormat& format) const override;

@@ -158,6 +158,17 @@ void add_formats_that_pack_taps(const Problem& problem, Format base, int max_poi
   }
 }
 
+// Integer sums are exact, so only the runs must stay as they are.
+Format without_pairs(const Cpu& cpu, const Problem& problem, const Format& paired) {
+  const Geometry wanted(problem, paired);
+  Format single = paired;
+  single.dot = 1;
+  single.sum_interval = wanted.run_channels();
+  if (cpu.multiplies_by_lane) single.lanes *= 2;
+  const Geometry g(problem, single);
+  return g.runs == wanted.runs && g.run_channels() == wanted.run_channels() ? single : paired;
+}
+
 }  // namespace
 
 CpuSchedule::CpuSchedule(Cpu cpu) : cpu_(std::move(cpu)) {
@@ -176,7 +187,8 @@ bool CpuSchedule::supports(const Format& format) const {
   return !format.flat_pixels && !(cpu_.is_source && sums_may_wrap(format)) &&
          (!format.skips_zeros || cpu_.can_skip_zeros) &&
          (format.arithmetic != Arithmetic::F16 || cpu_.has_half_arithmetic) &&
-         (format.arithmetic != Arithmetic::ScaledS16 || cpu_.int16_dot > 1) &&
+         (format.arithmetic != Arithmetic::ScaledS16 || cpu_.int16_dot > 1 ||
+          format.fixed_rounding) &&
          format.lanes * format.parts <= 64 && format.vectors <= 16 &&
          format.dot <= (cpu_.has_byte_matrix ? 8 : 4);
 }
@@ -213,6 +225,31 @@ Offer CpuSchedule::offer(const Problem& problem) const {
   }
   offer.formats.insert(offer.formats.end(), winograd.begin(), winograd.end());
   return offer;
+}
+
+// What fills a vector changes no sum, unless it is the sum's own parts.
+std::vector<Format> CpuSchedule::offer_alike(const Problem& problem, const Format& other) const {
+  Format plain = other;
+  plain.fixed_rounding = true;
+  plain.across_groups = plain.skips_zeros = false;
+  plain.lanes = std::max(cpu_.float_lanes() / plain.parts, 1);
+  if (plain.dot > cpu_.int16_dot) plain = without_pairs(cpu_, problem, plain);
+  std::vector<Format> formats;
+  add_panel_widths(problem, plain, formats);
+  if (plain.parts > 1 || plain.arithmetic != Arithmetic::F32) return formats;
+  const auto add_changed = [&](const auto& change) {
+    Format format = plain;
+    change(format);
+    add_panel_widths(problem, format, formats);
+  };
+  const bool is_direct = plain.algorithm == Algorithm::Direct;
+  if (is_direct && problem.groups > 1 && problem.group_outputs() % plain.lanes != 0)
+    add_changed([](Format& format) { format.across_groups = true; });
+  if (other.skips_zeros && cpu_.can_skip_zeros)
+    add_changed([](Format& format) { format.skips_zeros = true; });
+  if (problem.layout == Layout::NCHW && (is_direct || spans_pixels(problem, other)))
+    add_changed([](Format& format) { format.lanes = 1; });
+  return formats;
 }
 
 }  // namespace convc

@@ -111,6 +111,9 @@ void Tiling::tile_densely(const Cpu& cpu, const Problem& problem, const Format& 
     unroll_pieces = knobs.at("unroll_taps");
     if (g.run_width * g.run_height * unroll_steps > 64) unroll_pieces = std::min(unroll_pieces, 1);
     if (g.run_width * unroll_steps > 64) unroll_pieces = 0;
+    // Unrolled taps go inside the loop over steps, which would reorder the sum.
+    if (format.fixed_rounding && !is_quantized(problem.dtype) && unroll_steps < g.run_steps)
+      unroll_pieces = 0;
     // A choice between versions costs about as much as a few steps.
     undivided_axes = g.steps() < kStepsWorthDividing ? 2 : unroll_pieces;
     staged = knobs.at("copy_input") != 0 || !can_read_in_place(problem, format, g);

@@ -21,6 +21,9 @@ class OpenclSchedule : public Schedule {
   [[nodiscard]] CostModel cost_model(const Problem& problem, const Format& format) const override;
   void apply(const Problem& problem, const Plan& plan, Lowering& lowering) const override;
 
+  [[nodiscard]] std::string why_not_reproducible() const override {
+    return "OpenCL lets each device round quotients and roots in its own way, and drop denormals";
+  }
   [[nodiscard]] bool schedules_operations() const override { return true; }
   void choose_format(const OpProblem& problem, OpFormat& format) const override;
   void apply_to_operation(const OpProblem& problem, OpLowering& lowering) const override;

@@ -81,6 +81,8 @@ Groups planning_flags(Request& r, Groups own, const char* default_target = "host
        {Flag{"--max-error", &r.max_error, "E",
              "The most relative L2 error that a layer's plan may have"}
             .within(1e-12, 1),
+        {"--reproducible", &r.reproducible, "", "Give the same bits on every CPU and system",
+         kForModel},
         {"--dense", &r.dense, "", "Multiply zeros too, so that time does not depend on data",
          kForModel},
         {"--no-bands", &r.no_bands, "", "Finish each step before the next begins", kForModel},

@@ -33,7 +33,7 @@ struct Request {
   std::string manifest, tuning, tuning_device;
   int tuning_threads = 0, planned_threads = 0;
   double max_error = 0, max_packed = 0;
-  bool no_bands = false, dense = false, stream = false;
+  bool no_bands = false, dense = false, stream = false, reproducible = false;
   int chunk = 0;
   std::string max_workspace;
 

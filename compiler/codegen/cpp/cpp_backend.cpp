@@ -35,6 +35,32 @@ constexpr const char* kHeading =
 #endif
 )";
 
+// A compiler must fuse just these, and must do so even where the processor cannot. There, the sum
+// of doubles is rounded to an odd one, so that its second rounding gives what one alone would.
+constexpr const char* kFixedRounding = R"(#ifdef __clang__
+#pragma clang fp contract(off)
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+static_assert(__FLT_EVAL_METHOD__ == 0 || __FLT_EVAL_METHOD__ == 16,
+              "--reproducible needs floats that are computed as floats, which x87's are not");
+extern "C" __attribute__((always_inline)) inline float convc_fused(float a, float b, float c) {
+#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return __builtin_fmaf(a, b, c);
+#else
+  const double product = double{a} * double{b};
+  double sum = product + double{c};
+  const double added = sum - product, lost = (product - (sum - added)) + (double{c} - added);
+  unsigned long long bits;
+  __builtin_memcpy(&bits, &sum, sizeof bits);
+  const bool is_below = lost < 0, is_inexact = is_below | (lost > 0);
+  bits = (bits - (is_inexact & (is_below != (sum < 0)))) | is_inexact;
+  __builtin_memcpy(&sum, &bits, sizeof bits);
+  return static_cast<float>(sum);
+#endif
+}
+)";
+
 // Equal kernels of two libraries merge, as inline functions do.
 constexpr const char* kRenames = R"(#define {0} {1}
 #define {0}_argv {1}_argv
@@ -89,7 +115,12 @@ std::string cpp_source(const std::string& name, const std::vector<Halide::Module
   const std::string guess = "#define HALIDE_CPP_COMPILER_HAS_FLOAT16";
   for (std::size_t at = 0; (at = text.find(guess, at)) != std::string::npos;)
     text.erase(at, guess.size());
-  return kHeading + text;
+  const auto is_strict = [](const Halide::Module& module) {
+    return module.target().has_feature(Halide::Target::StrictFloat);
+  };
+  return kHeading +
+         std::string(std::any_of(modules.begin(), modules.end(), is_strict) ? kFixedRounding : "") +
+         text;
 }
 
 const Backend& cpp_backend() {

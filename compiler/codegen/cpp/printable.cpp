@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/kernels/fixed_rounding.h"
+
 namespace convc {
 namespace {
 
@@ -51,7 +53,9 @@ class Printable : public IRMutator {
     names.reserve(call->args.size());
     for (const Expr& operand : call->args)
       names.push_back(Variable::make(operand.type(), unique_name("operand")));
-    Expr result = call->type.element_of() == Halide::Float(64) && !ends_with(call->name, "_f64")
+    const bool is_of_doubles =
+        call->type.element_of() == Halide::Float(64) && !ends_with(call->name, "_f64");
+    Expr result = is_of_doubles || call->name == kFusedCall
                       ? lane_by_lane(call, names)
                       : Call::make(call->type, call->name, names, call->call_type);
     for (std::size_t i = 0; i < names.size(); ++i)

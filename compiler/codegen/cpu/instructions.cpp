@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/codegen/kernels/fixed_rounding.h"
 #include "runtime/src/cpu_features.h"
 
 namespace convc {
@@ -80,6 +81,17 @@ const Instruction kInstructions[] = {
      2},
 };
 
+// Every CPU has this one, for any number of lanes.
+const Instruction kFused = {
+    "fma",
+    0,
+    "",
+    Halide::Float(32),
+    Halide::Float(32),
+    {},
+    "declare {vector} @llvm.fma.v{lanes}f32({vector}, {vector}, {vector})",
+    "%result = call {vector} @llvm.fma.v{lanes}f32({vector} %a, {vector} %b, {vector} %sums)"};
+
 constexpr const char* kFunction = R"(
 {declarations}
 define linkonce_odr ptr @{name}(ptr %slot) alwaysinline {{{{
@@ -96,6 +108,16 @@ define linkonce_odr ptr @{name}(ptr %slot) alwaysinline {{{{
 
 std::string function_name(const Instruction& instruction, int bits) {
   return fmt::format("convc_instruction_{}_{}", instruction.name, bits);
+}
+
+std::string function_text(const Instruction& instruction, int bits) {
+  const std::string text = fmt::format(
+      kFunction, fmt::arg("declarations", instruction.declarations),
+      fmt::arg("name", function_name(instruction, bits)), fmt::arg("lines", instruction.lines));
+  const char* element = instruction.a.is_float() ? "float" : "i32";
+  return fmt::format(fmt::runtime(text), fmt::arg("bits", bits), fmt::arg("lanes", bits / 32),
+                     fmt::arg("name", instruction.name),
+                     fmt::arg("vector", fmt::format("<{} x {}>", bits / 32, element)));
 }
 
 bool is_on(const Platform& platform, const Instruction& instruction) {
@@ -139,8 +161,8 @@ Expr call(const Instruction& instruction, int bits, const std::vector<Expr>& ope
     const std::string done = unique_name("done");
     pieces.push_back(Let::make(
         done, Call::make(Halide::Handle(), function_name(instruction, bits), {slot}, Call::Extern),
-        Load::make(type, done, Ramp::make(0, 1, type.lanes()), {}, {}, const_true(type.lanes()),
-                   {})));
+        Load::make(type, done, type.is_scalar() ? Expr(0) : Ramp::make(0, 1, type.lanes()), {}, {},
+                   const_true(type.lanes()), {})));
   }
   return Shuffle::make_concat(pieces);
 }
@@ -156,6 +178,12 @@ class CallInstructions : public IRMutator {
     Expr found = added(add->a, add->b);
     if (!found.defined()) found = added(add->b, add->a);
     return found.defined() ? found : IRMutator::visit(add);
+  }
+
+  Expr visit(const Call* given) override {
+    if (given->name != kFusedCall || platform_.code == Code::Cpp) return IRMutator::visit(given);
+    return call(kFused, 32 * given->type.lanes(),
+                {mutate(given->args[2]), mutate(given->args[0]), mutate(given->args[1])});
   }
 
   Expr visit(const VectorReduce* reduce) override {
@@ -219,15 +247,13 @@ Machine machine_for(const std::string& triple, const Platform& platform,
     machine.features +=
         (machine.features.empty() ? "" : ",") + std::string(instruction.llvm_features);
     for (const int bits : instruction.widths) {
-      const std::string name = function_name(instruction, bits);
-      if (calls.names.count(name) == 0) continue;
-      const std::string text =
-          fmt::format(kFunction, fmt::arg("declarations", instruction.declarations),
-                      fmt::arg("name", name), fmt::arg("lines", instruction.lines));
-      machine.functions += fmt::format(fmt::runtime(text), fmt::arg("bits", bits),
-                                       fmt::arg("name", instruction.name),
-                                       fmt::arg("vector", fmt::format("<{} x i32>", bits / 32)));
+      if (calls.names.count(function_name(instruction, bits)) > 0)
+        machine.functions += function_text(instruction, bits);
     }
+  }
+  for (const std::string& name : calls.names) {
+    const int bits = std::atoi(name.substr(name.rfind('_') + 1).c_str());
+    if (name == function_name(kFused, bits)) machine.functions += function_text(kFused, bits);
   }
   return machine;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "compiler/codegen/kernels/kernel_spec.h"
 #include "compiler/codegen/weights/packed_layout.h"
 #include "core/graph/picture_words.h"
 #include "core/layer/words.h"
@@ -111,11 +112,50 @@ bool reads_padded_channels(const ModelStep& step) {
          });
 }
 
-void check_manifest(const Json& manifest, const char* version_key, int newest,
-                    const Target& target) {
-  if (const int version = manifest.at(version_key); version > newest)
+void check_version(const Json& part, const char* version_key, int newest) {
+  if (const int version = part.at(version_key); version > newest)
     throw InputError(
         fmt::format("it has version {}, and this convc reads up to {}", version, newest));
+}
+
+// The layers' Formats are those of their plans.
+Json recipe_json(const ModelPlan& plan, const Recipe& recipe) {
+  Json reductions = Json::array();
+  for (const ModelStep& step : plan.steps) {
+    if (step.node.as<ir::Reduce>() == nullptr) continue;
+    const OpFormat format = fixed_format(plan, step);
+    reductions.push_back({{"step", &step - plan.steps.data()},
+                          {"parted_axis", format.parted_axis},
+                          {"parts", format.parts},
+                          {"scaled", format.is_scaled},
+                          {"right_side", format.right_side}});
+  }
+  return {{"version", kRecipeVersion},
+          {"reductions", reductions},
+          {"centred", recipe.centred},
+          {"tile", recipe.tile},
+          {"copies_skips", recipe.copies_skips}};
+}
+
+Recipe recipe_of(const Json& manifest) {
+  const Json& part = manifest.at("reproducible");
+  check_version(part, "version", kRecipeVersion);
+  Recipe recipe{{}, {}, part.at("centred"), part.at("tile"), part.at("copies_skips")};
+  for (const Json& layer : manifest.at("layers"))
+    recipe.layers.push_back(
+        plan_from_settings({}, layer.at("plans").at(0).at("settings").get<Settings>()).format);
+  for (const Json& entry : part.at("reductions"))
+    recipe.reductions.push_back(
+        {entry.at("parted_axis"), entry.at("parts"), entry.at("scaled"), entry.at("right_side")});
+  for (const std::int64_t length : recipe.tile) {
+    if (length < 1 || length > INT32_MAX) throw InputError("a length of its tile is out of range");
+  }
+  return recipe;
+}
+
+void check_manifest(const Json& manifest, const char* version_key, int newest,
+                    const Target& target) {
+  check_version(manifest, version_key, newest);
   if (const std::string built_for = manifest.at("target"); built_for != target.name)
     throw InputError(fmt::format("it was built for the target {}, not {}", built_for, target.name));
 }
@@ -202,6 +242,7 @@ std::string manifest_text(const ModelPlan& plan, const BuildOptions& options,
   if (plan.tiles) contents["max_workspace"] = plan.tiles->max_workspace;
   if (std::any_of(plan.steps.begin(), plan.steps.end(), reads_padded_channels))
     contents["fused_pads"] = true;
+  if (plan.recipe) contents["reproducible"] = recipe_json(plan, *plan.recipe);
   return manifest_of(plan.name, plan.target, contents);
 }
 
@@ -240,18 +281,25 @@ std::vector<Plan> plans_from_manifest(const std::filesystem::path& manifest, con
 
 void follow_manifest(const std::filesystem::path& manifest, const Target& target,
                      ModelPlanOptions& options) {
-  const std::vector<std::vector<Plan>> layers = read_manifest(manifest, [&](const Json& all) {
+  std::vector<std::vector<Plan>> layers;
+  read_manifest(manifest, [&](const Json& all) {
     if (!all.contains("model_version"))
       throw InputError("it is not that of a whole model; add --layers");
-    check_manifest(all, "model_version", kModelManifestVersion, target);
-    options.choices = choices_of(all, target);
+    check_version(all, "model_version", kModelManifestVersion);
     options.fast_products = all.value("fast_products", false);
-    std::vector<std::vector<Plan>> plans;
-    for (const Json& layer : all.at("layers")) plans.push_back(plans_of(layer, target));
     options.fuses_steps = all.value("fused_steps", false);
     options.fuses_pads = all.value("fused_pads", false);
-    return plans;
+    if (options.is_reproducible && !all.contains("reproducible"))
+      throw InputError("it was not built with --reproducible");
+    options.is_reproducible = all.contains("reproducible");
+    if (options.is_reproducible) options.recipe = recipe_of(all);
+    // Any target can follow a recipe.
+    if (options.recipe && all.at("target") != target.name) return;
+    check_manifest(all, "model_version", kModelManifestVersion, target);
+    options.choices = choices_of(all, target);
+    for (const Json& layer : all.at("layers")) layers.push_back(plans_of(layer, target));
   });
+  if (!options.choices) return;
   options.stored = [=](int layer, const Problem& problem, const std::string& schedule,
                        const Format* chosen) {
     for (const Plan& plan :

@@ -30,6 +30,7 @@ std::string meaning_of(const ModelPlan& plan, const BuildOptions& options,
   if (plan.stream) text += fmt::format(" stream {}", plan.stream->chunk);
   if (plan.tiles)
     text += fmt::format(" tiles {} {}", plan.tiles->max_workspace, plan.tiles->threads);
+  if (plan.recipe) text += " reproducible";
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/codegen/kernels/kernel_pipeline.h"
 
 #include "compiler/codegen/backend.h"
+#include "compiler/codegen/kernels/fixed_rounding.h"
 #include "core/support/files.h"
 #include "generators/conv/packing.h"
 #include "generators/ops/words.h"
@@ -40,12 +41,13 @@ void constrain_image(Halide::OutputImageParam image, const TensorLayout& layout)
 LoweredKernel finished(const Halide::Func& output, KernelDraft draft, const Signature& signature,
                        const std::string& symbol, bool assertions = false) {
   backend_of(draft.platform).finish(draft);
+  Halide::Target target = bare_target(Halide::Target(draft.platform.halide_target), assertions);
+  target.set_feature(Halide::Target::StrictFloat, draft.has_fixed_rounding);
+  if (draft.has_fixed_rounding) fix_rounding(output);
   Halide::Pipeline pipeline(output);
   add_passes(draft.passes, pipeline);
-  Halide::Module module = pipeline.compile_to_module(
-      signature.arguments, symbol,
-      bare_target(Halide::Target(draft.platform.halide_target), assertions),
-      Halide::LinkageType::ExternalPlusArgv);
+  Halide::Module module = pipeline.compile_to_module(signature.arguments, symbol, target,
+                                                     Halide::LinkageType::ExternalPlusArgv);
   redirect_runtime_calls(module);
   return {module, draft.scratch, draft.program};
 }
@@ -69,8 +71,8 @@ LoweredKernel lower_operation(const OpProblem& problem, const Schedule& schedule
     inputs.emplace_back(input);
     images.push_back({input.name(), layout.alignment});
   }
-  OpFormat format;
-  schedule.choose_format(problem, format);
+  OpFormat format = problem.fixed_format.value_or(OpFormat());
+  if (!problem.fixed_format) schedule.choose_format(problem, format);
 
   OpLowering lowering{define_operation(problem, format, inputs, parameters,
                                        numerics_of(schedule.platform(), signature)),
@@ -87,8 +89,10 @@ LoweredKernel lower_operation(const OpProblem& problem, const Schedule& schedule
   lowering.passes.emplace_back(load_words_by_bytes);
   images.push_back({output.name(), problem.output.alignment});
   const std::shared_ptr<KernelFrame> no_frame;
-  LoweredKernel lowered = finished(
-      output, {symbol, schedule.platform(), lowering.passes, no_frame, images}, signature, symbol);
+  LoweredKernel lowered = finished(output,
+                                   {symbol, schedule.platform(), lowering.passes, no_frame, images,
+                                    problem.fixed_format.has_value()},
+                                   signature, symbol);
   // Even without one strict operation, LLVM must not take calls and choices for free of NaN.
   lowered.module.set_any_strict_float(true);
   return lowered;
@@ -183,10 +187,11 @@ LoweredKernel lower_layer(const LayerSpec& spec, const Schedule& schedule,
     images.push_back({reads[i].name(), spec.reads[i].alignment, i > 0});
   images.push_back({lowering.stages.output.name(), spec.output.alignment, reads.size() > 1});
   // A profiler shows the name of a device's kernel, so a lone layer's is its own.
-  return finished(lowering.stages.output,
-                  {spec.takes_strides ? problem.name : symbol, platform, lowering.passes,
-                   lowering.frame, images, spec.takes_strides, true},
-                  signature, symbol, spec.has_assertions);
+  return finished(
+      lowering.stages.output,
+      {spec.takes_strides ? problem.name : symbol, platform, lowering.passes, lowering.frame,
+       images, spec.plan.format.fixed_rounding, spec.takes_strides, true},
+      signature, symbol, spec.has_assertions);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ struct KernelDraft {
   std::vector<Lowering::Pass>& passes;
   const std::shared_ptr<KernelFrame>& frame;
   std::vector<KernelImage> images;  // what the kernel reads, and then its output
+  bool has_fixed_rounding = false;
   bool takes_strides = false;
   bool has_weights = false;
   ScratchSizes scratch{};

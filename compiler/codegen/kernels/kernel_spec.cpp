@@ -223,6 +223,9 @@ std::string KernelSpec::key() const {
                   ir::shape_text({op.typical.begin(), op.typical.end()}), text_of(op.term),
                   text_of(op.finish), text_of(op.inputs, op.output, false));
   for (const ir::Shape& bounds : op.bounds) text += ir::shape_text(bounds);
+  if (const auto& f = op.fixed_format)
+    text +=
+        fmt::format(" fixed {} {} {} {}", f->parted_axis, f->parts, f->is_scaled, f->right_side);
   return text;
 }
 
@@ -232,8 +235,9 @@ StepKernel step_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t
     return {{step.plans[variant].schedule, layer_spec(plan, step, step.plans[variant], is_banded)},
             {}};
   }
+  const bool needs_fast = step.is_fast && find_schedule(plan.variants.back()).has_fast_products();
   const auto serves = [&](const Schedule& schedule) {
-    return step.is_fast ? schedule.has_fast_products() : schedule.schedules_operations();
+    return needs_fast ? schedule.has_fast_products() : schedule.schedules_operations();
   };
   while (!serves(find_schedule(plan.variants.at(variant)))) ++variant;
   OpSpecifier specifier(plan, step);
@@ -241,8 +245,17 @@ StepKernel step_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t
     const FusedProblem problem = specifier.fused_problem();
     return {{plan.variants[variant], problem}, specifier.parameters};
   }
-  const OpProblem problem = specifier.problem(is_banded);
+  OpProblem problem = specifier.problem(is_banded);
+  if (plan.recipe) problem.fixed_format = fixed_format(plan, step);
   return {{plan.variants[variant], problem}, specifier.parameters};
+}
+
+// Targets put different steps in bands, so those must not count.
+OpFormat fixed_format(const ModelPlan& plan, const ModelStep& step) {
+  if (step.reduction) return *step.reduction;
+  OpFormat format;
+  find_schedule(kYardstick).choose_format(OpSpecifier(plan, step).problem(false), format);
+  return format;
 }
 
 KernelSpec pack_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t variant) {

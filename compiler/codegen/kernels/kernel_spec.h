@@ -42,6 +42,8 @@ struct StepKernel {
 
 StepKernel step_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t variant,
                        bool is_banded);
+// Of a Map or a Reduce in a reproducible plan.
+OpFormat fixed_format(const ModelPlan& plan, const ModelStep& step);
 KernelSpec pack_kernel(const ModelPlan& plan, const ModelStep& step, std::size_t variant);
 
 }  // namespace convc

@@ -104,6 +104,7 @@ Halide::Module lower_pack(const PackSpec& spec, const Platform& platform,
   PackPipeline pack(spec.problem, spec.format);
   Halide::Target target(platform.halide_target);
   if (spec.takes_strides) target = Halide::Target(target.os, target.arch, target.bits);
+  target.set_feature(Halide::Target::StrictFloat, spec.format.fixed_rounding);
   for (int axis = 0; axis < CONVC_RT_MAX_DIMENSIONS && !spec.takes_strides; ++axis)
     pack.weights.dim(axis).set_stride(weights_strides(spec.problem)[axis]);
   return pack.pipeline.compile_to_module({pack.weights, pack.bias}, symbol, bare_target(target),
@@ -132,7 +133,9 @@ std::string pack_on_host(const Problem& problem, const std::vector<Plan>& plans,
                                                 packed_weight_type(plans[i].format.arithmetic)),
                                  section_buffer(packed, layout.plans[i].terms, Halide::Int(32)),
                                  refused});
-    pack.pipeline.realize(outputs, Halide::Target(host.os, host.arch, host.bits));
+    Halide::Target target(host.os, host.arch, host.bits);
+    target.set_feature(Halide::Target::StrictFloat, plans[i].format.fixed_rounding);
+    pack.pipeline.realize(outputs, target);
     if (refused() < 0) continue;
     throw InputError(
         fmt::format(fmt::runtime(is_quantized(problem.dtype)

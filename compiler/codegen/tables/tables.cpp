@@ -83,7 +83,8 @@ class TableWriter {
         fmt::format("{}, {}", arena, plan_.groups.size()),
         table("convc_rt_variant", variants),
         std::to_string(variants.size()),
-        "&convc_host_calls_of_" + plan_.name};
+        "&convc_host_calls_of_" + plan_.name,
+        plan_.recipe ? "1" : "0"};
     const std::string inputs = ports(graph.inputs), outputs = ports(graph.outputs);
     const std::vector<ir::Port> given = graph.public_inputs();
     const std::string given_inputs = graph.pictures.empty() ? inputs : ports(given);

@@ -35,10 +35,8 @@ size_t strlen(const char* text);
 
 /* For pictures. */
 double ceil(double x);
-double cos(double x);
 double fabs(double x);
 double rint(double x);
-double sin(double x);
 double sqrt(double x);
 double trunc(double x);
 

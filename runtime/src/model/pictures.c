@@ -136,10 +136,19 @@ static void state_colours(const convc_picture* picture, float* numbers) {
   numbers[CONVC_RT_BLUE_OF_U] = (float)(span * (1 - blue));
 }
 
+/* The series of the cosine from power 0, or of the sine from 1. C libraries round theirs
+ * differently. */
+static double series_from(int power, double radians) {
+  double sum = 1;
+  for (int n = power + 18; n > power; n -= 2) sum = 1 - sum * radians * radians / (n * (n - 1));
+  return power == 0 ? sum : sum * radians;
+}
+
 /* Quarter turns are exact. */
 static void turn_by(double degrees, double* cosine, double* sine) {
   const double quarters = rint(degrees / 90), rest = (degrees - 90 * quarters) / 57.29577951308232;
-  const double sines[] = {sin(rest), cos(rest), -sin(rest), -cos(rest)};
+  const double own[] = {series_from(1, rest), series_from(0, rest)};
+  const double sines[] = {own[0], own[1], -own[0], -own[1]};
   const unsigned quarter = (unsigned)(int)quarters;
   *sine = sines[quarter % 4];
   *cosine = sines[(quarter + 1) % 4];

@@ -120,6 +120,7 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_run(const convc_rt_model* model, int64
   pass.arena = convc_rt_aligned(context->workspace);
   convc_rt_worker worker = {pass.arena + convc_rt_value(&pass, model->arena_size), context, 0,
                             NULL};
+  const uint64_t mode = convc_rt_enter_float_mode(model, 0);
   for (int i = 0; i < model->group_count && status == CONVC_OK; ++i) {
     const convc_rt_group* group = &pass.variant->groups[i];
     if (group->end - group->first > 1) {
@@ -133,5 +134,6 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_run(const convc_rt_model* model, int64
       if (tile && tile->pools_left == 0) break;
     }
   }
+  convc_rt_swap_float_mode(mode);
   return status;
 }

@@ -327,33 +327,15 @@ static void advance(stream_run* run, int64_t steps, int ends, int64_t* remaining
     done_of(run, 0)[i] -= stream->lines[i / 2].per_cycle;
 }
 
-/* Has denormals count as zero, or else puts back the caller's mode. */
-static uint64_t swap_float_mode(int flushes, uint64_t mode) {
-#if defined(__x86_64__)
-  uint32_t old, wanted;
-  __asm__ volatile("stmxcsr %0" : "=m"(old) : : "memory");
-  wanted = flushes ? old | 0x8040 : (uint32_t)mode;
-  __asm__ volatile("ldmxcsr %0" : : "m"(wanted) : "memory");
-  return old;
-#elif defined(__aarch64__)
-  uint64_t old;
-  __asm__ volatile("mrs %0, fpcr" : "=r"(old) : : "memory");
-  __asm__ volatile("msr fpcr, %0" : : "r"(flushes ? old | 1 << 24 : mode) : "memory");
-  return old;
-#else
-  return flushes ? 0 : mode;
-#endif
-}
-
 /* Takes the steps in chunks. `run->goals` has where the lines are to be at the end. */
 static void take_steps(stream_run* run, int64_t steps, int ends) {
   int64_t* remaining = run->first_rows + run->stream->line_count;
   for (int i = 0; i < run->stream->line_count; ++i) remaining[i] = run->goals[i] - *done_of(run, i);
-  const uint64_t mode = swap_float_mode(1, 0);
+  const uint64_t mode = convc_rt_enter_float_mode(run->pass.model, CONVC_RT_NO_DENORMALS);
   for (; steps > 0; steps -= run->stream->chunk)
     advance(run, steps < run->stream->chunk ? steps : run->stream->chunk, 0, remaining);
   if (ends && run->state->received > 0) advance(run, 0, 1, remaining);
-  swap_float_mode(0, mode);
+  convc_rt_swap_float_mode(mode);
 }
 
 /* The steps of the streamed inputs, or -1 if they differ. */

@@ -111,11 +111,14 @@ static void choose_tiles(tiles* all, const convc_dims* inputs, size_t pitch) {
       is_first = 0;
     }
   }
-  if (memory_of(all) <= (double)tiling->most_bytes) return;
+  /* Where tiles begin shows in the last bits, and each target's memory would place them elsewhere.
+   */
+  const int is_fixed = all->model->is_reproducible;
+  if (!is_fixed && memory_of(all) <= (double)tiling->most_bytes) return;
   for (int i = 0; i < tiling->cut_count; ++i) {
     while (tile_length(all, i) > tiling->cuts[i].longest && cut_finer(all, i)) continue;
   }
-  for (double bytes; (bytes = memory_of(all)) > (double)tiling->most_bytes;) {
+  for (double bytes; !is_fixed && (bytes = memory_of(all)) > (double)tiling->most_bytes;) {
     int best = -1;
     double best_gain = 0;
     for (int i = 0; i < tiling->cut_count; ++i) {

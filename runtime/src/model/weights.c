@@ -108,12 +108,14 @@ CONVC_RT_SHARED convc_status convc_rt_cpu_prepare(const convc_rt_model* model, c
     uint8_t* packed = (uint8_t*)memory + header.offset;
     convc_rt_prefer_large_pages(packed, (size_t)variant->packed_size);
     memcpy(packed, file + CONVC_RT_ALIGNMENT, (size_t)model->constants_size);
+    const uint64_t mode = convc_rt_enter_float_mode(model, 0);
     for (int i = 0; i < variant->packing_count; ++i) {
       const convc_rt_packing* packing = &variant->packings[i];
       if (packing->weights < 0) continue;
       convc_rt_pack_weights(packing, file + packing->weights,
                             packing->bias < 0 ? NULL : file + packing->bias, 1, packed);
     }
+    convc_rt_swap_float_mode(mode);
   }
   memcpy(memory, &header, sizeof header);
   return CONVC_OK;

@@ -138,7 +138,11 @@ Subject::Compiled compile_model(const Request& request) {
     Request for_cpp = request;
     for_cpp.target = "cpp";
     for_cpp.settings.clear();
-    for_cpp.manifest = for_cpp.tuning = for_cpp.system = "";
+    for_cpp.tuning = for_cpp.system = "";
+    // The source must give the archive's bits.
+    if (plan.recipe && request.manifest.empty())
+      for_cpp.settings = {to_text(rounding_settings(request.fixed_settings()))};
+    if (!plan.recipe) for_cpp.manifest.clear();
     portable = plan_model(for_cpp, loaded);
   }
   write_library(plan, request.output, options, portable ? &*portable : nullptr);
@@ -227,6 +231,7 @@ ModelPlan plan_model(const Request& request, const LoadedModel& loaded) {
                            !request.dense,
                            {}};
   options.fast_products = request.import_options().precision == Precision::Fast;
+  options.is_reproducible = request.reproducible;
   if (request.stream) options.stream_chunk = loaded.stream_chunk;
   if (!request.max_workspace.empty()) options.max_workspace = parse_bytes(request.max_workspace);
   if (!request.manifest.empty()) follow_manifest(request.manifest, target, options);

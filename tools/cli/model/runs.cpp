@@ -11,6 +11,7 @@
 #include "tools/analysis/model_report.h"
 #include "tools/cli/model/model.h"
 #include "tools/harness/report_program.h"
+#include "tools/harness/runner/digest.h"
 #include "tools/harness/verification.h"
 
 namespace convc {
@@ -171,8 +172,18 @@ void check_timed_outputs(const Request& request, const Runner& runner, const Mod
   }
 }
 
-void check_in_parts(const Request& request, const ModelPlan& plan, const std::vector<Array>& inputs,
-                    const Verdict& verdict) {
+void print_digest(const std::vector<Array>& outputs) {
+  std::uint64_t digest = EMPTY_DIGEST;
+  for (const Array& output : outputs) {
+    digest = digest_with_array(digest, output.bytes.data(), output.sizes.data(),
+                               static_cast<int>(output.sizes.size()), size_of(output.dtype),
+                               is_floating(output.dtype) ? 1 : 0);
+  }
+  fmt::print("Digest of the outputs: {:016x}\n", digest);
+}
+
+std::vector<Array> checked_in_parts(const Request& request, const ModelPlan& plan,
+                                    const std::vector<Array>& inputs, const Verdict& verdict) {
   const Outcome outcome = run_once(request, plan, inputs);
   const char* const parts = plan.tiles ? "tiles" : "chunks";
   if (const std::string fault = output_fault(plan, outcome, verdict); !fault.empty()) {
@@ -181,6 +192,7 @@ void check_in_parts(const Request& request, const ModelPlan& plan, const std::ve
   }
   fmt::print("The outputs also passed in {}, with a workspace of {} bytes\n", parts,
              outcome.workspace_size);
+  return outcome.outputs;
 }
 
 void write_program(const Request& request, const LoadedModel& loaded, const ModelPlan& plan,
@@ -238,7 +250,9 @@ void verify_model(const Request& request) {
     throw RunError(fmt::format("{} failed on {}: {}{}", request.path, plan.target.name,
                                verdict.fault, advice(request, plan, inputs, verdict)));
   }
-  if (in_parts.tiles || request.chunk > 0) check_in_parts(request, in_parts, inputs, verdict);
+  print_digest(in_parts.tiles || request.chunk > 0
+                   ? checked_in_parts(request, in_parts, inputs, verdict)
+                   : verdict.outcome.outputs);
   fmt::print("{0} of {0} steps and {1} of {1} outputs passed on {2}\n", steps, graph.outputs.size(),
              plan.target.name);
 }

@@ -10,6 +10,7 @@
 #include "convc/half.h"
 #include "convc/pool.h"
 #include "convc/session.h"
+#include "digest.h"
 #include "timing.h"
 
 extern const convc_model* (*const convc_runner_subjects[])(void);
@@ -78,14 +79,21 @@ static double error_of(const convc_array* actual, const convc_array* expected) {
 
 static int check_outputs(int variant) {
   int passes = 1;
+  uint64_t digest = EMPTY_DIGEST;
   for (int i = 0; i < session.model->output_count; ++i) {
-    const double error = error_of(&session.outputs[i], &job->expected[i]);
+    const convc_array* output = &session.outputs[i];
+    const convc_dtype type = output->dtype;
+    digest = digest_with_array(digest, output->data, output->dims.sizes, output->dims.rank,
+                               convc_dtype_size(type),
+                               type == CONVC_F16 || type == CONVC_F32 || type == CONVC_F64);
+    const double error = error_of(output, &job->expected[i]);
     const double bound = job->bounds[variant * session.model->output_count + i];
     const int is_right = error <= bound || isinf(bound);
     printf("  output %d: error %.1e, bound %.0e, %s\n", i, error, bound,
            is_right ? "ok" : "FAILED");
     passes &= is_right;
   }
+  printf("  Digest of the outputs: %016llx\n", (unsigned long long)digest);
   return passes;
 }
 
