@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .command import ROOT, BenchError
@@ -58,6 +58,9 @@ class Compiler:
     tool: Path
     flags: tuple[str, ...] = ()
     target: str = "host"  # unless the flags choose one
+
+    def with_flags(self, *more: str) -> "Compiler":
+        return replace(self, flags=(*self.flags, *more))
 
     def run(self, *arguments: str | Path, **variables: str) -> str:
         if not self.tool.is_file():

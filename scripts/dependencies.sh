@@ -80,4 +80,5 @@ need_system_dependencies() {
   need_packages llvm libc++-dev-wasm32 clang-tools emscripten chromium g++-mingw-w64-x86-64-win32 \
     wine wine64 musl-tools bochs bochs-term bochsbios vgabios
   command -v javac >/dev/null || need_packages default-jdk-headless
+  need_wheels huggingface_hub
 }

@@ -65,7 +65,7 @@ add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/t
 foreach(name IN ITEMS c_api commands edge_values fast faults flow functions half instructions
                       kernel_import onnx_cases opencl operators outliers pictures products program
                       quantized random_graphs random_numbers recurrent recurrent_streams refusals
-                      rewrites selection sizes stored streams tflite tiles)
+                      reproducible rewrites selection sizes stored streams tflite tiles)
   convc_python_test(models ${name})
 endforeach()
 convc_python_test(models other_targets full)
@@ -89,6 +89,7 @@ set_tests_properties(arm_model PROPERTIES
 convc_check_c_files(test_programs EXCLUDE_FROM_ALL
   harness/faulty_kernels.c models/app.c models/flow_app.c models/pool_app.c models/state_app.c
   models/picture_app.c models/pushes_app.c models/stream_app.c models/uneven_app.c
+  models/float_mode_app.c
   opencl/app.c opencl/host_app.c opencl/model_app.c opencl/odd_driver.c opencl/relay/driver.c
   systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c
   ../runtime/src/libc/stack_probe.c)

@@ -15,6 +15,7 @@ VARIATIONS = {
     "direct": "Direct over default",
     "f16": "F16 over default",
     "fast": "Fast over default",
+    "reproducible": "Reproducible over default",
     "nchw": "NCHW over NHWC",
     "run-time": "Run-time over fixed sizes",
     "pixels": "Per pixel, at 10 times the pixels",
@@ -217,7 +218,7 @@ def markdown(runs: Sequence[Results], per_layer: bool) -> str:
             parts.append(times(run, each_entry(run), per_layer=True))
         parts += [
             times(run, run.networks),
-            *(speedups(run, side) for side in (OWN, "direct", "fast")),
+            *(speedups(run, side) for side in (OWN, "direct", "fast", "reproducible")),
         ]
         parts += [losses(run), variations(run), workspaces(run), over_baseline(run)]
         if first.threads == 1 < run.threads:

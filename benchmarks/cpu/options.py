@@ -31,6 +31,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         ("--run-time-sizes", "run-time", "without --shape"),
         ("--f16", "f16", "in F16"),
         ("--fast", "fast", "with --precision fast"),
+        ("--reproducible", "reproducible", "with --reproducible"),
     ):
         add(flag, action="append_const", dest="compare", const=side, help=f"also compile {how}")
     add("--quantize", choices=quantize.KINDS, help="time models from ONNX Runtime's quantizer")
@@ -57,7 +58,7 @@ def parse_run(arguments: list[str], whole: bool) -> argparse.Namespace:
     add("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     options = parse_with_flags(parser, arguments)
     if options.quantize and options.compare:
-        parser.error("--quantize cannot be used with --f16, --fast or --run-time-sizes")
+        parser.error("--quantize cannot be used with a flag that also compiles in another way")
     return options
 
 

@@ -57,7 +57,8 @@ def flags_for_parts(work, model, graph, chance, flags):
     return ["--stream", "--chunk", chance.choice([1, 7, 50])]
 
 
-def verify_random_form(work, seed, graph, flags, threads):
+def random_form(work, seed, graph, flags):
+    """The model, its inputs and its flags."""
     model, x, chance = graph.model(), graph.input(), random.Random(seed)
     kind = chance.choice(TYPES)
     flags = flags + [word for flag in FLAGS if chance.random() < 0.2 for word in flag.split()]
@@ -68,4 +69,4 @@ def verify_random_form(work, seed, graph, flags, threads):
     parts = flags_for_parts(work, model, graph, chance, flags)
     # The limit was named for the typical sizes, and only convc knows which axes nhwc moves.
     inputs = {} if "--max-workspace" in parts or "nhwc" in flags else {"x": x}
-    work.verify(model, inputs, *flags, *parts, "--threads", threads)
+    return model, inputs, [*flags, *parts]

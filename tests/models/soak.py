@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
-from random_forms import verify_random_form
+from random_forms import random_form
 from random_graphs import RandomGraph
 from random_programs import RandomProgram
+from same_bits import BUILDS, common_digest
 from support import Workspace, relative_error
 
 
@@ -27,14 +28,28 @@ def compare_with_onnx_runtime(work, graph, flags):
     assert max(errors) <= 1e-4, f"its outputs differ from ONNX Runtime's by {errors}"
 
 
-def fault_of(seed, target, varies_form, is_plain):
-    graph = RandomGraph(seed) if is_plain else RandomProgram(seed)
+def compare_bits(work, seed, graph, arguments):
+    flags = ["--typical", "x=" + ",".join(map(str, graph.shape))]
+    model, inputs = graph.model(), {"x": graph.input()}
+    if arguments.forms:
+        model, inputs, flags = random_form(work, seed, graph, [*flags, "--reproducible"])
+        flags.remove("--reproducible")
+    builds = [f"--target {arguments.target} --threads 3", BUILDS[0]] if arguments.target else BUILDS
+    common_digest(work, model, inputs, *flags, builds=builds)
+
+
+def fault_of(seed, arguments):
+    graph = RandomGraph(seed) if arguments.plain else RandomProgram(seed)
+    target = arguments.target or "host"
     flags = ["--target", target, "--typical", "x=" + ",".join(map(str, graph.shape))]
     threads = 1 if target == "wasm" else 2 + seed % 3
     with Workspace() as work:
         try:
-            if varies_form:
-                verify_random_form(work, seed, graph, flags, threads)
+            if arguments.reproducible:
+                compare_bits(work, seed, graph, arguments)
+            elif arguments.forms:
+                model, inputs, flags = random_form(work, seed, graph, flags)
+                work.verify(model, inputs, *flags, "--threads", threads)
             else:
                 compare_with_onnx_runtime(work, graph, [*flags, "--threads", threads])
         except AssertionError as error:
@@ -46,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--target", default="host")
+    parser.add_argument("--target", help="host by default")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument(
         "--forms",
@@ -56,14 +71,17 @@ def main():
     parser.add_argument(
         "--plain", action="store_true", help="draw no loops, branches or indices from the data"
     )
+    parser.add_argument(
+        "--reproducible",
+        action="store_true",
+        help="compare the bits of x86-avx2 with those of --target, or of all that take this flag",
+    )
     arguments = parser.parse_args()
     onnxruntime.set_default_logger_severity(3)  # errors only
     seeds = range(arguments.first, arguments.first + arguments.count)
     failed = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        faults = pool.map(
-            lambda seed: fault_of(seed, arguments.target, arguments.forms, arguments.plain), seeds
-        )
+        faults = pool.map(lambda seed: fault_of(seed, arguments), seeds)
         for seed, fault in zip(seeds, faults, strict=True):
             failed += bool(fault)
             print(f"seed {seed}: {fault or 'ok'}", flush=True)

@@ -1,5 +1,5 @@
 # Other systems and emulated machines, whose tools only `scripts/test --systems` installs.
-foreach(name IN ITEMS avx512 linked run)
+foreach(name IN ITEMS avx512 linked run same_bits)
   convc_python_test(systems ${name})
 endforeach()
 

@@ -54,9 +54,8 @@ class Convc(Library):
         return {
             "direct": replace(self, build=replace(self.build, algorithm="direct")),
             "f16": replace(self, build=replace(self.build, dtype="f16")),
-            "fast": replace(
-                self, compiler=replace(self.compiler, flags=(*self.compiler.flags, *FAST))
-            ),
+            "fast": replace(self, compiler=self.compiler.with_flags(*FAST)),
+            "reproducible": replace(self, compiler=self.compiler.with_flags("--reproducible")),
             "nchw": replace(self, build=replace(self.build, layout="nchw")),
             "run-time": run_time,
             "pixels": replace(run_time, enlargement=10),

@@ -1,11 +1,14 @@
 // C++ source from Halide, which the target's own compiler builds.
 #include <Halide.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <sstream>
 
 #include "compiler/codegen/backends.h"
 #include "compiler/codegen/c_text.h"
 #include "compiler/codegen/cpp/printable.h"
-#include "compiler/codegen/kernels/kernel_pipeline.h"
+#include "compiler/codegen/kernels/fixed_rounding.h"
 #include "core/llvm/system.h"
 #include "core/support/files.h"
 
@@ -44,10 +47,14 @@ constexpr const char* kFixedRounding = R"(#ifdef __clang__
 #endif
 static_assert(__FLT_EVAL_METHOD__ == 0 || __FLT_EVAL_METHOD__ == 16,
               "--reproducible needs floats that are computed as floats, which x87's are not");
-extern "C" __attribute__((always_inline)) inline float convc_fused(float a, float b, float c) {
 #if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define CONVC_FUSED_INLINING always_inline
+__attribute__((always_inline)) inline float convc_fused(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
+}
 #else
+#define CONVC_FUSED_INLINING noinline
+inline float convc_fused(float a, float b, float c) {
   const double product = double{a} * double{b};
   double sum = product + double{c};
   const double added = sum - product, lost = (product - (sum - added)) + (double{c} - added);
@@ -57,9 +64,29 @@ extern "C" __attribute__((always_inline)) inline float convc_fused(float a, floa
   bits = (bits - (is_inexact & (is_below != (sum < 0)))) | is_inexact;
   __builtin_memcpy(&sum, &bits, sizeof bits);
   return static_cast<float>(sum);
+}
 #endif
+template <typename Vector>
+__attribute__((CONVC_FUSED_INLINING)) inline Vector convc_fused(Vector a, Vector b, Vector c) {
+  for (unsigned i = 0; i < sizeof a / sizeof(float); ++i) a[i] = convc_fused(a[i], b[i], c[i]);
+  return a;
 }
 )";
+
+class CppPrinter : public Halide::Internal::CodeGen_C {
+ public:
+  using CodeGen_C::CodeGen_C;
+
+ private:
+  using CodeGen_C::visit;
+  void visit(const Halide::Internal::Call* call) override {
+    if (call->name != kFusedCall) return CodeGen_C::visit(call);
+    std::vector<std::string> operands;
+    operands.reserve(call->args.size());
+    for (const Halide::Expr& operand : call->args) operands.push_back(print_expr(operand));
+    print_assignment(call->type, fmt::format("{}({})", kFusedCall, fmt::join(operands, ", ")));
+  }
+};
 
 // Equal kernels of two libraries merge, as inline functions do.
 constexpr const char* kRenames = R"(#define {0} {1}
@@ -105,7 +132,9 @@ std::string cpp_source(const std::string& name, const std::vector<Halide::Module
   Halide::Module linked = Halide::link_modules(name, modules);
   for (Halide::Internal::LoweredFunc& function : linked.functions())
     function.body = printable_as_cpp(function.body);
-  std::string text = output_of(linked, Halide::OutputFileType::c_source);
+  std::ostringstream printed;
+  CppPrinter(printed, linked.target()).compile(linked);
+  std::string text = printed.str();
   // Halide also gives this built-in the arrays that stand for vectors of odd lengths.
   const std::string shuffle = "return __builtin_shufflevector(a, a, Indices...);";
   if (const std::size_t at = text.find(shuffle); at != std::string::npos) {

@@ -44,6 +44,9 @@ class Printable : public IRMutator {
 
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
   Expr visit(const Call* call) override {
+    // It declares no intrinsic, and leaves this one's vectors whole.
+    if (call->name == kFusedCall && call->is_extern())
+      return mutate(Call::make(call->type, call->name, call->args, Call::PureIntrinsic));
     // Widening arithmetic would hide its casts of masks from the visit below.
     if (std::any_of(call->args.begin(), call->args.end(), is_mask)) {
       if (const Expr plain = lower_intrinsic(call); plain.defined()) return mutate(plain);
@@ -53,9 +56,7 @@ class Printable : public IRMutator {
     names.reserve(call->args.size());
     for (const Expr& operand : call->args)
       names.push_back(Variable::make(operand.type(), unique_name("operand")));
-    const bool is_of_doubles =
-        call->type.element_of() == Halide::Float(64) && !ends_with(call->name, "_f64");
-    Expr result = is_of_doubles || call->name == kFusedCall
+    Expr result = call->type.element_of() == Halide::Float(64) && !ends_with(call->name, "_f64")
                       ? lane_by_lane(call, names)
                       : Call::make(call->type, call->name, names, call->call_type);
     for (std::size_t i = 0; i < names.size(); ++i)
