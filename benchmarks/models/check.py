@@ -19,13 +19,17 @@ from .workload import Model, ModelWork
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def check_answer(work: ModelWork, folder: Path, threads: list[int], remark: str = "") -> bool:
-    first, *others = answers = [answer(Session(folder, count), work.inputs) for count in threads]
+def check_answer(work: ModelWork, builds: list[Path], threads: list[int], remark: str = "") -> bool:
+    first, *others = answers = [
+        answer(Session(folder, count), work.inputs) for folder in builds for count in threads
+    ]
     error = max(map(work.error, answers))
-    is_steady = all(all(map(np.array_equal, first, other)) for other in others)
+    is_steady = all(
+        a.tobytes() == b.tobytes() for other in others for a, b in zip(first, other, strict=True)
+    )
     sizes = " ".join("x".join(map(str, array.shape)) for array in work.inputs.values())
     faults = ["FAILED"] if error > work.bound else []
-    faults += [] if is_steady else ["FAILED: the result depends on the thread count"]
+    faults += [] if is_steady else ["FAILED: its bytes depend on the thread count or the target"]
     print(f"{work.name:20} {sizes:16} {error:.2e}{remark}", *faults, flush=True)
     return not faults
 
@@ -53,14 +57,20 @@ def check(model: Model, kind: str | None, options: argparse.Namespace) -> bool:
     try:
         work = ModelWork(model, options.bound).expect_onnxruntime()
         remark = f" as {kind}, ONNX Runtime {quantize.quantize(work, kind):.2e}" if kind else ""
-        compiler, folder = Compiler(options.convc, options.flags), work.scratch / "compiled"
-        link_session(compiler.compile_model(work.path, folder, *work.size_flags("--typical")))
-        passed = check_answer(work, folder, options.threads, remark)
+        builds = [
+            link_session(
+                Compiler(options.convc, options.flags, target).compile_model(
+                    work.path, work.scratch / target, *work.size_flags("--typical")
+                )
+            )
+            for target in options.targets
+        ]
+        passed = check_answer(work, builds, options.threads, remark)
         if options.pictures and model.name in CLASSIFIERS and not kind:
-            passed &= check_pictures(work, folder, options.pictures)
+            passed &= check_pictures(work, builds[0], options.pictures)
         for shape in [] if kind else [*model.other_shapes, *options.also]:
             resized = ModelWork(replace(model, shapes=(shape, *model.shapes[1:])), options.bound)
-            passed &= check_answer(resized.expect_onnxruntime(), folder, options.threads)
+            passed &= check_answer(resized.expect_onnxruntime(), builds, options.threads)
     except BenchError as error:
         print(f"{model.name:20} FAILED: {error}", flush=True)
         return False
@@ -80,6 +90,7 @@ def main(arguments: list[str]) -> int:
     selection.add_arguments(parser, ["suite", "variants"])
     add = parser.add_argument
     add("--threads", type=thread_counts, default=[1, 2], metavar="N,N", help="(1,2)")
+    add("--targets", nargs="+", default=["host"], help="which must all give the same bytes (host)")
     add("--also", nargs="+", default=[], type=sizes_in, help="further sizes of the first input")
     add("--pictures", nargs="+", type=Path, help="on which classifiers must keep their top class")
     add("--quantize", nargs="+", choices=quantize.KINDS, help="check 8-bit models instead")
