@@ -64,6 +64,7 @@ Recipe find_recipe(const ir::Graph& graph, const Target& target, const ModelPlan
   ModelPlanOptions first = options;
   first.fixed = rounding_settings(options.fixed);
   first.stored = {};
+  first.threads = 0;
   const ModelPlan plan = plan_steps(graph, "yardstick", find_target(kYardstick), first);
   Recipe recipe = plan.recipe.value();
   for (const ModelStep& step : plan.steps) {

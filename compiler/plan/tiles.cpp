@@ -17,7 +17,6 @@ constexpr int kHalosPerTile = 12;
 constexpr double kHarmlessOverlap = 1.1;
 // Ranks a plan that does not fit behind all that do.
 constexpr double kUnfitting = 1e9;
-constexpr std::int64_t kMostScratch = 2 << 20;
 
 std::int64_t largest_tensor(const ir::Graph& graph) {
   std::int64_t bytes = 0;
@@ -116,9 +115,10 @@ std::int64_t shortest_tile(const Locality& axis) {
   return (periods(axis.before) + periods(axis.after) + 1) * axis.period;
 }
 
-// A kernel's scratch and a band's rows differ between targets, by up to about this much.
+// For kernels' scratch and bands' rows, which differ between targets and thread counts.
 std::int64_t room_to_leave(const TilePlan& tiles) {
-  return std::min(tiles.max_workspace / 3, tiles.max_workspace / 8 + kMostScratch * tiles.threads);
+  constexpr std::int64_t kScratchOfEightThreads = 16 << 20;
+  return std::min(tiles.max_workspace / 3, tiles.max_workspace / 8 + kScratchOfEightThreads);
 }
 
 // The work of the largest tiles that fit, over that of the whole input in one piece.

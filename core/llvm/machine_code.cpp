@@ -23,9 +23,11 @@ namespace convc {
 namespace {
 
 // Halide has optimised the rest. These only clear away the stack slots of inlined instructions.
+// tailcallelim notes that a prefetch does not read the stack, so sums need not be stored before
+// one.
 constexpr const char* kPassesAfterLinking =
-    "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),"
-    "gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+    "always-inline,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,tailcallelim,"
+    "loop-mssa(licm),gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 template <typename T>
 T checked(llvm::Expected<T> result) {

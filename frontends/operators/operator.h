@@ -134,6 +134,8 @@ OperatorLowering broadcasting(
     std::size_t least,
     const std::function<ir::Formula(const Operator&, const ir::Formulas&)>& combine);
 ir::ValueId concatenated(Builder& b, const Results& parts, int axis);
+// The lengths must add up to the axis's.
+Results split_into(Builder& b, ir::ValueId value, int axis, const ir::Shape& lengths);
 // With `counts_overhang`, a last window's taps beyond the padding count as padding does.
 Results average_pool(const Operator& op, bool counts_overhang);
 Results lp_pool(const Operator& op);

@@ -47,7 +47,8 @@ class Reproducible(unittest.TestCase):
     def test_tiles_with_global_pools(self):
         flags = ["--typical", "1,3,200,240", "--max-workspace", "1MB"]
         inputs = {"x": sloping(1, 3, 211, 187)}
-        common_digest(self.work, gated_net(), inputs, *flags, builds=NATIVE_AND_ARM)
+        builds = ("--target host --threads 3", BUILDS[3])
+        common_digest(self.work, gated_net(), inputs, *flags, builds=builds)
 
     def test_a_stream(self):
         chain = RecurrentChain(2)

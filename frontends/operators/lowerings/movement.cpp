@@ -37,21 +37,7 @@ Results split(const Operator& op) {
   }
   if (static_cast<int>(lengths.size()) != count)
     throw InputError("it has not one length for each output");
-  Dim sum = 0;
-  for (const Dim& length : lengths) sum = sum + length;
-  op.builder.require_equal(whole, sum, "the size of the axis that it splits");
-  Results results;
-  Dim start = 0;
-  for (const Dim& length : lengths) {
-    Shape shape = op.shape(0);
-    Formulas position = indices(op.rank(0));
-    shape[axis] = length;
-    position[axis] = position[axis] + size(start);
-    op.builder.require(start + length, Requirement::Kind::AtMost, whole, "the end of a part");
-    results.push_back(op.builder.map(shape, op.element(0, position)));
-    start = start + length;
-  }
-  return results;
+  return split_into(op.builder, op.input(0), axis, lengths);
 }
 
 // A slice's first position, and how far it is from there to its end. Where the slice is empty, the
@@ -203,6 +189,25 @@ Results dropout(const Operator& op) {
 }
 
 }  // namespace
+
+Results split_into(Builder& b, ValueId value, int axis, const Shape& lengths) {
+  const Dim whole = b.shape(value)[axis];
+  Dim sum = 0;
+  for (const Dim& length : lengths) sum = sum + length;
+  b.require_equal(whole, sum, "the size of the axis that it splits");
+  Results results;
+  Dim start = 0;
+  for (const Dim& length : lengths) {
+    Shape shape = b.shape(value);
+    Formulas position = indices(b.rank(value));
+    shape[axis] = length;
+    position[axis] = position[axis] + size(start);
+    b.require(start + length, Requirement::Kind::AtMost, whole, "the end of a part");
+    results.push_back(b.map(shape, b.graph.element(value, position)));
+    start = start + length;
+  }
+  return results;
+}
 
 ValueId concatenated(Builder& b, const Results& parts, int axis) {
   Shape shape = b.shape(parts[0]);

@@ -67,20 +67,10 @@ Results split_to_sequence(const Operator& op) {
     lengths.resize(count, Dim(lengths[0]));
     if (count > 0) lengths.back() = whole - lengths[0] * (count - 1);
   }
-  Results members;
-  Dim start = 0;
-  for (const Dim& length : lengths) {
-    Shape shape = op.shape(0);
-    Formulas position = indices(op.rank(0));
-    shape[axis] = length;
-    position[axis] = position[axis] + size(start);
-    b.require(start + length, Requirement::Kind::AtMost, whole, "the end of a part");
-    const bool drops = !op.has_input(1) && op.integer("keepdims", 1) == 0;
-    members.push_back(drops ? row_of(b, op.input(0), axis, start)
-                            : b.map(shape, op.element(0, position)));
-    start = start + length;
+  Results members = split_into(b, op.input(0), axis, lengths);
+  if (!op.has_input(1) && op.integer("keepdims", 1) == 0) {
+    for (ValueId& member : members) member = row_of(b, member, axis, 0);
   }
-  b.require_equal(whole, start, "the size of the axis that it splits");
   return new_sequence(b, members);
 }
 
