@@ -16,7 +16,7 @@ bool can_be_centred(const Convolution& layer) {
   const std::vector<int>& zero_points = p.quantization.weight_zero_points;
   const Formulas parts = parts_of({layer.finish});
   const auto loads = std::count_if(parts.begin(), parts.end(), std::mem_fn(&Formula::is_load));
-  return is_quantized(p.dtype) && !layer.requantizes && p.groups == 1 &&
+  return is_quantized(p.dtype) && !layer.requantizes && p.groups == 1 && p.out_channels > 1 &&
          static_cast<std::size_t>(loads) + 2 <= kMostLoadedValues &&
          std::any_of(zero_points.begin(), zero_points.end(),
                      [&](int zero_point) { return zero_point != centre_of(p.weights_dtype); });

@@ -45,7 +45,8 @@ def flags_for_parts(work, model, graph, chance, flags):
     """Tiles near the least limit, or a stream if the model is local."""
     if chance.random() < 0.25:
         least = re.search(r"(\d+) would do", work.refusal(model, *flags, "--max-workspace", 1))[1]
-        return ["--max-workspace", least]
+        # Other targets need more or less.
+        return ["--max-workspace", int(least) * (2 if "--reproducible" in flags else 1)]
     if graph.spatial > 1 or graph.is_dynamic or "nhwc" in flags or "opencl" in flags:
         return []
     try:

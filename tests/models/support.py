@@ -71,7 +71,9 @@ class Workspace:
         result = subprocess.run(
             words, cwd=self.path, capture_output=True, text=True, check=False, **options
         )
-        assert result.returncode == status, f"{words}\n{result.stdout}{result.stderr}"
+        assert result.returncode == status, (
+            f"{words}: {result.returncode}\n{result.stdout}{result.stderr}"
+        )
         return result.stderr if status else result.stdout
 
     def convc(self, command, model, *flags, name="model", **options):

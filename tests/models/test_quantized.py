@@ -133,6 +133,18 @@ class Quantized(unittest.TestCase):
         with Workspace() as work:
             work.verify(model, {}, "--target", "arm-neon-f16")
 
+    def test_one_channel_of_weights_off_the_centre_needs_no_second_sum(self):
+        g = Graph()
+        g.dequantize("x", 0.0211, U8(120))
+        operands = g.weights("w", "x", (1, 64, 3, 3), zero_point=90, dtype=U8)
+        g.add("y", f"Conv({operands})", 0.0419, U8(128))
+        model = g.model("(uint8[1,64,15,15] x_q) => (uint8[1,1,13,13] y_q)")
+        with Workspace() as work:
+            for target in ("x86-avx512", "arm-neon-f16"):
+                steps = work.explain(model, "--target", target)["steps"]
+                self.assertEqual(sum("settings" in step for step in steps), 1, target)
+            work.verify(model, {})
+
     def test_an_archive_with_vnni_runs_where_the_cpu_lacks_it(self):
         with Workspace() as work:
             variants = work.explain(network(), "--target", "x86", "--to", "b_q")["variant"]
