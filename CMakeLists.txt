@@ -33,7 +33,7 @@ foreach(folder IN ITEMS
     schedules
     frontends/operators frontends/tflite frontends/onnx
     compiler/plan compiler/codegen
-    tools/harness tools/analysis tools/tuner tools/halide tools/cli)
+    tools/harness tools/analysis tools/tuner tools/quantizer tools/halide tools/cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,5 +1,7 @@
 // NumPy's .npy format: a magic string, a version, the header's length, a header that is a Python
 // dictionary with the keys descr, fortran_order and shape, then the elements.
+#include "core/layer/npy.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,7 +10,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/layer/array.h"
 #include "core/support/error.h"
 #include "core/support/files.h"
 
@@ -98,6 +99,8 @@ std::vector<std::int64_t> parse_shape(std::string_view text) {
   return sizes;
 }
 
+}  // namespace
+
 Array parse_npy(std::string_view file) {
   const std::string_view header = take_header(file);
   const std::string_view descr = value_of(header, "descr");
@@ -123,8 +126,6 @@ Array parse_npy(std::string_view file) {
   std::iota(order.rbegin(), order.rend(), 0);
   return array.transposed(order);
 }
-
-}  // namespace
 
 Array read_npy(const std::filesystem::path& path) {
   const std::string file = read_file(path);

@@ -247,6 +247,32 @@ Subcommand tune_command(Request& r) {
           [&r] { tune(r); }};
 }
 
+Subcommand quantize_command(Request& r) {
+  Groups groups = {
+      {"Options",
+       {{"MODEL", &r.path, "FILE", "The .onnx file, in F32"},
+        Flag{"--calibrate", &r.calibration, "FOLDER",
+             "Real inputs: .npy files, .npz files by input name, or pictures"}
+            .required(),
+        Flag{"-o,--output", &r.output, "FILE", "The .onnx file to write"}.required(),
+        Flag{"--budget", &r.budget, "E",
+             "The most that each output's mean relative L2 distance from the float model's may be"}
+            .within(1e-12, 1e3),
+        {"--target", &r.target, "TARGET", "Whose estimated times choose the layers; host by default"},
+        {"--json", &r.json, "", "Print JSON in place of a table"},
+        {"--report", &r.report, "FILE", "Also write a web page"},
+        Flag{"--jobs", &r.jobs, "N", "Processors to use; by default all"}.within(1, 1024)}},
+      {"The model's sizes", {}},
+      picture_flags(r)};
+  for (const Flag& flag : reading_flags(r).flags) {
+    if (flag.names == "--shape" || flag.names == "--typical" || flag.names == "--constant")
+      groups[1].flags.push_back(flag);
+  }
+  return {"quantize", "Write a model in 8 bits that stays within an error budget",
+          "convc quantize detector.onnx --calibrate inputs/ --budget 0.02 -o detector_8bit.onnx",
+          groups, [&r] { quantize(r); }};
+}
+
 Subcommand import_command(Request& r) {
   Groups groups = {{"Options",
                     {{"MODEL", &r.path, "FILE", "The .onnx file"},
@@ -289,6 +315,7 @@ std::vector<Subcommand> all_commands(Request& r) {
       bench_command(r),
       explain_command(r),
       tune_command(r),
+      quantize_command(r),
       import_command(r),
       {"diff",
        "Report how two NumPy files differ, in ULP and relative error",

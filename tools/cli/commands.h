@@ -48,6 +48,7 @@ std::vector<Subcommand> all_commands(Request& request);
 // Those that do more than hand the request to its Subject.
 void compile(const Request& request);
 void info(const Request& request);
+void quantize(const Request& request);
 void tune(const Request& request);
 void diff(const Request& request);
 void list_targets();

@@ -60,6 +60,10 @@ struct Request {
   bool restart = false;
   std::string log, bundle, timed_bundle;
 
+  // How it is quantized.
+  std::string calibration;
+  double budget = 0.02;
+
   // Whether the path ends in .onnx or .tflite, in any case.
   [[nodiscard]] bool names_model() const;
   [[nodiscard]] ImportOptions import_options() const;

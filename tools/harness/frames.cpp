@@ -121,6 +121,8 @@ Frame in_format(const Frame& rgb, PictureFormat format) {
   return frame;
 }
 
+}  // namespace
+
 Frame frame_of_array(Array array, PictureFormat format) {
   const std::vector<std::int64_t>& sizes = array.sizes;
   const int channels = convc_sample_size(static_cast<convc_picture_format>(format), 0);
@@ -137,8 +139,6 @@ Frame frame_of_array(Array array, PictureFormat format) {
   return {static_cast<int>(sizes[1]), static_cast<int>(is_yuv ? sizes[0] / 3 * 2 : sizes[0]),
           std::move(array.bytes)};
 }
-
-}  // namespace
 
 std::size_t frame_bytes(PictureFormat format, int width, int height) {
   const std::size_t columns = width, rows = height;

@@ -16,6 +16,7 @@ struct Frame {
 
 // Reads PNG, JPEG, or a .npy of bytes in this format. Throws InputError, naming the file.
 Frame read_frame(const std::filesystem::path& path, PictureFormat format);
+Frame frame_of_array(Array array, PictureFormat format);
 
 std::size_t frame_bytes(PictureFormat format, int width, int height);
 

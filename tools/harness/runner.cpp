@@ -119,6 +119,36 @@ Outcome take_reply(std::string_view& stream) {
           reply.device_bytes};
 }
 
+Outcome take_outcome(std::string_view& rest, const ModelPlan& plan, const ir::Symbols& symbols,
+                     const Conditions& conditions) {
+  const ir::Graph& graph = plan.graph;
+  Outcome outcome = take_reply(rest);
+  const auto take = [&](ir::ValueId id) {
+    std::vector<std::int64_t> sizes;
+    for (const ir::Dim& size : graph.values[id].shape)
+      sizes.push_back(graph.mark_of(size) == ir::kNoMark ? size.at(symbols) : kAnySize);
+    return take_array(rest, graph.values[id].type, sizes);
+  };
+  for (const ir::Port& output : graph.outputs) outcome.outputs.push_back(take(output.value));
+  for (std::size_t i = 0; conditions.wants_steps && i < plan.steps.size(); ++i) {
+    std::int64_t count = 0;
+    take_bytes(rest, &count, sizeof count);
+    for (StepResult& result : outcome.steps.emplace_back(count)) {
+      result.array = take(plan.steps[i].node.output);
+      result.is_computed.resize(result.array.count());
+      take_bytes(rest, result.is_computed.data(), result.is_computed.size());
+    }
+  }
+  if (conditions.timing_seconds == 0) return outcome;
+  outcome.step_seconds.resize(plan.steps.size());
+  take_bytes(rest, outcome.step_seconds.data(), outcome.step_seconds.size() * sizeof(double));
+  for (const StepGroup& group : plan.groups) {
+    for (int i = group.first; i < group.end && group.is_banded() && !group.is_streamed; ++i)
+      outcome.step_seconds[i] /= conditions.threads;
+  }
+  return outcome;
+}
+
 }  // namespace
 
 std::string DeviceChoice::text(const std::string& subject) const {
@@ -224,39 +254,27 @@ Outcome Runner::run(const Problem& problem, const Operands& operands,
   return std::move(run_each(problem, {&operands}, conditions)[0]);
 }
 
-Outcome Runner::run(const ModelPlan& plan, const std::vector<Array>& inputs,
-                    const Conditions& conditions) const {
-  const ir::Graph& graph = plan.graph;
-  const ir::Symbols symbols = ir::symbols_for(graph, inputs);
-  std::string requests = bytes_of_struct(request_for(0, conditions));
-  for (const Array& input : inputs) append(requests, input);
+std::vector<Outcome> Runner::run_each(const ModelPlan& plan,
+                                      const std::vector<const std::vector<Array>*>& inputs,
+                                      const Conditions& conditions) const {
+  std::vector<ir::Symbols> symbols;
+  std::string requests;
+  for (const std::vector<Array>* each : inputs) {
+    symbols.push_back(ir::symbols_for(plan.graph, *each));
+    requests += bytes_of_struct(request_for(0, conditions));
+    for (const Array& input : *each) append(requests, input);
+  }
   const std::string replies = ask(requests);
   std::string_view rest = replies;
-  Outcome outcome = take_reply(rest);
-  const auto take = [&](ir::ValueId id) {
-    std::vector<std::int64_t> sizes;
-    for (const ir::Dim& size : graph.values[id].shape)
-      sizes.push_back(graph.mark_of(size) == ir::kNoMark ? size.at(symbols) : kAnySize);
-    return take_array(rest, graph.values[id].type, sizes);
-  };
-  for (const ir::Port& output : graph.outputs) outcome.outputs.push_back(take(output.value));
-  for (std::size_t i = 0; conditions.wants_steps && i < plan.steps.size(); ++i) {
-    std::int64_t count = 0;
-    take_bytes(rest, &count, sizeof count);
-    for (StepResult& result : outcome.steps.emplace_back(count)) {
-      result.array = take(plan.steps[i].node.output);
-      result.is_computed.resize(result.array.count());
-      take_bytes(rest, result.is_computed.data(), result.is_computed.size());
-    }
-  }
-  if (conditions.timing_seconds == 0) return outcome;
-  outcome.step_seconds.resize(plan.steps.size());
-  take_bytes(rest, outcome.step_seconds.data(), outcome.step_seconds.size() * sizeof(double));
-  for (const StepGroup& group : plan.groups) {
-    for (int i = group.first; i < group.end && group.is_banded() && !group.is_streamed; ++i)
-      outcome.step_seconds[i] /= conditions.threads;
-  }
-  return outcome;
+  std::vector<Outcome> outcomes;
+  for (const ir::Symbols& each : symbols)
+    outcomes.push_back(take_outcome(rest, plan, each, conditions));
+  return outcomes;
+}
+
+Outcome Runner::run(const ModelPlan& plan, const std::vector<Array>& inputs,
+                    const Conditions& conditions) const {
+  return std::move(run_each(plan, {&inputs}, conditions)[0]);
 }
 
 }  // namespace convc

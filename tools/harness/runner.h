@@ -114,6 +114,9 @@ class Runner {
                                               const Conditions& conditions = {}) const;
   [[nodiscard]] Outcome run(const ModelPlan& plan, const std::vector<Array>& inputs,
                             const Conditions& conditions = {}) const;
+  [[nodiscard]] std::vector<Outcome> run_each(const ModelPlan& plan,
+                                              const std::vector<const std::vector<Array>*>& inputs,
+                                              const Conditions& conditions = {}) const;
 
   // For running jobs elsewhere: the program, and the request that begins a job.
   [[nodiscard]] std::filesystem::path program() const { return folder_.path() / "convc-runner"; }

@@ -189,9 +189,15 @@ int is_poison(const unsigned char* bytes, size_t size) {
   return size == 0 || (bytes[0] == POISON && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
+static int kept_count;
+
+void keep_buffers(void) {
+  kept_count = buffer_count;
+}
+
 void release_buffers(void) {
-  while (buffer_count > 0) {
-    const buffer* memory = &buffers[--buffer_count];
+  for (int i = buffer_count - 1; i >= 0; --i) {
+    const buffer* memory = &buffers[i];
     const size_t before = (size_t)(memory->data - memory->region);
     if (!is_poison(memory->region, before)) {
       fail("the kernel wrote before the start of the %s", memory->name);
@@ -199,6 +205,8 @@ void release_buffers(void) {
     if (!is_poison(memory->data + memory->size, memory->region_size - before - memory->size)) {
       fail("the kernel wrote past the end of the %s", memory->name);
     }
+    if (i < kept_count) continue;
+    buffer_count = i;
     if (memory->guarded) {
       unmap_with_guards(memory->region, memory->region_size);
     } else {

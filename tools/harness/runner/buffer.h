@@ -31,8 +31,10 @@ buffer* new_buffer(const char* name, size_t size, size_t alignment,
 void make_read_only(const buffer* memory);
 int is_poison(const unsigned char* bytes, size_t size);
 
-/* Fails if anything was written beside a buffer, and frees them all. */
+/* Fails if anything was written beside a buffer, and frees all but the kept ones. */
 void release_buffers(void);
+/* The buffers that exist now last until the program ends. */
+void keep_buffers(void);
 
 /* Makes a stray access fail with the name of the buffer beside it. Call it before any input or
  * output, since on Windows it also makes those binary. */

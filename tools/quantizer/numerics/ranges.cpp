@@ -1,0 +1,266 @@
+#include "tools/quantizer/numerics/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <utility>
+
+namespace convc::quantizer {
+namespace {
+
+double knob(const char* n, double d) { const char* v = getenv(n); return v ? atof(v) : d; }
+
+// Eight bins to an octave, from 2^-16 to 2^8 times the first tensor's largest magnitude.
+constexpr int kBinShift = 20, kBins = 192, kBinsBelow = 128;
+constexpr std::int64_t kKeptPixels = 768;
+constexpr float kLeastScale = 1e-18F, kLargestFactor = 1024;
+// What is clipped is a tensor's strongest signal, and rounded weights err alike in all pixels. So
+// both harm more than noise of the same power.
+const double kClippingWorth = knob("Q_CLIP", 4), kWeightNoiseWorth = knob("Q_WN", 1);
+// Factors cost other runtimes a step, so they must leave at most this share of the noise.
+const double kWorthEqualising = knob("Q_EQ", 0.8);
+// A channel that matters little gets at least this share of a typical channel's effect as its range.
+const double kLeastEffect = knob("Q_TAU", 0.3);
+// A channel's range grows by this share of the difference between the two halves of the data.
+const float kMargin = knob("Q_MARGIN", 0.5);
+
+int bin_of(float value) {
+  std::uint32_t bits = 0;
+  std::memcpy(&bits, &value, sizeof bits);
+  return static_cast<int>((bits & 0x7fffffff) >> kBinShift);
+}
+
+float middle_of(int bin) {
+  const std::uint32_t bits = (2 * static_cast<std::uint32_t>(bin) + 1) << (kBinShift - 1);
+  float value = 0;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// How much of each input's noise reaches the results.
+std::vector<double> importance_for(const std::vector<const Weights*>& readers) {
+  std::vector<double> importance(readers[0]->inputs());
+  for (const Weights* w : readers) {
+    std::vector<double> columns(w->groups * w->columns);
+    for (std::int64_t row = 0; row < w->groups * w->rows; ++row) {
+      const float* values = &w->values[row * w->columns];
+      double* sums = &columns[row / w->rows * w->columns];
+      for (std::int64_t i = 0; i < w->columns; ++i) sums[i] += double{values[i]} * values[i];
+    }
+    for (std::size_t i = 0; i < columns.size(); ++i) importance[i / w->column_taps] += columns[i];
+  }
+  return importance;
+}
+
+// Each channel's step is between the widest channel's and its own, as `evenness` goes from 0 to 1.
+Grid covering_grid(const Floats& lowest, const Floats& highest, int zero_point, double evenness,
+                   float share) {
+  Floats steps(lowest.size());
+  for (std::size_t c = 0; c < steps.size(); ++c) {
+    steps[c] = std::max({highest[c] / std::max(255.0F - static_cast<float>(zero_point), 1e-3F),
+                         -lowest[c] / std::max(static_cast<float>(zero_point), 1e-3F), kLeastScale});
+  }
+  const float widest = *std::max_element(steps.begin(), steps.end());
+  Grid grid{widest * share, zero_point};
+  for (std::size_t c = 0; evenness > 0 && c < steps.size(); ++c) {
+    const float factor = share * std::pow(widest / steps[c], static_cast<float>(evenness));
+    grid.factors.push_back(std::clamp(factor, 1.0F, kLargestFactor));
+  }
+  return grid;
+}
+
+int best_zero_point(const Floats& lowest, const Floats& highest, double evenness,
+                    const std::vector<double>& importance) {
+  if (*std::min_element(lowest.begin(), lowest.end()) == 0) return 0;
+  std::pair<double, int> best{HUGE_VAL, 128};
+  for (int zero_point = 1; zero_point <= 255; ++zero_point) {
+    const Grid grid = covering_grid(lowest, highest, zero_point, evenness, 1);
+    double noise = 0;
+    for (std::size_t c = 0; c < importance.size(); ++c) {
+      const double step = grid.scale / grid.factor(static_cast<std::int64_t>(c));
+      noise += (importance[c] + 1e-30) * step * step;
+    }
+    best = std::min(best, {noise, zero_point});
+  }
+  return best.second;
+}
+
+}  // namespace
+
+Distribution::Distribution(std::int64_t channels, int samples)
+    : channels_(channels), samples_(samples), counts_(channels * 2 * kBins) {
+  halves_.fill({Floats(channels), Floats(channels)});
+}
+
+void Distribution::add(const Array& tensor) {
+  const auto* values = reinterpret_cast<const float*>(tensor.bytes.data());
+  const std::int64_t pixels = tensor.count() / channels_;
+  Extremes& own = halves_[2 * added_++ / samples_];
+  for (const float* pixel = values; pixel != values + pixels * channels_; pixel += channels_) {
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      own.lowest[c] = std::min(own.lowest[c], pixel[c]);
+      own.highest[c] = std::max(own.highest[c], pixel[c]);
+    }
+  }
+  const float largest = std::max(-*std::min_element(own.lowest.begin(), own.lowest.end()),
+                                 *std::max_element(own.highest.begin(), own.highest.end()));
+  // After faint samples the bins move up, and the lowest of them merge.
+  if (const int needed = std::max(bin_of(largest) - kBinsBelow, 0);
+      first_bin_ < 0 || needed - first_bin_ >= kBins - kBinsBelow) {
+    for (std::size_t i = 0; i < counts_.size(); ++i) {
+      const int bin = static_cast<int>(i % kBins);
+      counts_[i - std::min(bin, needed - first_bin_)] += std::exchange(counts_[i], 0.0F);
+    }
+    first_bin_ = needed;
+  }
+  // Whole numbers of one tensor are counted exactly.
+  std::vector<std::uint32_t> counts(counts_.size());
+  for (const float* pixel = values; pixel != values + pixels * channels_; pixel += channels_) {
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      const int bin = std::max(bin_of(pixel[c]) - first_bin_, 0);
+      ++counts[(2 * c + (pixel[c] < 0 ? 1 : 0)) * kBins + bin];
+    }
+  }
+  for (std::size_t i = 0; i < counts.size(); ++i) counts_[i] += static_cast<float>(counts[i]);
+  pixels_ += static_cast<double>(pixels);
+
+  std::minstd_rand random(added_);
+  const std::int64_t wanted = (kKeptPixels + samples_ - 1) / samples_;
+  for (std::int64_t i = 0; i < std::min(wanted, pixels); ++i) {
+    const float* pixel = values + (pixels <= wanted ? i : random() % pixels) * channels_;
+    kept_.insert(kept_.end(), pixel, pixel + channels_);
+  }
+}
+
+// With room for data that calibration has not seen, but within the whole tensor's extremes.
+Distribution::Extremes Distribution::expected_extremes(const std::vector<double>& importance,
+                                                       double evenness) const {
+  Extremes all{Floats(channels_), Floats(channels_)};
+  float lowest = 0, highest = 0;
+  double typical = 0;
+  for (std::int64_t c = 0; c < channels_; ++c) {
+    const auto [low, less_low] = std::minmax(halves_[0].lowest[c], halves_[1].lowest[c]);
+    const auto [less_high, high] = std::minmax(halves_[0].highest[c], halves_[1].highest[c]);
+    lowest = std::min(lowest, low);
+    highest = std::max(highest, high);
+    all.lowest[c] = low - kMargin * (less_low - low);
+    all.highest[c] = high + kMargin * (high - less_high);
+    typical += importance[c] * (high - low) * (high - low) / static_cast<double>(channels_);
+  }
+  for (std::int64_t c = 0; c < channels_; ++c) {
+    const double room = evenness * kLeastEffect * std::sqrt(typical / (importance[c] + 1e-30));
+    const double share = room / std::max(highest - lowest, kLeastScale);
+    all.lowest[c] = std::max<double>(-std::hypot(all.lowest[c], share * lowest), lowest);
+    all.highest[c] = std::min<double>(std::hypot(all.highest[c], share * highest), highest);
+  }
+  return all;
+}
+
+double Distribution::input_noise(const Grid& grid, const std::vector<double>& importance) const {
+  Floats middles(kBins);
+  for (int bin = 1; bin < kBins; ++bin) middles[bin] = middle_of(first_bin_ + bin);
+  double noise = 0;
+  for (std::int64_t c = 0; c < channels_; ++c) {
+    const double step = grid.scale / grid.factor(c);
+    for (const int sign : {0, 1}) {
+      const double limit = step * (sign == 0 ? 255 - grid.zero_point : grid.zero_point);
+      const float extreme = sign == 0 ? std::max(halves_[0].highest[c], halves_[1].highest[c])
+                                      : -std::min(halves_[0].lowest[c], halves_[1].lowest[c]);
+      const float* counts = &counts_[(2 * c + sign) * kBins];
+      double sum = 0;
+      for (int bin = 1; bin < kBins && middles[bin - 1] < extreme; ++bin) {
+        const double value = std::min(middles[bin], extreme), excess = std::max(value - limit, 0.0);
+        const double rounding = value < step / 2 ? value * value : step * step / 12;
+        sum += counts[bin] * (rounding + kClippingWorth * excess * excess);
+      }
+      noise += importance[c] * sum;
+    }
+  }
+  return noise / std::max(pixels_, 1.0);
+}
+
+double Distribution::weight_noise(const Grid& grid, const Weights& w) const {
+  const double pixels = std::max(static_cast<double>(kept_.size()) / channels_, 1.0);
+  std::vector<double> sums(channels_), squares(channels_), power(w.groups);
+  for (std::size_t first = 0; first < kept_.size(); first += channels_) {
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      sums[c] += kept_[first + c];
+      squares[c] += double{kept_[first + c]} * kept_[first + c];
+    }
+  }
+  Floats inverses(w.groups * w.columns);
+  for (std::int64_t i = 0; i < w.groups * w.columns; ++i) {
+    const std::int64_t c = i / w.column_taps;
+    const double variance = squares[c] / pixels - std::pow(sums[c] / pixels, 2);
+    power[i / w.columns] += variance * grid.factor(c) * grid.factor(c);
+    inverses[i] = 1 / grid.factor(c);
+  }
+  double noise = 0;
+  for (std::int64_t row = 0; row < w.groups * w.rows; ++row) {
+    const float *values = &w.values[row * w.columns], *by = &inverses[row / w.rows * w.columns];
+    float largest = 0;
+    for (std::int64_t i = 0; i < w.columns; ++i)
+      largest = std::max(largest, std::abs(values[i] * by[i]));
+    noise += std::pow(largest / 127.0, 2) / 12 * power[row / w.rows];
+  }
+  return noise;
+}
+
+Floats Distribution::drift(const Grid& grid) const {
+  constexpr double kLeastPixels = 32, kDeviations = 4;
+  const double pixels = static_cast<double>(kept_.size()) / channels_;
+  Floats drift(channels_);
+  for (std::int64_t c = 0; pixels >= kLeastPixels && c < channels_; ++c) {
+    const double step = grid.scale / grid.factor(c);
+    double sum = 0, squares = 0;
+    for (std::size_t i = c; i < kept_.size(); i += channels_) {
+      const double steps =
+          std::clamp<double>(std::rint(kept_[i] / step), -grid.zero_point, 255 - grid.zero_point);
+      sum += steps * step - kept_[i];
+      squares += std::pow(steps * step - kept_[i], 2);
+    }
+    if (sum * sum > kDeviations * kDeviations * (squares - sum * sum / pixels))
+      drift[c] = static_cast<float>(sum / pixels);
+  }
+  return drift;
+}
+
+Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool equalises) const {
+  const std::vector<double> importance = importance_for(readers);
+  Grid best;
+  double least = HUGE_VAL;
+  for (const double evenness : {0.0, 0.5, 0.75, 1.0}) {
+    if (evenness > 0 && !equalises) break;
+    const auto [lowest, highest] = expected_extremes(importance, evenness);
+    const int covering = best_zero_point(lowest, highest, evenness, importance);
+    Grid own = covering_grid(lowest, highest, covering, evenness, 1);
+    double noise = input_noise(own, importance);
+    // Narrows the range while that lessens the error: at both ends, or only at the upper one.
+    bool has_gained = true;
+    for (float share = 0.9F; has_gained && share > 0.05F; share *= 0.9F) {
+      has_gained = false;
+      Grid narrower = covering_grid(lowest, highest, covering, evenness, share);
+      const auto raised = static_cast<int>(std::ceil(static_cast<float>(covering) / share));
+      for (const int zero_point : {covering, std::min(raised, 255)}) {
+        narrower.zero_point = zero_point;
+        const double other = input_noise(narrower, importance);
+        if (other >= noise) continue;
+        own = narrower;
+        noise = other;
+        has_gained = true;
+      }
+    }
+    for (const Weights* weights : readers) noise += kWeightNoiseWorth * weight_noise(own, *weights);
+    if (evenness == 0) noise *= kWorthEqualising;
+    if (evenness > 0 && !(noise < least)) continue;
+    best = own;
+    least = noise;
+  }
+  best.drift = drift(best);
+  return best;
+}
+
+}  // namespace convc::quantizer
