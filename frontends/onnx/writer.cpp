@@ -81,7 +81,8 @@ class Writer {
   onnx::AttributeProto::AttributeType write_value(const Attribute& value,
                                                   onnx::AttributeProto& written) {
     using A = onnx::AttributeProto;
-    if (const auto* number = std::get_if<std::int64_t>(&value)) return written.set_i(*number), A::INT;
+    if (const auto* number = std::get_if<std::int64_t>(&value))
+      return written.set_i(*number), A::INT;
     if (const auto* number = std::get_if<float>(&value)) return written.set_f(*number), A::FLOAT;
     if (const auto* text = std::get_if<std::string>(&value)) return written.set_s(*text), A::STRING;
     if (const auto* list = std::get_if<std::vector<std::int64_t>>(&value)) {

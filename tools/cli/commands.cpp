@@ -258,7 +258,8 @@ Subcommand quantize_command(Request& r) {
         Flag{"--budget", &r.budget, "E",
              "The most that each output's mean relative L2 distance from the float model's may be"}
             .within(1e-12, 1e3),
-        {"--target", &r.target, "TARGET", "Whose estimated times choose the layers; host by default"},
+        {"--target", &r.target, "TARGET",
+         "Whose estimated times choose the layers; host by default"},
         {"--json", &r.json, "", "Print JSON in place of a table"},
         {"--report", &r.report, "FILE", "Also write a web page"},
         Flag{"--jobs", &r.jobs, "N", "Processors to use; by default all"}.within(1, 1024)}},

@@ -45,17 +45,19 @@ struct QuantizationReport {
 
   [[nodiscard]] std::vector<std::string> summary() const {
     std::map<std::pair<bool, DType>, int> counts;
-    for (const LayerReport& layer : result.layers) ++counts[{layer.multiplies_bytes, layer.weights}];
+    for (const LayerReport& layer : result.layers)
+      ++counts[{layer.multiplies_bytes, layer.weights}];
     const int in_bytes = counts[{true, DType::S8}];
     std::vector<std::string> lines = {fmt::format(
         "8-bit layers: {} of {}. Float layers: {} with weights of 8 bits, {} of 16 and {} of 32.",
         in_bytes, result.layers.size(), counts[{false, DType::S8}], counts[{false, DType::F16}],
         counts[{false, DType::F32}])};
     if (in_bytes == 0) {
-      lines.push_back(result.any_layer_gains
-                          ? fmt::format("The budget of {} allows no 8-bit layer.", job.budget)
-                          : fmt::format("There is no 8-bit layer, since none would be faster on {}.",
-                                        job.target.name));
+      lines.push_back(
+          result.any_layer_gains
+              ? fmt::format("The budget of {} allows no 8-bit layer.", job.budget)
+              : fmt::format("There is no 8-bit layer, since none would be faster on {}.",
+                            job.target.name));
     }
     for (std::size_t i = 0; i < result.on_calibration.size(); ++i) {
       std::string held_back = "; with one sample, none could be held back";
@@ -70,10 +72,12 @@ struct QuantizationReport {
     if (const std::size_t used = result.calibration_samples + result.held_back_samples;
         used < job.sample_files.size())
       lines.push_back(fmt::format("Of {} files, {} were used.", job.sample_files.size(), used));
-    lines.push_back(fmt::format("The cost model estimates {:.3g} ms on {}, against {:.3g} in floats.",
-                                result.seconds * 1e3, job.target.name, result.float_seconds * 1e3));
-    lines.push_back(fmt::format("{}: {:.3g} MB, which is {:.2f} of the float model, within a budget of {}.",
-                                escaped(request.output), bytes / 1e6, bytes / float_bytes, job.budget));
+    lines.push_back(
+        fmt::format("The cost model estimates {:.3g} ms on {}, against {:.3g} in floats.",
+                    result.seconds * 1e3, job.target.name, result.float_seconds * 1e3));
+    lines.push_back(
+        fmt::format("{}: {:.3g} MB, which is {:.2f} of the float model, within a budget of {}.",
+                    escaped(request.output), bytes / 1e6, bytes / float_bytes, job.budget));
     return lines;
   }
 
@@ -95,10 +99,10 @@ struct QuantizationReport {
     using Json = nlohmann::ordered_json;
     Json outputs = Json::array(), layers = Json::array();
     for (std::size_t i = 0; i < result.on_calibration.size(); ++i) {
-      outputs.push_back(
-          {{"name", result.model.outputs[i].name},
-           {"error", result.on_calibration[i]},
-           {"held_back_error", result.on_held_back.empty() ? Json() : Json(result.on_held_back[i])}});
+      outputs.push_back({{"name", result.model.outputs[i].name},
+                         {"error", result.on_calibration[i]},
+                         {"held_back_error",
+                          result.on_held_back.empty() ? Json() : Json(result.on_held_back[i])}});
     }
     for (const LayerReport& layer : result.layers) {
       layers.push_back({{"name", layer.name},
@@ -144,15 +148,17 @@ struct QuantizationReport {
           "<tr class={}><td>{}<td>{}<td>{}<td>{}<td class=number>{:.1e}<td class=number>{:.1e}"
           "<td class=number>{:.4f}<td class=number>{:.4f}"
           "<td class=wide><div class=bar style=\"width:{:.1f}%\"></div>\n",
-          layer.multiplies_bytes ? "direct" : "winograd", escape_html(escaped(layer.name)), layer.op,
-          arithmetic_of(layer), name_of(layer.weights), layer.input_harm, layer.weights_harm,
-          layer.float_seconds * 1e3, layer.byte_seconds * 1e3, 100 * harm_of(layer) / largest);
+          layer.multiplies_bytes ? "direct" : "winograd", escape_html(escaped(layer.name)),
+          layer.op, arithmetic_of(layer), name_of(layer.weights), layer.input_harm,
+          layer.weights_harm, layer.float_seconds * 1e3, layer.byte_seconds * 1e3,
+          100 * harm_of(layer) / largest);
     }
-    return html_page(fs::path(request.path).filename().string(), "quantize",
-                     body +
-                         "</table></div>\n<p class=note>A harm is the error of the worst output "
-                         "when only that input, or only those weights, are in 8 bits. Times are the "
-                         "cost model's estimates.\n");
+    return html_page(
+        fs::path(request.path).filename().string(), "quantize",
+        body +
+            "</table></div>\n<p class=note>A harm is the error of the worst output "
+            "when only that input, or only those weights, are in 8 bits. Times are the "
+            "cost model's estimates.\n");
   }
 };
 

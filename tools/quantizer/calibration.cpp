@@ -16,9 +16,9 @@ SourceModel with_sites_shown(const Network& network) {
     Sizes order(site.image_axes + 2);
     std::iota(order.begin(), order.end(), 0);
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-    editor.model.outputs.push_back({site.image_axes == 0
-                                        ? editor.add("Identity", {site.tensor})
-                                        : editor.add("Transpose", {site.tensor}, {{"perm", order}})});
+    editor.model.outputs.push_back(
+        {site.image_axes == 0 ? editor.add("Identity", {site.tensor})
+                              : editor.add("Transpose", {site.tensor}, {{"perm", order}})});
   }
   return std::move(editor.model);
 }
@@ -57,7 +57,10 @@ Calibration calibrate(const Network& network, std::vector<Sample>& samples,
   CompiledModel(with_sites_shown(network), workshop)
       .run_each(
           "calibrating", static_cast<int>(samples.size()),
-          [&](int i) { return CompiledModel::Run{samples[i].inputs, samples[i].file}; }, observe);
+          [&](int i) {
+            return CompiledModel::Run{samples[i].inputs, samples[i].file};
+          },
+          observe);
 
   Calibration result{std::vector<Grid>(network.sites.size()), {}, {}};
   for (const Layer& layer : network.layers) {

@@ -27,7 +27,8 @@ struct Option {
 
 std::vector<Unit> units_of(const Network& network) {
   std::vector<Unit> units;
-  for (const Site& site : network.sites) units.push_back({static_cast<int>(units.size()), site.layers});
+  for (const Site& site : network.sites)
+    units.push_back({static_cast<int>(units.size()), site.layers});
   for (int i = 0; i < static_cast<int>(network.layers.size()); ++i) {
     if (network.layers[i].site == kNone) units.push_back({kNone, {i}});
   }
@@ -77,7 +78,8 @@ class Chooser {
       }
       const auto [worth, u, offer] = best;
       if (offer == nullptr) break;
-      for (std::size_t i = 0; i < spent.size(); ++i) spent[i] += offer->squares[i] - held[u].squares[i];
+      for (std::size_t i = 0; i < spent.size(); ++i)
+        spent[i] += offer->squares[i] - held[u].squares[i];
       held[u] = *offer;
       offers[u] = steps_from(units[u], held[u]);
     }

@@ -13,6 +13,21 @@ constexpr double kMostBatchBytes = 200e6;
 // So that progress shows.
 constexpr int kLeastBatches = 5, kLeastBatch = 16;
 
+// With the code of just the variant that will run, since generating kernels takes the most time.
+ModelPlan plan_for_this_processor(const SourceModel& model, const ImportOptions& options) {
+  Target host = find_target("host", "");
+  const auto runs_here = [&](const std::string& schedule) {
+    return runs_natively({host.name, "", host.processor, {schedule}});
+  };
+  host.schedules.erase(host.schedules.begin(),
+                       std::find_if(host.schedules.begin(), host.schedules.end() - 1, runs_here));
+  ModelPlan plan = plan_plainly(model, options, host);
+  for (ModelStep& step : plan.steps) {
+    for (std::size_t i = 1; i < step.plans.size(); ++i) step.plans[i] = step.plans[0];
+  }
+  return plan;
+}
+
 }  // namespace
 
 ModelPlan plan_plainly(const SourceModel& model, const ImportOptions& options,
@@ -30,7 +45,7 @@ double estimated_seconds(const ModelPlan& plan) {
 
 CompiledModel::CompiledModel(const SourceModel& model, const Workshop& workshop)
     : workshop_(workshop),
-      plan_(plan_plainly(model, workshop.options, find_target("host", ""))),
+      plan_(plan_for_this_processor(model, workshop.options)),
       built_(plan_, {}, workshop.build) {}
 
 void CompiledModel::run_each(const char* doing, int count, const std::function<Run(int)>& run_of,

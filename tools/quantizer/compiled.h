@@ -18,7 +18,8 @@ struct Workshop {
 };
 
 // Without bands, which change no result and would share fewer kernels.
-ModelPlan plan_plainly(const SourceModel& model, const ImportOptions& options, const Target& target);
+ModelPlan plan_plainly(const SourceModel& model, const ImportOptions& options,
+                       const Target& target);
 double estimated_seconds(const ModelPlan& plan);
 
 class CompiledModel {

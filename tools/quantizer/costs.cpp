@@ -5,6 +5,10 @@
 namespace convc::quantizer {
 namespace {
 
+// New data may leave any grid's range, and no sample shows that harm. So a grid must save this
+// share of an average layer's time, and a doubtful one this share of the model's.
+constexpr double kPriceOfGrid = 0.15, kPriceOfDoubt = 0.01;
+
 struct Times {
   std::vector<double> layers, sites;
   double total = 0;
@@ -45,7 +49,14 @@ Costs costs_on(const Target& target, const Network& network, const Calibration& 
     shares = shares || choice.shares_bytes[i];
   }
   const Times shared = shares ? times_with(choice) : apart;
-  return {floats.layers, shared.layers, apart.sites, shared.sites, floats.total};
+  Costs costs{floats.layers, shared.layers, apart.sites, shared.sites, floats.total};
+  for (std::size_t i = 0; i < network.sites.size(); ++i) {
+    const double share = std::max(kPriceOfGrid / static_cast<double>(network.layers.size()),
+                                  calibration.grids[i].is_doubtful ? kPriceOfDoubt : 0);
+    costs.beside[i] += share * costs.total;
+    costs.instead[i] += share * costs.total;
+  }
+  return costs;
 }
 
 }  // namespace convc::quantizer

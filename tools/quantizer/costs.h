@@ -8,7 +8,7 @@ namespace convc::quantizer {
 // In seconds.
 struct Costs {
   std::vector<double> in_floats, in_bytes;  // for each layer
-  // For each site, a step that only makes its bytes: beside the floats, and in their place.
+  // For each site, the price of making its bytes: beside the floats, and in their place.
   std::vector<double> beside, instead;
   double total = 0;  // of the float model
 };

@@ -60,7 +60,8 @@ class Survey {
       if (!layer) continue;
       const Weights& w = layer->weights;
       const int number = n_.layer_of[&node] = static_cast<int>(n_.layers.size());
-      sharing[fmt::format("{} {} {} {} {}", known_.tensors.at(node.inputs[node.op == "Gather" ? 0 : 1]),
+      sharing[fmt::format("{} {} {} {} {}",
+                          known_.tensors.at(node.inputs[node.op == "Gather" ? 0 : 1]),
                           w.inputs_first, w.groups, node.get("alpha", 1.0F), node.op == "Gather")]
           .push_back(number);
       n_.layers.push_back(std::move(*layer));

@@ -14,7 +14,8 @@ constexpr int kNone = -1;
 // A Conv, ConvTranspose, Gemm or MatMul with constant weights, or a Gather from a table.
 struct Layer {
   const SourceNode* node = nullptr;
-  std::string output{};  // after the nodes that only scale or shift it, which `weights` has taken in
+  std::string
+      output{};  // after the nodes that only scale or shift it, which `weights` has taken in
   Weights weights{};
   std::vector<Window> windows{};
   double share_of_taps = 1;  // see Moments

@@ -6,7 +6,7 @@ namespace convc::quantizer {
 namespace {
 
 // By the cost model, so that the result does not depend on how busy the machine is.
-constexpr double kHarmSeconds = 30, kLeastHarmSamples = 2, kMostHarmSamples = 12;
+constexpr double kHarmSeconds = 20, kLeastHarmSamples = 2, kMostHarmSamples = 12;
 
 // The switches are each layer's input, then each layer's weights, then each site's sharing.
 std::size_t switch_count(const Network& network) {
@@ -25,7 +25,8 @@ std::string add_rounding_error(Editor& e, const Site& site, const Grid& grid) {
   const auto with = [&](const char* op, const std::string& tensor, const Floats& numbers) {
     return e.add(op, {tensor, e.per_channel(numbers, site.image_axes)});
   };
-  const std::string rounded = with("Mul", e.add("Round", {with("Mul", site.tensor, inverses)}), steps);
+  const std::string rounded =
+      with("Mul", e.add("Round", {with("Mul", site.tensor, inverses)}), steps);
   return e.add("Sub", {with("Min", with("Max", rounded, lowest), highest), site.tensor});
 }
 
@@ -44,8 +45,8 @@ SourceModel switched_model(const Network& network, const Calibration& calibratio
   for (std::size_t i = 0; i < network.sites.size(); ++i) {
     const Site& site = network.sites[i];
     if (!site.can_share()) continue;
-    const std::string tensor =
-        add_switched(site.tensor, add_rounding_error(e, site, calibration.grids[i]), 2 * layers + i);
+    const std::string tensor = add_switched(
+        site.tensor, add_rounding_error(e, site, calibration.grids[i]), 2 * layers + i);
     for (const SourceNode* reader : site.other_readers) shared[{reader, site.tensor}] = tensor;
   }
   for (std::size_t i = 0; i < layers; ++i) {
@@ -64,7 +65,8 @@ SourceModel switched_model(const Network& network, const Calibration& calibratio
       bias_error = e.per_channel(shifts, 0);
       if (!w.bias.empty()) bias = e.per_channel(w.bias, 0);
     }
-    const std::string errors = e.constant(array_of(w.in_file_order(bytes.errors(w, grid)), w.sizes));
+    const std::string errors =
+        e.constant(array_of(w.in_file_order(bytes.errors(w, grid)), w.sizes));
     const std::string error = add_layer_node(e, layer, input, errors, bias_error);
     add_switched(add_layer_node(e, layer, input, add_float_weights(e, w, has_halves), bias), error,
                  layers + i, layer.output);

@@ -24,7 +24,8 @@ class Probe {
   // On as many of the samples as take a short while.
   [[nodiscard]] Harms harms(const std::vector<const Sample*>& samples) const;
   // Nearly those of qdq_model().
-  [[nodiscard]] Errors errors(const Choice& choice, const std::vector<const Sample*>& samples) const;
+  [[nodiscard]] Errors errors(const Choice& choice,
+                              const std::vector<const Sample*>& samples) const;
 
  private:
   [[nodiscard]] CompiledModel::Run run_with(const Sample& sample, const Floats& switches) const;

@@ -87,7 +87,8 @@ class QdqWriter {
     std::string bias;
     if (form == Form::Float) {
       if (weights.empty())
-        weights = add_float_weights(e_, factors.empty() ? w : w.scaled(factors), choice_.has_halves);
+        weights =
+            add_float_weights(e_, factors.empty() ? w : w.scaled(factors), choice_.has_halves);
       if (!w.bias.empty()) bias = e_.per_channel(times(w.bias, factors), 0);
     } else {
       const ByteWeights& bytes =

@@ -41,15 +41,16 @@ class Search {
   Search(const Network& network, const Calibration& calibration, const std::vector<Sample>& samples,
          const Job& job, const Workshop& workshop, const ImportOptions& planned)
       : n_(network), calibration_(calibration), job_(job), workshop_(workshop), planned_(planned) {
-    for (const Sample& sample : samples) (sample.is_held_back ? held_back_ : seen_).push_back(&sample);
+    for (const Sample& sample : samples)
+      (sample.is_held_back ? held_back_ : seen_).push_back(&sample);
   }
 
   Result run() {
     workshop_.on_stage("Measuring each layer's harm");
     probe_.emplace(n_, calibration_, true, workshop_);
     const Choice halves(n_, Form::Float, true);
-    has_halves_ =
-        worst(probe_->errors(halves, some_of(seen_, kHalfSamples))) <= kShareForHalves * job_.budget;
+    has_halves_ = worst(probe_->errors(halves, some_of(seen_, kHalfSamples))) <=
+                  kShareForHalves * job_.budget;
     if (!has_halves_) probe_.emplace(n_, calibration_, false, workshop_);
     harms_ = probe_->harms(seen_);
     workshop_.on_stage(fmt::format("Choosing the layers for {}", job_.target.name));
@@ -80,17 +81,16 @@ class Search {
   // all the chosen roundings together reach the aim.
   Choice best_within(double aim) {
     Choice best(n_, Form::Float, has_halves_), last = best;
-    double passes = 0, fails = HUGE_VAL, allowance = aim;
+    double passes = 0, fails = HUGE_VAL, allowance = aim, error = 0;
     for (int trial = 0; trial < kMostTrials; ++trial) {
       const Choice choice = choose(n_, harms_, costs_, has_halves_, allowance);
       if (choice == choose(n_, harms_, costs_, has_halves_, HUGE_VAL))
         allowance = std::min(allowance, expected_error(n_, harms_, choice) * 1.001);
-      if (trial == 0 || !(choice == last)) error_ = probed(last = choice);
-      if (getenv("Q_DEBUG")) fmt::print(stderr, "allowance {} error {}\n", allowance, error_);
-      (error_ <= aim ? passes : fails) = allowance;
-      if (error_ <= aim) best = choice;
-      if (error_ <= aim && (error_ > kNearEnough * aim || passes > kNearEnough * fails)) break;
-      allowance *= std::clamp((1 + kNearEnough) / 2 * aim / error_, 0.1, 4.0);
+      if (trial == 0 || !(choice == last)) error = probed(last = choice);
+      (error <= aim ? passes : fails) = allowance;
+      if (error <= aim) best = choice;
+      if (error <= aim && (error > kNearEnough * aim || passes > kNearEnough * fails)) break;
+      allowance *= std::clamp((1 + kNearEnough) / 2 * aim / error, 0.1, 4.0);
       if (allowance <= passes || allowance >= fails) allowance = (passes + fails) / 2;
     }
     return best;
@@ -109,7 +109,9 @@ class Search {
     CompiledModel(result.model, workshop_)
         .run_each(
             "checking", static_cast<int>(all.size()),
-            [&](int i) { return CompiledModel::Run{all[i]->inputs, all[i]->file}; },
+            [&](int i) {
+              return CompiledModel::Run{all[i]->inputs, all[i]->file};
+            },
             [&](int i, const Arrays& outputs) {
               const bool is_new = all[i]->is_held_back;
               add_distances(outputs, all[i]->expected, (is_new ? held_back_ : seen_).size(),
@@ -144,7 +146,6 @@ class Search {
   Samples seen_, held_back_;
   std::optional<Probe> probe_;
   bool has_halves_ = true;
-  double error_ = 0;
   Harms harms_;
   Costs costs_;
 };

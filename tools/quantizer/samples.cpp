@@ -76,9 +76,10 @@ class SampleReader {
     if (extension_of(file) == ".npz") {
       with_place(file.string(), [&] { read_named(file, arrays, frames); });
     } else if (names_.size() != 1) {
-      throw InputError(fmt::format("{}: the model has the inputs {}, so it needs .npz files that "
-                                   "hold an array under each of those names",
-                                   file.string(), names_));
+      throw InputError(
+          fmt::format("{}: the model has the inputs {}, so it needs .npz files that "
+                      "hold an array under each of those names",
+                      file.string(), names_));
     } else if (!pictures_.empty()) {
       frames[names_[0]] = read_frame(file, pictures_.begin()->second.format);
     } else if (is_picture_file(file)) {
@@ -140,7 +141,8 @@ class SampleReader {
     if (converters_.count(name) == 0) {
       const ir::Value& input = graph_->values[graph_->inputs[number].value];
       Sizes sizes;
-      for (const ir::Dim& size : input.shape) sizes.push_back(size.constant().value_or(kRunTimeSize));
+      for (const ir::Dim& size : input.shape)
+        sizes.push_back(size.constant().value_or(kRunTimeSize));
       Editor editor(SourceModel(), 13);
       editor.add_input(name, element_type_of(input.type), sizes);
       editor.model.outputs = {{editor.add("Identity", {name}, {}, name + " as an array")}};
@@ -153,11 +155,15 @@ class SampleReader {
     const CompiledModel& converter = converters_.at(name);
     const ir::Graph& graph = converter.plan().graph;
     const Arrays planes = with_place(file, [&] {
-      return arrays_of(graph, graph.pictures[0], frame, typical.count(name) + typical.count("") > 0);
+      return arrays_of(graph, graph.pictures[0], frame,
+                       typical.count(name) + typical.count("") > 0);
     });
     Array result;
     converter.run_each(
-        nullptr, 1, [&](int) { return CompiledModel::Run{planes, file}; },
+        nullptr, 1,
+        [&](int) {
+          return CompiledModel::Run{planes, file};
+        },
         [&](int, Arrays outputs) { result = std::move(outputs[0]); });
     return result;
   }

@@ -2,6 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "convc/pool.h"
 #include "device.h"
@@ -126,6 +129,11 @@ int main(void) {
   while (fread(&request, sizeof request, 1, stdin) == 1) {
     if (request.magic != RUNNER_MAGIC) fail("the runner's standard input was altered on its way");
     serve(&request);
+#ifdef __GLIBC__
+    /* Later jobs reuse each other's pages, since new ones can take longer than a run does. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+#endif
   }
   return fflush(stdout) == 0 ? 0 : 1;
 }

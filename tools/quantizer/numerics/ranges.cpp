@@ -2,30 +2,33 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
-#include <numeric>
 #include <random>
 #include <utility>
 
 namespace convc::quantizer {
 namespace {
 
-double knob(const char* n, double d) { const char* v = getenv(n); return v ? atof(v) : d; }
-
 // Eight bins to an octave, from 2^-16 to 2^8 times the first tensor's largest magnitude.
 constexpr int kBinShift = 20, kBins = 192, kBinsBelow = 128;
 constexpr std::int64_t kKeptPixels = 768;
 constexpr float kLeastScale = 1e-18F, kLargestFactor = 1024;
-// What is clipped is a tensor's strongest signal, and rounded weights err alike in all pixels. So
-// both harm more than noise of the same power.
-const double kClippingWorth = knob("Q_CLIP", 4), kWeightNoiseWorth = knob("Q_WN", 1);
+
+// What is clipped is a tensor's strongest signal, such as a detector's rare find. So it harms more
+// than noise of the same power, and a range keeps at least this share of what was seen.
+constexpr double kClippingWorth = 2, kLeastShare = 0.7;
+// The share of new data that is taken to reach the expected extremes.
+constexpr double kShareOfLarger = 0.1;
 // Factors cost other runtimes a step, so they must leave at most this share of the noise.
-const double kWorthEqualising = knob("Q_EQ", 0.8);
-// A channel that matters little gets at least this share of a typical channel's effect as its range.
-const double kLeastEffect = knob("Q_TAU", 0.3);
-// A channel's range grows by this share of the difference between the two halves of the data.
-const float kMargin = knob("Q_MARGIN", 0.5);
+constexpr double kWorthEqualising = 0.8;
+
+// A channel's range grows by the spread of its own extremes, and by this many typical spreads. With
+// fewer, pictures of new kinds of things were clipped, and did worse than without factors.
+constexpr double kTypicalSpreads = 2.5;
+// One that matters little gets a range with at least this share of a typical channel's effect.
+constexpr double kLeastEffect = 0.3;
+// A tensor's range grows by its spread, and by more where it has about as few pixels as this.
+constexpr double kFewPixels = 400, kMostGrowth = 3;
 
 int bin_of(float value) {
   std::uint32_t bits = 0;
@@ -38,6 +41,12 @@ float middle_of(int bin) {
   float value = 0;
   std::memcpy(&value, &bits, sizeof value);
   return value;
+}
+
+float width_of(const Floats& lowest, const Floats& highest) {
+  return std::max(*std::max_element(highest.begin(), highest.end()) -
+                      *std::min_element(lowest.begin(), lowest.end()),
+                  kLeastScale);
 }
 
 // How much of each input's noise reaches the results.
@@ -60,8 +69,9 @@ Grid covering_grid(const Floats& lowest, const Floats& highest, int zero_point, 
                    float share) {
   Floats steps(lowest.size());
   for (std::size_t c = 0; c < steps.size(); ++c) {
-    steps[c] = std::max({highest[c] / std::max(255.0F - static_cast<float>(zero_point), 1e-3F),
-                         -lowest[c] / std::max(static_cast<float>(zero_point), 1e-3F), kLeastScale});
+    steps[c] =
+        std::max({highest[c] / std::max(255.0F - static_cast<float>(zero_point), 1e-3F),
+                  -lowest[c] / std::max(static_cast<float>(zero_point), 1e-3F), kLeastScale});
   }
   const float widest = *std::max_element(steps.begin(), steps.end());
   Grid grid{widest * share, zero_point};
@@ -91,22 +101,27 @@ int best_zero_point(const Floats& lowest, const Floats& highest, double evenness
 }  // namespace
 
 Distribution::Distribution(std::int64_t channels, int samples)
-    : channels_(channels), samples_(samples), counts_(channels * 2 * kBins) {
-  halves_.fill({Floats(channels), Floats(channels)});
-}
+    : channels_(channels),
+      samples_(samples),
+      seen_{Floats(channels), Floats(channels)},
+      counts_(channels * 2 * kBins) {}
 
 void Distribution::add(const Array& tensor) {
   const auto* values = reinterpret_cast<const float*>(tensor.bytes.data());
   const std::int64_t pixels = tensor.count() / channels_;
-  Extremes& own = halves_[2 * added_++ / samples_];
+  Extremes& own = of_samples_.emplace_back(Extremes{Floats(channels_), Floats(channels_)});
   for (const float* pixel = values; pixel != values + pixels * channels_; pixel += channels_) {
     for (std::int64_t c = 0; c < channels_; ++c) {
       own.lowest[c] = std::min(own.lowest[c], pixel[c]);
       own.highest[c] = std::max(own.highest[c], pixel[c]);
     }
   }
-  const float largest = std::max(-*std::min_element(own.lowest.begin(), own.lowest.end()),
-                                 *std::max_element(own.highest.begin(), own.highest.end()));
+  float largest = 0;
+  for (std::int64_t c = 0; c < channels_; ++c) {
+    seen_.lowest[c] = std::min(seen_.lowest[c], own.lowest[c]);
+    seen_.highest[c] = std::max(seen_.highest[c], own.highest[c]);
+    largest = std::max({largest, -own.lowest[c], own.highest[c]});
+  }
   // After faint samples the bins move up, and the lowest of them merge.
   if (const int needed = std::max(bin_of(largest) - kBinsBelow, 0);
       first_bin_ < 0 || needed - first_bin_ >= kBins - kBinsBelow) {
@@ -127,7 +142,7 @@ void Distribution::add(const Array& tensor) {
   for (std::size_t i = 0; i < counts.size(); ++i) counts_[i] += static_cast<float>(counts[i]);
   pixels_ += static_cast<double>(pixels);
 
-  std::minstd_rand random(added_);
+  std::minstd_rand random(of_samples_.size());
   const std::int64_t wanted = (kKeptPixels + samples_ - 1) / samples_;
   for (std::int64_t i = 0; i < std::min(wanted, pixels); ++i) {
     const float* pixel = values + (pixels <= wanted ? i : random() % pixels) * channels_;
@@ -135,31 +150,43 @@ void Distribution::add(const Array& tensor) {
   }
 }
 
-// With room for data that calibration has not seen, but within the whole tensor's extremes.
+// With room for data that calibration has not seen. That grows with how much the samples differ: a
+// channel's own extremes, and those of all channels, since the next sample may rouse any of them.
 Distribution::Extremes Distribution::expected_extremes(const std::vector<double>& importance,
                                                        double evenness) const {
-  Extremes all{Floats(channels_), Floats(channels_)};
-  float lowest = 0, highest = 0;
-  double typical = 0;
-  for (std::int64_t c = 0; c < channels_; ++c) {
-    const auto [low, less_low] = std::minmax(halves_[0].lowest[c], halves_[1].lowest[c]);
-    const auto [less_high, high] = std::minmax(halves_[0].highest[c], halves_[1].highest[c]);
-    lowest = std::min(lowest, low);
-    highest = std::max(highest, high);
-    all.lowest[c] = low - kMargin * (less_low - low);
-    all.highest[c] = high + kMargin * (high - less_high);
-    typical += importance[c] * (high - low) * (high - low) / static_cast<double>(channels_);
-  }
-  for (std::int64_t c = 0; c < channels_; ++c) {
-    const double room = evenness * kLeastEffect * std::sqrt(typical / (importance[c] + 1e-30));
-    const double share = room / std::max(highest - lowest, kLeastScale);
-    all.lowest[c] = std::max<double>(-std::hypot(all.lowest[c], share * lowest), lowest);
-    all.highest[c] = std::min<double>(std::hypot(all.highest[c], share * highest), highest);
+  Extremes all = seen_;
+  for (Floats Extremes::*side : {&Extremes::lowest, &Extremes::highest}) {
+    // How far the farthest of some extremes is beyond their upper quartile.
+    const auto spread = [](Floats magnitudes) {
+      std::sort(magnitudes.begin(), magnitudes.end(), std::greater<>());
+      return magnitudes[0] - magnitudes[(magnitudes.size() + 2) / 4];
+    };
+    Floats widest(of_samples_.size()), own(of_samples_.size()), spreads;
+    double pooled = 0, effect = 0;
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        own[i] = std::abs((of_samples_[i].*side)[c]);
+        widest[i] = std::max(widest[i], own[i]);
+      }
+      pooled += std::pow(spreads.emplace_back(spread(own)), 2) / static_cast<double>(channels_);
+      effect += importance[c] * std::pow((seen_.*side)[c], 2) / static_cast<double>(channels_);
+    }
+    const double seen = *std::max_element(widest.begin(), widest.end());
+    const double margin = 1 + kFewPixels / std::max(pixels_, 1.0);
+    const double limit = std::min(seen + margin * spread(widest), kMostGrowth * seen);
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      const double wanted =
+          std::abs((seen_.*side)[c]) + spreads[c] + kTypicalSpreads * std::sqrt(pooled);
+      const double cheap = evenness * kLeastEffect * std::sqrt(effect / (importance[c] + 1e-30));
+      const auto magnitude = static_cast<float>(std::min(std::hypot(wanted, cheap), limit));
+      (all.*side)[c] = side == &Extremes::lowest ? -magnitude : magnitude;
+    }
   }
   return all;
 }
 
-double Distribution::input_noise(const Grid& grid, const std::vector<double>& importance) const {
+double Distribution::input_noise(const Grid& grid, const std::vector<double>& importance,
+                                 double growth) const {
   Floats middles(kBins);
   for (int bin = 1; bin < kBins; ++bin) middles[bin] = middle_of(first_bin_ + bin);
   double noise = 0;
@@ -167,14 +194,15 @@ double Distribution::input_noise(const Grid& grid, const std::vector<double>& im
     const double step = grid.scale / grid.factor(c);
     for (const int sign : {0, 1}) {
       const double limit = step * (sign == 0 ? 255 - grid.zero_point : grid.zero_point);
-      const float extreme = sign == 0 ? std::max(halves_[0].highest[c], halves_[1].highest[c])
-                                      : -std::min(halves_[0].lowest[c], halves_[1].lowest[c]);
+      const float extreme = sign == 0 ? seen_.highest[c] : -seen_.lowest[c];
       const float* counts = &counts_[(2 * c + sign) * kBins];
       double sum = 0;
       for (int bin = 1; bin < kBins && middles[bin - 1] < extreme; ++bin) {
         const double value = std::min(middles[bin], extreme), excess = std::max(value - limit, 0.0);
         const double rounding = value < step / 2 ? value * value : step * step / 12;
-        sum += counts[bin] * (rounding + kClippingWorth * excess * excess);
+        const double grown = std::max(value * growth - limit, 0.0);
+        sum += counts[bin] *
+               (rounding + kClippingWorth * (excess * excess + kShareOfLarger * grown * grown));
       }
       noise += importance[c] * sum;
     }
@@ -235,31 +263,33 @@ Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool eq
   for (const double evenness : {0.0, 0.5, 0.75, 1.0}) {
     if (evenness > 0 && !equalises) break;
     const auto [lowest, highest] = expected_extremes(importance, evenness);
+    const double growth = width_of(lowest, highest) / width_of(seen_.lowest, seen_.highest);
     const int covering = best_zero_point(lowest, highest, evenness, importance);
     Grid own = covering_grid(lowest, highest, covering, evenness, 1);
-    double noise = input_noise(own, importance);
+    double noise = input_noise(own, importance, growth);
     // Narrows the range while that lessens the error: at both ends, or only at the upper one.
     bool has_gained = true;
-    for (float share = 0.9F; has_gained && share > 0.05F; share *= 0.9F) {
+    for (float share = 0.9F; has_gained && share * growth >= kLeastShare; share *= 0.9F) {
       has_gained = false;
       Grid narrower = covering_grid(lowest, highest, covering, evenness, share);
       const auto raised = static_cast<int>(std::ceil(static_cast<float>(covering) / share));
       for (const int zero_point : {covering, std::min(raised, 255)}) {
         narrower.zero_point = zero_point;
-        const double other = input_noise(narrower, importance);
+        const double other = input_noise(narrower, importance, growth);
         if (other >= noise) continue;
         own = narrower;
         noise = other;
         has_gained = true;
       }
     }
-    for (const Weights* weights : readers) noise += kWeightNoiseWorth * weight_noise(own, *weights);
+    for (const Weights* weights : readers) noise += weight_noise(own, *weights);
     if (evenness == 0) noise *= kWorthEqualising;
     if (evenness > 0 && !(noise < least)) continue;
     best = own;
     least = noise;
   }
   best.drift = drift(best);
+  best.is_doubtful = pixels_ < kFewPixels;
   return best;
 }
 

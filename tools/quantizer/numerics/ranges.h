@@ -13,6 +13,7 @@ struct Grid {
   // and the next layer's weights undo them.
   Floats factors{};
   Floats drift{};  // for each channel, the mean error of rounding, where that is more than chance
+  bool is_doubtful = false;  // it rests on few values of each channel, as after a global pool
 
   [[nodiscard]] float factor(std::int64_t channel) const {
     return factors.empty() ? 1 : factors[channel];
@@ -38,14 +39,16 @@ class Distribution {
 
   [[nodiscard]] Extremes expected_extremes(const std::vector<double>& importance,
                                            double evenness) const;
-  [[nodiscard]] double input_noise(const Grid& grid, const std::vector<double>& importance) const;
+  [[nodiscard]] double input_noise(const Grid& grid, const std::vector<double>& importance,
+                                   double growth) const;
   [[nodiscard]] double weight_noise(const Grid& grid, const Weights& weights) const;
   [[nodiscard]] Floats drift(const Grid& grid) const;
 
   std::int64_t channels_;
-  int samples_, added_ = 0;
+  int samples_;
   double pixels_ = 0;
-  std::array<Extremes, 2> halves_;  // of the earlier and the later samples
+  std::vector<Extremes> of_samples_;
+  Extremes seen_;
   // A histogram for each channel and sign, whose bins are the leading bits of a float.
   std::vector<float> counts_;
   int first_bin_ = -1;

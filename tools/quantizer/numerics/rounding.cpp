@@ -20,7 +20,8 @@ float nearest_step(float steps) {
 // For each column of all groups.
 Floats column_factors(const Weights& w, const Grid& grid) {
   Floats factors(w.groups * w.columns);
-  for (std::int64_t i = 0; i < w.groups * w.columns; ++i) factors[i] = grid.factor(i / w.column_taps);
+  for (std::int64_t i = 0; i < w.groups * w.columns; ++i)
+    factors[i] = grid.factor(i / w.column_taps);
   return factors;
 }
 
@@ -181,7 +182,7 @@ void Moments::finish() {
       typical += std::abs(lower[i * size + i]) / static_cast<double>(size);
     }
     // Few patches show correlations that are only chance.
-    const double doubt = 0.01 + 0.5 * std::min(static_cast<double>(size) / patches, 2.0);
+    const double doubt = 0.03 + 0.5 * std::min(static_cast<double>(size) / patches, 2.0);
     for (std::int64_t i = 0; i < size; ++i)
       lower[i * size + i] = std::abs(lower[i * size + i]) * (1 + doubt) + 0.1 * doubt * typical;
     block.products = factored(std::move(lower), size);

@@ -21,8 +21,8 @@ double distance(const Array& actual, const Array& expected);
 // A row gives one result from a column for each input. A convolution has its taps among the
 // columns, and a transposed one among the rows.
 struct Weights {
-  Sizes sizes;                // in the file
-  bool inputs_first = false;  // there, as for ConvTranspose and MatMul
+  Sizes sizes;                                     // in the file
+  bool inputs_first = false;                       // there, as for ConvTranspose and MatMul
   std::int64_t groups = 1, rows = 0, columns = 0;  // the last two are a group's
   std::int64_t row_taps = 1, column_taps = 1;
   Floats values{};  // [groups][rows][columns]
