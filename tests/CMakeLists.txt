@@ -64,8 +64,8 @@ add_test(NAME benchmark_arithmetic COMMAND "${CONVC_PYTHON}" -m unittest tests/t
          WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 foreach(name IN ITEMS c_api commands edge_values fast faults flow functions half instructions
                       kernel_import onnx_cases opencl operators outliers pictures products program
-                      quantized random_graphs random_numbers recurrent recurrent_streams refusals
-                      rewrites selection sizes stored streams tflite tiles)
+                      quantized quantizer random_graphs random_numbers recurrent recurrent_streams
+                      refusals rewrites selection sizes stored streams tflite tiles)
   convc_python_test(models ${name})
 endforeach()
 convc_python_test(models other_targets full)

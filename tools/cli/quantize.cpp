@@ -54,7 +54,7 @@ struct QuantizationReport {
         counts[{false, DType::F32}])};
     if (in_bytes == 0) {
       lines.push_back(
-          result.any_layer_gains
+          result.any_layer_gains || !result.any_layer_fits
               ? fmt::format("The budget of {} allows no 8-bit layer.", job.budget)
               : fmt::format("There is no 8-bit layer, since none would be faster on {}.",
                             job.target.name));

@@ -11,6 +11,8 @@ constexpr double kSizeWorth = 0.15;
 constexpr double kLeastSpeedUp = 1.1;
 // What a layer's bytes add to the file: for each output a scale, and the nodes.
 constexpr double kScaleBytes = 4, kNodeBytes = 80;
+// An output of labels may show no harm from any one rounding, and yet some from all together.
+constexpr double kLeastHarm = 1e-7;
 
 // The layers of one site, or one table. Each is chosen as a whole, apart from the others.
 struct Unit {
@@ -37,7 +39,8 @@ std::vector<Unit> units_of(const Network& network) {
 
 void add_squares(const Errors& errors, Errors& squares) {
   squares.resize(errors.size());
-  for (std::size_t i = 0; i < errors.size(); ++i) squares[i] += errors[i] * errors[i];
+  for (std::size_t i = 0; i < errors.size(); ++i)
+    squares[i] += std::pow(std::max(errors[i], kLeastHarm), 2);
 }
 
 void add_harm(const Harms& harms, int layer, Form form, Errors& squares) {

@@ -51,8 +51,9 @@ Costs costs_on(const Target& target, const Network& network, const Calibration& 
   const Times shared = shares ? times_with(choice) : apart;
   Costs costs{floats.layers, shared.layers, apart.sites, shared.sites, floats.total};
   for (std::size_t i = 0; i < network.sites.size(); ++i) {
-    const double share = std::max(kPriceOfGrid / static_cast<double>(network.layers.size()),
-                                  calibration.grids[i].is_doubtful ? kPriceOfDoubt : 0);
+    double share = kPriceOfGrid / static_cast<double>(network.layers.size());
+    if (calibration.grids[i].is_doubtful) share = std::max(share, kPriceOfDoubt);
+    if (calibration.grids[i].is_guessed) share = 1;
     costs.beside[i] += share * costs.total;
     costs.instead[i] += share * costs.total;
   }

@@ -55,6 +55,7 @@ class Search {
     harms_ = probe_->harms(seen_);
     workshop_.on_stage(fmt::format("Choosing the layers for {}", job_.target.name));
     costs_ = costs_on(job_.target, n_, calibration_, planned_);
+    fastest_ = choose(n_, harms_, costs_, has_halves_, HUGE_VAL);
 
     Choice choice = best_within(kAim * job_.budget);
     for (int attempt = 1;; ++attempt) {
@@ -63,10 +64,10 @@ class Search {
       const double error = std::max(worst(result.on_calibration), worst(result.on_held_back));
       if (error <= job_.budget) return result;
       if (choice == Choice(n_, Form::Float, false)) {
-        throw InputError(fmt::format(
-            "{}: --budget {} cannot be kept: even in F32, another order of its sums moves its "
-            "outputs by {:.2g}",
-            job_.model_file, job_.budget, error));
+        throw InputError(
+            fmt::format("{}: the budget of {} allows no 8-bit layer, and not even F32, whose own "
+                        "rounding moves the outputs by {:.2g}",
+                        job_.model_file, job_.budget, error));
       }
       // Ever more boldly, since each attempt is compiled.
       const double allowance =
@@ -84,12 +85,12 @@ class Search {
     double passes = 0, fails = HUGE_VAL, allowance = aim, error = 0;
     for (int trial = 0; trial < kMostTrials; ++trial) {
       const Choice choice = choose(n_, harms_, costs_, has_halves_, allowance);
-      if (choice == choose(n_, harms_, costs_, has_halves_, HUGE_VAL))
-        allowance = std::min(allowance, expected_error(n_, harms_, choice) * 1.001);
       if (trial == 0 || !(choice == last)) error = probed(last = choice);
+      if (error > aim) allowance = std::min(allowance, expected_error(n_, harms_, choice));
       (error <= aim ? passes : fails) = allowance;
       if (error <= aim) best = choice;
-      if (error <= aim && (error > kNearEnough * aim || passes > kNearEnough * fails)) break;
+      if (error <= aim && (error > kNearEnough * aim || choice == fastest_)) break;
+      if (passes > kNearEnough * fails) break;
       allowance *= std::clamp((1 + kNearEnough) / 2 * aim / error, 0.1, 4.0);
       if (allowance <= passes || allowance >= fails) allowance = (passes + fails) / 2;
     }
@@ -121,12 +122,13 @@ class Search {
     result.held_back_samples = held_back_.size();
     result.float_seconds = costs_.total;
     result.seconds = estimated_seconds(plan_plainly(result.model, planned_, job_.target));
-    const Choice fastest = choose(n_, harms_, costs_, has_halves_, HUGE_VAL);
     for (std::size_t i = 0; i < n_.layers.size(); ++i) {
       const Layer& layer = n_.layers[i];
       const Form form = choice.forms[i];
       const DType floats = qdq.is_half[i] ? DType::F16 : DType::F32;
-      result.any_layer_gains = result.any_layer_gains || fastest.forms[i] == Form::Bytes;
+      const double harm = std::hypot(worst(harms_.inputs[i]), worst(harms_.weights[i]));
+      result.any_layer_gains = result.any_layer_gains || fastest_->forms[i] == Form::Bytes;
+      result.any_layer_fits = result.any_layer_fits || (layer.site != kNone && harm < job_.budget);
       result.layers.push_back(
           {layer.node->label(), layer.node->op, form == Form::Bytes,
            form == Form::Float ? floats : DType::S8,
@@ -148,6 +150,7 @@ class Search {
   bool has_halves_ = true;
   Harms harms_;
   Costs costs_;
+  std::optional<Choice> fastest_;
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ struct Result {
   std::size_t calibration_samples = 0, held_back_samples = 0;
   double float_seconds = 0, seconds = 0;  // estimated
   bool any_layer_gains = false;           // in 8 bits, whatever its harm
+  bool any_layer_fits = false;            // the budget, whatever its time
 };
 
 struct Job {

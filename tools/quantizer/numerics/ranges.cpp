@@ -257,6 +257,8 @@ Floats Distribution::drift(const Grid& grid) const {
 }
 
 Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool equalises) const {
+  if (width_of(seen_.lowest, seen_.highest) <= kLeastScale)
+    return {1, 128, {}, Floats(channels_), true, true};
   const std::vector<double> importance = importance_for(readers);
   Grid best;
   double least = HUGE_VAL;

@@ -14,6 +14,7 @@ struct Grid {
   Floats factors{};
   Floats drift{};  // for each channel, the mean error of rounding, where that is more than chance
   bool is_doubtful = false;  // it rests on few values of each channel, as after a global pool
+  bool is_guessed = false;   // calibration saw only zeros
 
   [[nodiscard]] float factor(std::int64_t channel) const {
     return factors.empty() ? 1 : factors[channel];
