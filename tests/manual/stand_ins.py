@@ -1,6 +1,7 @@
 """Tiny files with the names, inputs and outputs of those that the manual speaks of."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -99,6 +100,9 @@ def write_stand_ins(folder):
     for name, array in ARRAYS.items():
         np.save(folder / f"{name}.npy", array)
     Image.new("RGB", (40, 24), "teal").save(folder / "photo.jpg")
+    for name, file in (("inputs", "image.npy"), ("photos", "photo.jpg")):
+        (folder / name).mkdir()
+        shutil.copy(folder / file, folder / name)
     for name, text in TEXTS.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
