@@ -1,4 +1,4 @@
-"""`convc quantize`: its files keep their budget in ONNX Runtime too, and bad input loses nothing."""
+"""`convc quantize`: its files keep their budget in ONNX Runtime, and bad input loses nothing."""
 
 import json
 import unittest
@@ -135,7 +135,7 @@ class Models(Case):
         self.assertLess(mean_errors(written, model, samples[8:]).max(), 0.05)
 
     def test_uneven_channels_are_equalised_and_a_harmful_layer_stays_float(self):
-        # One channel is far wider than the rest, and the last layer takes a difference of near equals.
+        # One channel is far wider than the rest, and the last layer subtracts near equals.
         widths = np.float32([30, *[1] * 63])
         half = weights(32, 64, 1, seed=1)
         mixer = weights(64, 32, 1)
@@ -169,9 +169,30 @@ class Models(Case):
         _, report = self.quantized(model, samples, 0.05)
 
         step = abs(w).max(axis=1, keepdims=True) / 127
-        nearest = model_of("(float[1, 64, 64] x) => (y) { y = Conv(x, w) }", w=step * (w / step).round())
+        nearest = model_of(
+            "(float[1, 64, 64] x) => (y) { y = Conv(x, w) }", w=step * (w / step).round()
+        )
         plain = mean_errors(nearest, model, samples)[0]
         self.assertLess(report["layers"]["y"]["weights_harm"], plain / 4)
+
+    def test_weights_get_16_bits_only_where_that_is_enough(self):
+        w = weights(64, 64)
+        model = model_of(
+            """(float[4, 64] x) => (y) {
+                first = MatMul(x, w1)
+                second = MatMul(x, w2)
+                difference = Sub(first, second)
+                y = MatMul(difference, w3)
+            }""",
+            w1=w,
+            w2=w + weights(64, 64, seed=1) / 1000,
+            w3=weights(64, 64, seed=2),
+        )
+        samples = [{"x": floats(4, 64, seed=i)} for i in range(40)]
+        written, report = self.quantized(model, samples[:36], 0.004)
+
+        self.assert_forms(report, first="float f32", second="float f32", y="float f16")
+        self.assertLess(mean_errors(written, model, samples[36:]).max(), 0.004)
 
     def test_an_old_opset_and_a_budget_that_allows_no_8_bit_layer(self):
         model = model_of(

@@ -37,14 +37,15 @@ std::vector<Unit> units_of(const Network& network) {
   return units;
 }
 
-void add_squares(const Errors& errors, Errors& squares) {
+void add_squares(const Errors& errors, Errors& squares, double share = 1) {
   squares.resize(errors.size());
   for (std::size_t i = 0; i < errors.size(); ++i)
-    squares[i] += std::pow(std::max(errors[i], kLeastHarm), 2);
+    squares[i] += std::pow(share * std::max(errors[i], kLeastHarm), 2);
 }
 
 void add_harm(const Harms& harms, int layer, Form form, Errors& squares) {
   squares.resize(harms.weights[layer].size());
+  if (form == Form::HalfWeights) add_squares(harms.weights_alone[layer], squares, kHarmOfHalves);
   if (form == Form::ByteWeights) add_squares(harms.weights_alone[layer], squares);
   if (form != Form::Bytes) return;
   add_squares(harms.inputs[layer], squares);
@@ -120,8 +121,9 @@ class Chooser {
       byte_readers += form == Form::Bytes ? 1 : 0;
       option.seconds +=
           form == Form::Bytes ? kLeastSpeedUp * costs_.in_bytes[number] : costs_.in_floats[number];
-      option.bytes += form == Form::Float ? count * (has_halves_ ? 2 : 4)
-                                          : count + extra * (form == Form::Bytes ? 2 : 1);
+      option.bytes += form < Form::ByteWeights
+                          ? count * (has_halves_ || form == Form::HalfWeights ? 2 : 4)
+                          : count + extra * (form == Form::Bytes ? 2 : 1);
     }
     if (byte_readers == 0) return option;
     const Site& site = n_.sites[unit.site];
@@ -141,7 +143,7 @@ class Chooser {
       if (!must_save_time || option.seconds < held.seconds) offers.push_back(std::move(option));
     };
     for (std::size_t i = 0; i < unit.layers.size(); ++i) {
-      for (const Form form : {Form::ByteWeights, Form::Bytes}) {
+      for (const Form form : {Form::HalfWeights, Form::ByteWeights, Form::Bytes}) {
         if (form <= held.forms[i] || (form == Form::Bytes && unit.site == kNone)) continue;
         std::vector<Form> forms = held.forms;
         forms[i] = form;

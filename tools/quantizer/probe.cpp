@@ -154,6 +154,7 @@ Errors Probe::errors(const Choice& choice, const std::vector<const Sample*>& sam
   for (std::size_t i = 0; i < layers; ++i) {
     if (choice.forms[i] == Form::Bytes) switches[i] = switches[layers + i] = 1;
     if (choice.forms[i] == Form::ByteWeights) switches[layers + i] = share_alone(i);
+    if (choice.forms[i] == Form::HalfWeights) switches[layers + i] = kHarmOfHalves * share_alone(i);
   }
   for (const bool shares : choice.shares_bytes) switches.push_back(shares ? 1 : 0);
   Errors means;

@@ -9,6 +9,9 @@
 
 namespace convc::quantizer {
 
+// F16 has three more bits than a row's largest weights have as bytes, and more for the others.
+constexpr float kHarmOfHalves = 0.125;
+
 // The distance of each output with one rounding alone.
 struct Harms {
   std::vector<Errors> inputs, weights;  // for each layer, as Form::Bytes has them

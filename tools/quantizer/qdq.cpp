@@ -83,12 +83,12 @@ class QdqWriter {
     const Weights& w = layer.weights;
     const Form form = choice_.forms[number];
     const Floats& factors = output_factors_[number];
-    std::string& weights = weights_[{layer.first_sharer, form == Form::Float}];
+    std::string& weights = weights_[{layer.first_sharer, std::min(form, Form::ByteWeights)}];
     std::string bias;
-    if (form == Form::Float) {
+    if (form < Form::ByteWeights) {
+      const bool wants_half = choice_.has_halves || form == Form::HalfWeights;
       if (weights.empty())
-        weights =
-            add_float_weights(e_, factors.empty() ? w : w.scaled(factors), choice_.has_halves);
+        weights = add_float_weights(e_, factors.empty() ? w : w.scaled(factors), wants_half);
       if (!w.bias.empty()) bias = e_.per_channel(times(w.bias, factors), 0);
     } else {
       const ByteWeights& bytes =
@@ -142,7 +142,7 @@ class QdqWriter {
   std::map<int, std::string> bytes_;  // each site's, dequantized
   std::map<std::pair<const SourceNode*, std::string>, std::string> restored_;
   std::map<int, Floats> output_factors_;
-  std::map<std::pair<int, bool>, std::string> weights_;
+  std::map<std::pair<int, Form>, std::string> weights_;
   std::map<std::int64_t, std::string> zeros_;
 };
 

@@ -7,6 +7,7 @@ namespace convc::quantizer {
 
 enum class Form : std::uint8_t {
   Float,
+  HalfWeights,  // where the budget does not allow those for all; see Choice::has_halves
   ByteWeights,  // which are widened while compiling, and only make the file smaller
   Bytes,        // its input too, so that it multiplies integers
 };

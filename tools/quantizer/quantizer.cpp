@@ -131,7 +131,7 @@ class Search {
       result.any_layer_fits = result.any_layer_fits || (layer.site != kNone && harm < job_.budget);
       result.layers.push_back(
           {layer.node->label(), layer.node->op, form == Form::Bytes,
-           form == Form::Float ? floats : DType::S8,
+           form < Form::ByteWeights ? floats : DType::S8,
            form == Form::Bytes && !calibration_.grids[layer.site].factors.empty(),
            worst(harms_.inputs[i]),
            worst((form == Form::ByteWeights ? harms_.weights_alone : harms_.weights)[i]),
