@@ -198,12 +198,14 @@ class Survey {
 
   void find_other_readers(Site& site) const {
     for (const SourceNode* reader : element_readers(site.tensor)) {
-      if (reader == nullptr || !reader->subgraphs().empty()) {
+      const auto layer = n_.layer_of.find(reader);
+      if (layer != n_.layer_of.end()) {
+        // A layer of another site takes another axis as the channels.
+        site.stays_float |= std::count(site.layers.begin(), site.layers.end(), layer->second) == 0;
+      } else if (reader == nullptr || !reader->subgraphs().empty()) {
         site.stays_float = true;
-      } else if (const auto layer = n_.layer_of.find(reader); layer == n_.layer_of.end()) {
+      } else {
         site.other_readers.insert(reader);
-      } else if (std::count(site.layers.begin(), site.layers.end(), layer->second) == 0) {
-        site.stays_float = true;
       }
     }
   }

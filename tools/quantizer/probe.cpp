@@ -133,8 +133,8 @@ Harms Probe::harms(const std::vector<const Sample*>& given) const {
       },
       [&](int run, Arrays outputs) {
         const std::size_t on = trials[run % trials.size()];
-        if (on == none) unrounded = std::move(outputs);
-        if (on != none) add_distances(outputs, unrounded, samples.size(), all[on]);
+        if (on != none) return add_distances(outputs, unrounded, samples.size(), all[on]);
+        unrounded = std::move(outputs);
       });
   const auto inputs_end = all.begin() + static_cast<std::ptrdiff_t>(layers);
   const auto weights_end = inputs_end + static_cast<std::ptrdiff_t>(layers);
