@@ -134,18 +134,19 @@ std::string zero_skipping_fault(const Problem& problem, const Format& format) {
 
 std::string matrix_fault(const Problem& problem, const Format& format) {
   const Arithmetic arithmetic = format.arithmetic;
-  if (format.across_groups || format.packs_taps || format.parts > 1 || format.sum_interval > 0 ||
-      format.lanes % 2 != 0 || format.vectors % 4 != 0 ||
-      format.dot * Geometry(problem, format).weight_bytes != 16) {
+  if (format.packs_taps || format.parts > 1 || format.sum_interval > 0 || format.lanes % 2 != 0 ||
+      format.vectors % 4 != 0 || format.dot * Geometry(problem, format).weight_bytes != 16) {
     return "a matrix tile needs pairs of lanes, vectors in fours, and steps of 16 bytes";
   }
+  if (format.across_groups && arithmetic != Arithmetic::F16F32)
+    return "a matrix tile across groups needs f16f32 arithmetic";
   if (arithmetic == Arithmetic::F16F32) {
     const bool fits = problem.dtype == DType::F16 && format.algorithm == Algorithm::Direct;
     return fits ? "" : "f16f32 arithmetic needs dtype f16 and the direct algorithm";
   }
-  if (arithmetic == Arithmetic::TF32 || arithmetic == Arithmetic::BF16x3) {
+  if (arithmetic == Arithmetic::TF32 || splits_operands(arithmetic)) {
     const bool fits = problem.dtype == DType::F32 &&
-                      (arithmetic == Arithmetic::BF16x3 || problem.precision == Precision::Tf32);
+                      (splits_operands(arithmetic) || problem.precision == Precision::Tf32);
     return fits ? "" : "its arithmetic needs dtype f32, and tf32 needs that precision";
   }
   const bool fits =

@@ -90,7 +90,7 @@ convc_check_c_files(test_programs EXCLUDE_FROM_ALL
   harness/faulty_kernels.c models/app.c models/flow_app.c models/pool_app.c models/state_app.c
   models/picture_app.c models/pushes_app.c models/stream_app.c models/uneven_app.c
   opencl/app.c opencl/host_app.c opencl/model_app.c opencl/odd_driver.c opencl/relay/driver.c
-  systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c
+  opencl/seed_app.c systems/bare.c systems/bochs/main.c ../benchmarks/systems/timed.c ../tools/python/convc/bridge.c
   ../runtime/src/libc/stack_probe.c)
 
 add_subdirectory(systems)

@@ -3,7 +3,7 @@
 import ctypes
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from ctypes import CFUNCTYPE, POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from ..c_api import Archive, Dims, Shape, tensor_of
-from ..contest.timing import Call, looped
+from ..contest.timing import Call
 from ..contest.workload import Array
+from ..cpu.machine import native_loop
 from ..layers.spec import Layer
 from .workload import ENDS, DeviceLayer, DeviceModel
 
@@ -74,6 +75,16 @@ class DeviceArchive(Archive):
     def finish(self) -> None:
         self.call("convc_opencl_finish", self.queue)
 
+    def looped(self, enqueue: object, *arguments: object) -> Callable[[int], None]:
+        """From C, so that Python's overhead is no more timed than it is in a peer's graph."""
+        loop = native_loop(enqueue, *arguments)
+
+        def repeat(count: int) -> None:
+            loop(count)
+            self.finish()
+
+        return repeat
+
     def allocate(self, like: Array) -> DeviceTensor:
         host, tensor = tensor_of(like), DeviceTensor()
         self.call("convc_opencl_allocate", self.queue, host.dtype, Sizes(host.shape), byref(tensor))
@@ -112,13 +123,13 @@ class DeviceArchive(Archive):
         plan = self.kernel(work.name)["plans"][index]
         source = self.upload(work.input.transpose(axes))
         result = self.allocate(np.empty(work.layer.output, work.input.dtype).transpose(axes))
-        arguments = (kernel, byref(source), None, byref(result))
+        arguments = (kernel, ctypes.pointer(source), None, ctypes.pointer(result))
 
         def outputs() -> list[Array]:
             ends = np.concatenate([self.download(result, work.input.dtype, end) for end in ENDS])
             return [ends.transpose(np.argsort(axes)).transpose(0, 3, 1, 2)]
 
-        repeat = looped(lambda: self.call("convc_opencl_enqueue", *arguments), self.finish)
+        repeat = self.looped(self.api.convc_opencl_enqueue, *arguments)
         yield Call(repeat, outputs, f"{plan['algorithm']} in {plan['settings']['arithmetic']}")
 
     def model_calls(self, side: str, work: DeviceModel) -> Iterator[Call]:
@@ -136,14 +147,13 @@ class DeviceArchive(Archive):
             for tensor, host in zip(tensors, hosts, strict=True)
         )
         steps = len(json.loads((self.folder / "plan.json").read_text())["steps"])
-        arguments = (pointer, byref(first), (DeviceArray * len(others))(*others), 0, steps)
-        enqueue = pointer.contents.enqueue_steps
+        arguments = (ctypes.pointer(first), (DeviceArray * len(others))(*others), 0, steps)
 
         def outputs() -> list[Array]:
             work.note("Launches", side, pointer.contents.launches)  # known only after a run
             return [self.download(tensor, work.input.dtype).ravel() for tensor in tensors[1:]]
 
-        yield Call(looped(lambda: self.check(enqueue(*arguments)), self.finish), outputs)
+        yield Call(self.looped(pointer.contents.enqueue_steps, pointer, *arguments), outputs)
 
 
 def prepare_cold(folder: Path, layer: Layer, dtype: str) -> float:

@@ -163,6 +163,7 @@ void choose_formats(const ModelPlanOptions& options, ModelPlan& plan) {
     for_each_layer(plan, [&](int number, ModelStep& step) {
       Problem& problem = step.problem;
       problem.max_error = options.max_error;
+      problem.is_in_model = true;
       if (options.skips_zeros) problem.input_zeros = zeros[step.layer()->input];
       const Surroundings& surroundings = step.surroundings = surroundings_of(step, weights);
       if (step.raw_weights ||

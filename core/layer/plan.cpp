@@ -39,7 +39,7 @@ std::vector<std::string> spellings(Algorithm /*unused*/) {
   return {"auto", "direct", "winograd"};
 }
 std::vector<std::string> spellings(Arithmetic /*unused*/) {
-  return {"f32", "f16", "s16", "u8s8", "s8s8", "scaled_s16", "f16f32", "tf32", "bf16x3"};
+  return {"f32", "f16", "s16", "u8s8", "s8s8", "scaled_s16", "f16f32", "tf32", "bf16x3", "tf32x3"};
 }
 std::vector<std::string> spellings(bool /*unused*/) {
   return {"0", "1"};

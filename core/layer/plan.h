@@ -24,6 +24,7 @@ enum class Arithmetic : std::uint8_t {
   TF32,    // operands are rounded to 11 significant bits
   BF16x3,  // each operand is the sum of two BF16 parts, and the smallest of four products is left
            // out
+  TF32x3,  // the same with two TF32 parts, which is about as exact as F32
 };
 
 // Whatever changes the packed bytes or the rounding.

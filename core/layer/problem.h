@@ -88,8 +88,9 @@ struct Problem {
   Precision precision = Precision::Accurate;
   Quantization quantization;  // 8-bit only
   int repeat = 1;
-  float input_zeros = 0;  // the share of the input that is expected to be zero
-  float max_error = 0;    // above 0, the most relative L2 error that a plan may have
+  float input_zeros = 0;     // the share of the input that is expected to be zero
+  float max_error = 0;       // above 0, the most relative L2 error that a plan may have
+  bool is_in_model = false;  // whose later layers may magnify its error
 
   [[nodiscard]] int group_inputs() const { return in_channels / groups; }
   [[nodiscard]] int group_outputs() const { return out_channels / groups; }

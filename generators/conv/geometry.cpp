@@ -48,9 +48,24 @@ void lay_out_columns(const Problem& problem, const Format& format, Geometry& g) 
   g.panels = g.column_groups * (g.group_pitch / panel);
 }
 
+// The most channels that any panel's groups span, in whole steps. Their places soon repeat.
+int joined_inputs(const Problem& problem, const Format& format) {
+  const std::int64_t width = format.panel_width(), outputs = problem.group_outputs();
+  const int inputs = problem.group_inputs();
+  int steps = 1;
+  for (std::int64_t first = 0;
+       first < std::min<std::int64_t>(problem.out_channels, width * outputs * format.dot);
+       first += width) {
+    const auto last = std::min<std::int64_t>(first + width, problem.out_channels) - 1;
+    steps = std::max(steps, divide_up(static_cast<int>(last / outputs + 1) * inputs, format.dot) -
+                                static_cast<int>(first / outputs) * inputs / format.dot);
+  }
+  return steps * format.dot;
+}
+
 void lay_out_reduction(const Problem& problem, const Format& format, Geometry& g) {
   g.step = format.parts * format.dot;
-  const int steps = divide_up(problem.group_inputs(), g.step);
+  const int steps = divide_up(g.inputs, g.step);
   const int interval = format.sum_interval > 0 ? format.sum_interval : INT_MAX;
   g.runs = divide_up(steps, interval);
   // A few more runs are better than padded steps.
@@ -67,6 +82,7 @@ void lay_out_reduction(const Problem& problem, const Format& format, Geometry& g
   }
   g.has_partial_sums = g.runs > 1 || g.run_width * g.run_height < g.pieces();
   g.source_channels = g.depth() * (format.across_groups ? g.phase_pitch : problem.groups);
+  if (joins_groups(format)) g.source_channels = round_up(problem.in_channels, g.step);
 }
 
 double product(const std::vector<int>& extents) {
@@ -101,6 +117,7 @@ Geometry::Geometry(const Problem& problem, const Format& format)
     width.winograd.run = kTileRun;
     width.winograd.tiles = round_up(width.winograd.tiles, kTileRun);
   }
+  inputs = joins_groups(format) ? joined_inputs(problem, format) : problem.group_inputs();
   lay_out_columns(problem, format, *this);
   lay_out_reduction(problem, format, *this);
   weight_extents = {format.dot,     format.parts,    format.lanes,   format.vectors,  steps(),
@@ -109,7 +126,7 @@ Geometry::Geometry(const Problem& problem, const Format& format)
     weight_extents[3] *= format.taps_width * format.taps_height;
     weight_extents[7] = weight_extents[8] = 1;
   }
-  if (format.arithmetic == Arithmetic::BF16x3) weight_extents[3] *= 2;
+  if (splits_operands(format.arithmetic)) weight_extents[3] *= 2;
   weight_bytes = packs_halves(format.arithmetic) ? 2 : operand_bytes(format.arithmetic);
   int rows = kBiasRow + 1;
   if (is_quantized(problem.dtype)) rows = kShiftRow + 1;

@@ -54,6 +54,8 @@ struct Geometry {
   AxisGeometry height;
   AxisGeometry width;
 
+  int inputs = 1;  // the channels that one group reads, or one panel that joins groups
+
   // Columns run over groups, then phases, then channels; the two pitches include padding.
   // With Format::across_groups all channels count as one group here, and the phases of one panel's
   // channels are neighbours, since they read the same input.
@@ -78,8 +80,8 @@ struct Geometry {
 
   // Packed weights, innermost first: dot, part, lane, vector, step, piece x, piece y, point x,
   // point y, panel. With Format::packs_taps there is one point, and `vector` runs on over a piece's
-  // taps along x and then y, so that a run of steps lies together. With BF16x3, `vector` runs over
-  // the leading parts and then over the remainders.
+  // taps along x and then y, so that a run of steps lies together. Where operands are split,
+  // `vector` runs over the leading parts and then over the remainders.
   std::vector<int> weight_extents;
   int weight_bytes = 4;  // of one element
   // Per-column terms of the epilogue, innermost first: lane, vector, row, panel.
@@ -113,6 +115,16 @@ int operand_bytes(Arithmetic arithmetic);
 constexpr bool packs_halves(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::F16 || arithmetic == Arithmetic::F16F32 ||
          arithmetic == Arithmetic::BF16x3;
+}
+
+// Whether each operand is a leading part and a remainder.
+constexpr bool splits_operands(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::BF16x3 || arithmetic == Arithmetic::TF32x3;
+}
+
+// Whether a panel's columns all read the inputs of several groups; see matrix_tile.h.
+inline bool joins_groups(const Format& format) {
+  return format.matrix_tile && format.across_groups;
 }
 
 constexpr bool multiplies_bytes(Arithmetic arithmetic) {

@@ -19,6 +19,15 @@ Expr rounded_bits(const Expr& value, int dropped) {
   return ((bits ^ magnitude) | rounded) >> dropped << dropped;
 }
 
+Expr part_bits(const Expr& value, int dropped, const Expr& is_remainder) {
+  const Expr leading = rounded_bits(value, dropped);
+  const Expr rest = rounded_bits(value - reinterpret<float>(leading), dropped);
+  // An infinity goes into the remainder, since an input's remainder may be zero or of either sign.
+  const Expr signed_one = (leading & Expr(0x80000000U)) | 0x3f800000;
+  return select((leading & kInfinityBits) == kInfinityBits,
+                select(is_remainder, leading, signed_one), is_remainder, rest, leading);
+}
+
 }  // namespace
 
 std::vector<Expr> stored_place(const Format& format, std::vector<Expr> place) {
@@ -34,18 +43,23 @@ std::vector<Expr> stored_place(const Format& format, std::vector<Expr> place) {
   return place;
 }
 
+Expr first_joined_input(const Problem& problem, const Format& format, const Geometry& g,
+                        const Expr& panel) {
+  const Expr group = panel / g.phases * format.panel_width() / problem.group_outputs();
+  return min(group * problem.group_inputs() / g.step, (g.source_channels - g.inputs) / g.step) *
+         g.step;
+}
+
 Expr rounded_to_tf32(const Expr& value) {
   return reinterpret<float>(rounded_bits(value, 13));
 }
 
 Expr bf16_part(const Expr& value, const Expr& is_remainder) {
-  const Expr leading = rounded_bits(value, 16);
-  const Expr rest = rounded_bits(value - reinterpret<float>(leading), 16);
-  // An infinity goes into the remainder, since an input's remainder may be zero or of either sign.
-  const Expr signed_one = (leading & Expr(0x80000000U)) | 0x3f800000;
-  const Expr part = select((leading & kInfinityBits) == kInfinityBits,
-                           select(is_remainder, leading, signed_one), is_remainder, rest, leading);
-  return Halide::cast<std::uint16_t>(part >> 16);
+  return Halide::cast<std::uint16_t>(part_bits(value, 16, is_remainder) >> 16);
+}
+
+Expr tf32_part(const Expr& value, const Expr& is_remainder) {
+  return reinterpret<float>(part_bits(value, 13, is_remainder));
 }
 
 Expr widen_bf16(const Expr& bits) {

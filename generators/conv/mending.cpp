@@ -25,6 +25,7 @@ constexpr int kLargeProductBits = (127 + 110) << 23;
 // Of a packed weight, relative to its value.
 double largest_rounding(Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::F32) return 0x1p-24;
+  if (arithmetic == Arithmetic::TF32x3) return 0x1p-23;
   if (arithmetic == Arithmetic::ScaledS16) return 0x1p-14;
   return arithmetic == Arithmetic::BF16x3 ? 0x1p-17 : 0x1p-11;
 }

@@ -91,18 +91,26 @@ class Packer {
 
   // Here u and v still count a piece's taps.
   [[nodiscard]] Func gather_taps() const {
-    const Expr k = (step * format_.parts + part) * format_.dot + dot;
+    Expr k = (step * format_.parts + part) * format_.dot + dot;
+    Expr is_own = column_.exists;
+    if (joins_groups(format_)) {
+      k += first_joined_input(problem_, format_, g_, panel) -
+           channel_ / problem_.group_outputs() * problem_.group_inputs();
+      is_own = is_own && k >= 0;
+    }
     const Expr kernel_x = kernel_index(g_.width, "kernel_x", column_.phase_x, piece_x, u);
     const Expr kernel_y = kernel_index(g_.height, "kernel_y", column_.phase_y, piece_y, v);
     const Expr value = weight(clamp(k, 0, problem_.group_inputs() - 1),
                               clamp(kernel_x, 0, problem_.width.kernel - 1),
                               clamp(kernel_y, 0, problem_.height.kernel - 1), channel_,
                               weight_zero_point("zero_points", channel_));
-    const Expr exists =
-        column_.exists && k < problem_.group_inputs() && kernel_x >= 0 && kernel_y >= 0;
+    const Expr exists = is_own && k < problem_.group_inputs() && kernel_x >= 0 && kernel_y >= 0;
     Func taps("gathered_weights");
     const Halide::Type type = keeps_bits() ? value.type() : Halide::Float(64);
-    taps(dims_) = select(exists, cast(type, value), Halide::Internal::make_zero(type));
+    const Expr zero = Halide::Internal::make_zero(type), minus_zero = Expr(std::uint16_t{0x8000});
+    taps(dims_) = joins_groups(format_)
+                      ? select(!exists, minus_zero, value == minus_zero, zero, value)
+                      : select(exists, cast(type, value), zero);
     return taps;
   }
 
@@ -268,10 +276,12 @@ class Packer {
     }
     if (format_.arithmetic == Arithmetic::ScaledS16) value = scale_to_integers();
     if (format_.arithmetic == Arithmetic::TF32) value = rounded_to_tf32(value);
-    if (format_.arithmetic == Arithmetic::BF16x3) {
-      value =
-          bf16_part(Halide::Internal::substitute(vector.name(), vector % format_.vectors, value),
-                    vector >= format_.vectors);
+    if (splits_operands(format_.arithmetic)) {
+      const auto part_of = format_.arithmetic == Arithmetic::BF16x3 ? bf16_part : tf32_part;
+      // With `%`, Halide would transform all the vectors for each, which overflows its stack.
+      const Expr is_remainder = vector >= format_.vectors;
+      const Expr own = vector - select(is_remainder, format_.vectors, 0);
+      value = part_of(Halide::Internal::substitute(vector.name(), own, value), is_remainder);
     }
     packing_.weights(dims_) = keeps_bits() ? exact_(dims_) : value;
     packing_.refused_channel() = channel_spoiled_at_edges();

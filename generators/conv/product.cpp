@@ -81,9 +81,10 @@ Func Convolution::typed_weights() const {
   Expr weight = inputs.weights(stored_place(format, place));
   if (arithmetic == Arithmetic::F16) weight = reinterpret(Halide::Float(16), weight);
   if (arithmetic == Arithmetic::F16F32) weight = inputs.half.widen(weight);
-  if (arithmetic == Arithmetic::BF16x3) {
+  if (splits_operands(arithmetic)) {
     place[3] += format.vectors;
-    weight = widen_bf16(weight) + widen_bf16(inputs.weights(stored_place(format, place)));
+    const Expr rest = inputs.weights(stored_place(format, place));
+    weight = packs_halves(arithmetic) ? widen_bf16(weight) + widen_bf16(rest) : weight + rest;
   }
   Func weights("weights");
   weights(dims) = weight;
@@ -115,7 +116,8 @@ void Convolution::multiply(const Expr& point_x, const Expr& point_y, const Piece
     r.where(Halide::Internal::simplify(needs_y(piece_y)));
   }
   Expr k = ((stages.scaled ? Expr(r[1]) : step) * format.parts + part) * format.dot + r[0];
-  if (format.across_groups) k = (k * format.vectors + vector) * format.lanes + lane;
+  if (format.across_groups && !joins_groups(format))
+    k = (k * format.vectors + vector) * format.lanes + lane;
   std::vector<Expr> read = {k, piece_x, piece_y, x, y, n, panel};
   if (stages.scaled) read.push_back(in_runs ? Expr(dim::run) : 0);
   Expr left = stages.operand(read);

@@ -2,8 +2,10 @@
 //
 // Its channels are ordered for the product. Each group's are padded to the reduction's depth.
 // With Format::across_groups they run over a panel's columns, then the depth, then the panels,
-// so that each lane finds its own group's input beside those of its neighbours.
+// so that each lane finds its own group's input beside those of its neighbours. Panels that join
+// groups read the input's own order.
 #include "generators/conv/convolution.h"
+#include "generators/conv/matrix_tile.h"
 
 namespace convc {
 namespace {
@@ -21,6 +23,8 @@ InputChannel input_channel(const Convolution& conv) {
   const int depth = conv.geometry.depth();
   using dim::c;
   const Expr always = Halide::Internal::const_true();
+  if (joins_groups(conv.format))
+    return {c, problem.in_channels % conv.geometry.step == 0 ? always : c < problem.in_channels};
   if (conv.format.across_groups) {
     const int width = conv.format.panel_width();
     const Expr column = depth == 1 ? c : c / (width * depth) * width + c % width;
@@ -77,7 +81,7 @@ void Convolution::pad_input(Halide::Type type) {
     const Expr stored = inputs.input(index, column, row, clamp(n, 0, inputs.batch - 1));
     Expr value = convert(*this, load_where(channel.exists && wanted, stored), type);
     // Padded channels meet zero weights, so they only have to be finite.
-    if (geometry.depth() == problem.group_inputs()) return value;
+    if (geometry.depth() == problem.group_inputs() && !joins_groups(format)) return value;
     return select(channel.exists, value, Halide::Internal::make_zero(type));
   };
   stages.source = Halide::Func("source");
@@ -106,6 +110,7 @@ void Convolution::pad_input(Halide::Type type) {
 
 Expr Convolution::source_channel() const {
   const Expr panel = real_panel();
+  if (joins_groups(format)) return first_joined_input(problem, format, geometry, panel) + dim::c;
   if (!format.across_groups) return panel / geometry.group_panels() * geometry.depth() + dim::c;
   return panel / geometry.phases * (format.panel_width() * geometry.depth()) + dim::c;
 }

@@ -255,12 +255,13 @@ double expected_winograd_error(const Problem& problem, const Format& format) {
   const double roundings = half ? run / 2 + 2 : (run + runs) / 2 + (format.packs_taps ? 18 : 12);
   const double rms_rounding = 0.42 * std::ldexp(1.0, half ? -11 : -24);
   double error = rms_rounding * std::sqrt(roundings);
-  // Two operands that are rounded, and for BF16x3 the product of their remainders.
+  // Two operands that are rounded, and where they are split the product of their remainders.
   if (format.arithmetic == Arithmetic::TF32) error = 0.42 * std::ldexp(1.0, -11) * std::sqrt(2.0);
   // A step is 2^-15 of the run's norm, and on average 1.47 times that as a power of two. The
   // weights' steps are about half as large.
   if (format.arithmetic == Arithmetic::ScaledS16) error = 1.5e-5 * std::sqrt(g.run_channels() + 8);
   if (format.arithmetic == Arithmetic::BF16x3) error = std::hypot(error, 4.3e-6);
+  if (format.arithmetic == Arithmetic::TF32x3) error = std::hypot(error, 1.5e-7);
   return error * gain(problem.height, g.height) * gain(problem.width, g.width);
 }
 

@@ -61,6 +61,42 @@ class Opencl(unittest.TestCase):
             self.assertIn("matrix", report)
             self.assertEqual(log.read_text(), "")
 
+    def test_on_tensor_cores_in_f32_where_the_model_magnifies_errors(self):
+        text = """(float[1,32,4,4] x) => (y) {
+            a = Conv(x, w)
+            b = Conv<pads=[1,1,1,1]>(x, near)
+            y = Sub(a, b)
+        }"""
+        w = floats(8, 32, 1, 1)
+        near = np.pad(w + floats(8, 32, 1, 1, seed=7) / 100, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        with Workspace() as work:
+            flags = (*OPENCL, "--set=matrix_tile=1 algorithm=direct")
+            emulated = environment(
+                CONVC_OPENCL_TENSOR_CORES="emulated", POCL_WORK_GROUP_METHOD="loops"
+            )
+            report = work.convc("verify", model_of(text, w=w, near=near), *flags, **emulated)
+        self.assertIn("Tensor cores for model: emulated", report)
+        self.assertIn("1 of 1 outputs passed", report)
+
+    def test_a_new_seed_reaches_a_kernel_that_kept_its_arguments(self):
+        text = """(float[4] x) => (y) {
+            noise = RandomUniform<shape=[1, 4, 3, 3]>()
+            pooled = Conv(noise, w)
+            y = Mul(pooled, x)
+        }"""
+        model = model_of(text, w=floats(1, 4, 3, 3))
+        with Workspace() as work:
+            ones = {"x": np.ones(4, np.float32)}
+            expected = [work.run(model, ones, "--target=reference", "--seed", s) for s in (1, 2)]
+            work.convc("compile", model, *OPENCL, "-o", ".")
+            work.call(
+                "cc", "-I.", ROOT / "tests/opencl/seed_app.c", "libmodel.a", "-lm", "-o", "app"
+            )
+            got = np.float32(work.call("./app", "1", "1", "2", "2", "1").split())
+        first, second = (each["y"].flat[0] for each in expected)
+        self.assertGreater(abs(first - second), 0.01)
+        np.testing.assert_allclose(got, [first, first, second, second, first], atol=1e-5)
+
     def test_random_graphs(self):
         for seed in (1, 44):
             graph = RandomGraph(seed)

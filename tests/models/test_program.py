@@ -31,6 +31,13 @@ class Program(unittest.TestCase):
             work.convc("verify", dimmed, "--picture", "nv21", "--std", 255, "--program", "probe")
             self.assertIn("All checks passed", work.call("./probe"))
 
+    def test_on_an_opencl_device(self):
+        with Workspace() as work:
+            work.convc("bench", model(), "--target=opencl", "--seconds=0.01", "--program=probe")
+            report = work.call("./probe")
+        self.assertRegex(report, "Device: .*\nVariant: opencl\n.*\nTensor cores: off\n")
+        self.assertEqual((report.count(" ok\n"), report.count("median")), (2, 1))
+
     def test_a_wrong_answer_fails(self):
         inputs = {"x": floats(1, 8, 9, 9)}
         with Workspace() as work:

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "schedules/schedule.h"
+#include "tests/kernels/outlier_checks.h"
 #include "tests/opencl/support.h"
 
 namespace convc {
@@ -26,7 +27,12 @@ Library every_kind_of_tile() {
       {kDenseLayer + R"(, "dtype": "f16", "residual": true)",
        {{"stage_chunks", "8"}, {"teams", "2"}, {"splits", "0"}}},
       {kDenseLayer, {{"algorithm", "direct"}, {"stage_chunks", "16"}}},
-      {kDenseLayer, {{"algorithm", "winograd"}}},
+      {kDenseLayer, {{"algorithm", "winograd"}, {"arithmetic", "tf32x3"}}},
+      {R"("input": [1, 3, 9, 48], "dtype": "f16", "out_channels": 8, "kernel": [2, 3], "pads": 1, )"
+       R"("dilations": [1, 2])",
+       {{"shares_taps", "1"}, {"stage_chunks", "8"}, {"teams", "1"}, {"splits", "0"}}},
+      {R"("input": [1, 2, 3, 42], "dtype": "f16", "out_channels": 35, "groups": 7, "kernel": 2)",
+       {{"across_groups", "1"}, {"team_tiles", "1"}}},
       {kDenseLayer + R"(, "precision": "tf32", "strides": 2)", {{"stage_chunks", "4"}}},
       {kDenseLayer + R"(, "dtype": "u8")" + kBytes, {{"stage_chunks", "2"}, {"team_tiles", "2"}}},
       {R"("input": [1, 3, 9, 8], "layout": "nchw", "dtype": "s8", "out_channels": 7, "kernel": 2)" +
@@ -83,6 +89,54 @@ TEST_CASE("matrix tiles take Winograd's passes, and guards that leave the kernel
         {{"matrix_tile", "1"}}}}));
 }
 
+TEST_CASE("one copy of the input serves a line of taps", "[matrix]") {
+  const Emulation emulation;
+  const Settings sharing = {{"matrix_tile", "1"},
+                            {"shares_taps", "1"},
+                            {"teams", "1"},
+                            {"team_tiles", "1"},
+                            {"stage_chunks", "2"}};
+  Settings halves = sharing;
+  halves["splits"] = "0";
+  check_library(library_with(
+      find_target("opencl"),
+      {{R"("input": ["?", "?", 70, 16], "typical": [2, 4, 70, 16], "dtype": "f16", "out_channels": 8, )"
+        R"("kernel": [2, 5], "strides": [2, 1], "pads": [1, 6, 0, 1])",
+        halves},
+       {R"("input": [3, 4, 2, 64], "dtype": "u8", "out_channels": 8, "kernel": 3, "pads": 1)" +
+            kBytes,
+        sharing},
+       {R"("input": [2, 5, 6, 32], "dtype": "f16", "op": "conv_transpose", "out_channels": 16, )"
+        R"("groups": 2, "kernel": 4, "strides": 2, "pads": 1)",
+        halves}}));
+}
+
+TEST_CASE("groups that share a panel keep their infinities apart", "[matrix]") {
+  const Emulation emulation;
+  const Settings joined = {{"matrix_tile", "1"}, {"across_groups", "1"}, {"team_tiles", "1"}};
+  const Library library = library_with(
+      find_target("opencl"),
+      {{R"("input": [1, 4, 5, 72], "dtype": "f16", "out_channels": 48, "groups": 12, "kernel": 3, )"
+        R"("pads": 1)",
+        joined},
+       {R"("input": [1, 3, 4, 15], "dtype": "f16", "op": "conv_transpose", "out_channels": 35, )"
+        R"("groups": 5, "kernel": 3, "strides": 2)",
+        joined}});
+  check_library(library);
+  check_outliers(library);
+}
+
+TEST_CASE("small groups of any width share panels", "[matrix]") {
+  for (const int width : {2, 3, 4, 7, 8, 12, 20}) {
+    const std::string channels = std::to_string(32 * width);
+    const Problem problem =
+        problem_from(R"("dtype": "f16", "kernel": 3, "groups": 32, "input": [32, 28, 28, )" +
+                     channels + R"(], "out_channels": )" + channels);
+    const Format format = choose_plans(problem, find_target("opencl"))[0].format;
+    CHECK((format.matrix_tile && format.across_groups));
+  }
+}
+
 TEST_CASE("any matrix tile with any legal knobs verifies", "[matrix]") {
   check_random_tiles(3);
 }
@@ -119,7 +173,7 @@ TEST_CASE("tensor cores are left out where they would break a promise or a setti
   CHECK(arithmetic(large, {{"item_rows", "4"}}) == Arithmetic::F32);
   Problem exact = problem_from(large);
   exact.max_error = 2e-6F;
-  CHECK(choose_plans(exact, find_target("opencl")).size() == 1);
+  CHECK(choose_plans(exact, find_target("opencl"))[0].format.arithmetic == Arithmetic::TF32x3);
 }
 
 }  // namespace

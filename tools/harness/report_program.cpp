@@ -26,7 +26,7 @@ std::string arrays_source(const std::string& name, const std::vector<Array>& arr
   return text + fmt::format("static const convc_array {}[] = {{{}{{0}}}};\n", name, views);
 }
 
-std::string job_source(const ModelPlan& plan, const ReportJob& job, int threads) {
+std::string job_source(const ModelPlan& plan, const ReportJob& job, const Execution& execution) {
   std::vector<Array> expected;
   for (const Array& output : job.expected) expected.push_back(output.converted(DType::F64));
   std::string variants, bounds, steps;
@@ -41,10 +41,11 @@ std::string job_source(const ModelPlan& plan, const ReportJob& job, int threads)
   }
   return fmt::format(
       "#include <math.h>\n#include \"report.h\"\n{}{}"
-      "const report_job convc_report_job = {{{}, {}U, {}, {}, inputs, expected,\n"
+      "const report_job convc_report_job = {{{}, {}, {}U, {}, {}, inputs, expected,\n"
       "  (const char* const[]){{{}}}, (const double[]){{{}}}, (const char* const[]){{{}0}}}};\n",
       arrays_source("inputs", job.inputs), arrays_source("expected", expected), c_string(job.title),
-      job.seed, threads, job.seconds, variants, bounds, steps);
+      c_string(execution.device), job.seed, execution.threads > 1 ? execution.threads : 0,
+      job.seconds, variants, bounds, steps);
 }
 
 }  // namespace
@@ -58,7 +59,7 @@ void write_report_program(const ModelPlan& plan, const ReportJob& job, const Exe
   build.cc = elsewhere.cc;
   write_library(plan, folder.path() / "library", build);
   const std::filesystem::path source = folder.path() / "job.c";
-  replace_file(source, job_source(plan, job, execution.threads > 1 ? execution.threads : 0));
+  replace_file(source, job_source(plan, job, execution));
   elsewhere.further_sources.push_back(source);
   const Runner linked(folder.path() / "library" / ("lib" + plan.name + ".a"),
                       {"model", {plan.name}, true}, plan.target, elsewhere);

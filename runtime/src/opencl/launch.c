@@ -9,29 +9,38 @@ CONVC_RT_SHARED size_t convc_rt_section_bytes(const convc_rt_section* section) {
   return bytes;
 }
 
-static int set_arguments(cl_kernel kernel, const convc_rt_launches* run, int image_count,
+/* Buffers are always set, since an app's may be a new one under an old handle. */
+static int set_arguments(cl_kernel kernel, const convc_rt_launches* run,
                          const convc_rt_stage* stage, const int32_t* ints) {
-  const uint32_t first_offset = (uint32_t)(image_count + stage->buffer_count);
+  convc_rt_entries* entries = run->entries;
+  const int images = entries->program->image_count;
   int error = 0;
-  for (uint32_t i = 0; i < (uint32_t)image_count && !error; ++i) {
-    error = convc_rt_cl.SetKernelArg(kernel, i, sizeof(void*), &run->images[i]);
-    convc_rt_cl.SetKernelArg(kernel, first_offset + i, sizeof run->offsets[i], &run->offsets[i]);
+  for (int i = 0; i < images && !error; ++i)
+    error = convc_rt_cl.SetKernelArg(kernel, (uint32_t)i, sizeof(void*), &run->images[i]);
+  for (int i = 0; i < images + stage->int_count; ++i) {
+    const int32_t narrow = ints && i >= images ? ints[i - images] : 0;
+    const int64_t number = i < images ? run->offsets[i] : narrow;
+    if (i < CONVC_RT_KEPT_NUMBERS) {
+      if (entries->latest == kernel && entries->numbers[i] == number) continue;
+      entries->numbers[i] = number;
+    }
+    convc_rt_cl.SetKernelArg(kernel, (uint32_t)(images + stage->buffer_count + i),
+                             i < images ? sizeof number : sizeof narrow,
+                             i < images ? (const void*)&number : &narrow);
   }
-  for (int i = 0; i < stage->int_count; ++i) {
-    const int32_t value = ints ? ints[i] : 0;
-    convc_rt_cl.SetKernelArg(kernel, first_offset + (uint32_t)(image_count + i), sizeof value,
-                             &value);
-  }
+  entries->latest = kernel;
   return error;
 }
 
 /* NVIDIA's driver understates what a kernel may have, so it is asked to launch one with no rows. */
-static int try_empty_launch(const convc_rt_build* build, cl_kernel kernel, int image_count,
-                            const convc_rt_stage* stage, cl_mem any_buffer, size_t work_items) {
+static int try_empty_launch(const convc_rt_build* build, cl_kernel kernel,
+                            convc_rt_entries* entries, const convc_rt_stage* stage,
+                            cl_mem any_buffer, size_t work_items) {
   convc_rt_launches run;
   memset(&run, 0, sizeof run);
-  for (int i = 0; i < image_count; ++i) run.images[i] = any_buffer;
-  const int error = set_arguments(kernel, &run, image_count, stage, NULL);
+  run.entries = entries;
+  for (int i = 0; i < entries->program->image_count; ++i) run.images[i] = any_buffer;
+  const int error = set_arguments(kernel, &run, stage, NULL);
   return error ? error
                : convc_rt_cl.EnqueueNDRangeKernel(build->queue->handle, kernel, 1, NULL,
                                                   &work_items, &work_items, 0, NULL, NULL);
@@ -88,7 +97,7 @@ CONVC_RT_SHARED convc_status convc_rt_create_entries(const convc_rt_build* build
                                       ? stage->resident_groups * (int)limits->compute_units
                                       : 0;
     if (stage->kind == CONVC_RT_MATRIX_GROUPS && limits->tensor_cores >= CONVC_RT_MMA)
-      error = try_empty_launch(build, kernel, program->image_count, stage, buffers[0], items);
+      error = try_empty_launch(build, kernel, entries, stage, buffers[0], items);
   }
   return convc_rt_driver_status(build->name, error, "creating its kernels");
 }
@@ -118,7 +127,7 @@ CONVC_RT_SHARED int convc_rt_launch(void* launches, int index, int work_groups,
   for (int i = 0; i < program->image_count && aligned; ++i)
     aligned = run->misalignments[i] % stage->alignments[i] == 0;
   cl_kernel kernel = entries->kernels[index][aligned];
-  run->error = set_arguments(kernel, run, program->image_count, stage, ints);
+  run->error = set_arguments(kernel, run, stage, ints);
 
   const int most = entries->most_groups[index];
   const size_t* in_group = &entries->work_items[index][aligned];

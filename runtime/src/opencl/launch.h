@@ -48,12 +48,17 @@ convc_status convc_rt_build_program(const convc_rt_build* build, cl_program* pro
 
 enum { CONVC_RT_WEIGHTS, CONVC_RT_TERMS, CONVC_RT_OWN_BUFFERS = 2 + CONVC_RT_INTERMEDIATES };
 
+enum { CONVC_RT_KEPT_NUMBERS = 16 };
+
 /* A program's entry points, bound to one layer's weights. */
 typedef struct convc_rt_entries {
   const convc_rt_program* program;
   cl_kernel kernels[CONVC_RT_MOST_STAGES][2]; /* for any images, and for aligned ones */
   size_t work_items[CONVC_RT_MOST_STAGES][2];
   int most_groups[CONVC_RT_MOST_STAGES]; /* 0 for any number */
+  /* The kernel of the latest launch, and its first arguments that are numbers. */
+  cl_kernel latest;
+  int64_t numbers[CONVC_RT_KEPT_NUMBERS];
 } convc_rt_entries;
 
 /* Gives CONVC_ERROR_DEVICE_BUILD where a kernel has turned out too large for the device. Each
@@ -74,7 +79,7 @@ typedef struct convc_rt_bound_kernel {
 typedef struct convc_rt_launches {
   convc_rt_worker worker; /* unused, but a model's driver expects one */
   cl_command_queue queue;
-  const convc_rt_entries* entries;
+  convc_rt_entries* entries;
   cl_mem images[CONVC_RT_MOST_IMAGES];
   int64_t offsets[CONVC_RT_MOST_IMAGES];
   int64_t misalignments[CONVC_RT_MOST_IMAGES]; /* has each bit that an address or stride has */

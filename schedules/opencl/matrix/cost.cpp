@@ -39,31 +39,48 @@ constexpr double kKernelOverlap = 8.63;
 constexpr double kFewRegistersFactor = 1.05;
 constexpr double kPerMemoryByte = 0.000494;
 constexpr double kPerCachedByte = 0.000296;
+// Fitted to about 150 more on an H200.
+constexpr double kSharingFactor = 1.3;
+constexpr double kMostSharedCopies = 17;  // beyond which a work-item spills their addresses
+constexpr double kPerOddSector = 1.3;
+constexpr double kPerLineGathered = 1.25;
 
-double stage_cycles(const MatrixTiling& t, bool is_split, double resident) {
+double stage_cycles(const Problem& problem, const MatrixTiling& t, bool is_split, double resident) {
   const double rows = t.rows(), columns = t.columns, chunks = t.stage_chunks;
-  const double products = is_split ? 1.5 : 1;
+  const double products = is_split ? 1.5 * t.weight_chunks : t.taps;
   const double multiplying = kPerProductCycle * rows * columns * chunks / 256 * products;
   const double local =
       rows / kTeamRows * chunks / 2 * (32 * columns * products + 2048) + t.stage_bytes();
-  const double fetched =
-      kPerWeightByte * columns +
-      (t.copies ? kPerOperandByte * rows * (chunks < 8 ? kPartialLineFactor : 1) : 0);
+  // Each group reads only a little of a cache line.
+  const bool reads_parts = problem.groups > 1 && problem.layout == Layout::NHWC;
+  const double sectors =
+      reads_parts && t.pixel_chunks % 2 == 1 ? 1 + kPerOddSector / t.pixel_chunks : 1;
+  const double gathering = reads_parts ? kPerLineGathered * problem.group_inputs() /
+                                             t.pixel_chunks / std::min(t.pixel_chunks, 4)
+                                       : 0;
+  const double fetched = kPerWeightByte * columns * t.weight_chunks * t.taps +
+                         (t.copies ? kPerOperandByte * sectors * (rows + t.halo) *
+                                         (chunks < 8 ? kPartialLineFactor : 1)
+                                   : 0);
   const double copying = t.copies ? kPerCopy * t.item_chunks() + kPerCopyingStage
                                   : kPerGather * t.item_chunks() + kPerGatheringStage;
-  double waiting = kPerStage + kLoadLatency / t.buffers + kPerChunk * t.team_tiles * chunks;
+  double waiting =
+      kPerStage + kLoadLatency / t.buffers + kPerChunk * t.team_tiles * t.taps * chunks;
   if (is_split) {
     waiting += kAwaitedShare * multiplying / t.teams +
                t.team_tiles * (kPerAddedSum * columns + kPerSplitChunk * chunks);
   }
-  return overlapped(
-      kStageOverlap,
-      {multiplying, kPerLocalByte * local, fetched * chunks * kChunkBytes, copying / resident,
-       waiting / resident, t.copies ? 0 : kPerGatherIssue * rows * chunks});
+  const double sharing =
+      t.taps > 1 ? kSharingFactor * (t.item_chunks() > kMostSharedCopies ? 1.5 : 1) : 1;
+  return sharing *
+         overlapped(kStageOverlap,
+                    {multiplying, kPerLocalByte * local, fetched * chunks * kChunkBytes,
+                     copying / resident, waiting / resident,
+                     t.copies ? 0 : std::max(kPerGatherIssue, gathering) * rows * chunks});
 }
 
-double product_cycles(const Format& format, const MatrixTiling& t, double tiles, int output_bytes,
-                      double bytes) {
+double product_cycles(const Problem& problem, const Format& format, const MatrixTiling& t,
+                      double tiles, int output_bytes, double bytes) {
   const double each_unit = std::ceil(tiles / kUnits);
   const double resident = std::min<double>(t.resident_groups, each_unit);
   const double finishing =
@@ -71,7 +88,8 @@ double product_cycles(const Format& format, const MatrixTiling& t, double tiles,
           std::pow(resident, kEpilogueSharing) +
       kPerOutputByte * t.rows() * t.columns * output_bytes;
   const double tile =
-      t.stages() * stage_cycles(t, format.arithmetic == Arithmetic::BF16x3, resident) + finishing;
+      t.stages() * stage_cycles(problem, t, splits_operands(format.arithmetic), resident) +
+      finishing;
   return kLaunch + kPerTeam * (t.teams + t.copying_teams) * resident +
          overlapped(kKernelOverlap,
                     {each_unit * tile * (t.spare_registers < 12 ? kFewRegistersFactor : 1),
@@ -82,14 +100,15 @@ double cycles(const Problem& problem, const Format& format, const Geometry& g,
               const MatrixTiling& t) {
   const double rows = product_rows(problem, format, g);
   if (format.algorithm == Algorithm::Direct) {
-    return product_cycles(format, t, std::ceil(rows / t.rows()) * g.panels, size_of(problem.dtype),
-                          image_bytes(problem));
+    const double padded = rows + rows / g.width.window.steps * t.halo;
+    return product_cycles(problem, format, t, std::ceil(padded / t.rows()) * g.panels,
+                          size_of(problem.dtype), image_bytes(problem));
   }
   const double passes = std::ceil(rows / t.pass_tiles);
   const double blocks = std::ceil(rows / passes / t.rows()) * g.points();
   const double between =
       4 * blocks * t.rows() * (1.0 * g.source_channels * g.pieces() + g.panels * t.columns);
-  return passes * (product_cycles(format, t, blocks * g.panels, 4, between) + 2 * kLaunch +
+  return passes * (product_cycles(problem, format, t, blocks * g.panels, 4, between) + 2 * kLaunch +
                    1.2 * kPerMemoryByte * (image_bytes(problem) / passes + between));
 }
 
@@ -111,9 +130,10 @@ double thin_cycles(const Problem& problem, const Format& format, const Geometry&
   const double each_unit = std::ceil(tiles / kUnits), warps = t.splits * t.row_warps;
   const double steps = t.rounds() * t.ahead;
   // A step's four chunks lie in more cache lines where a group has fewer channels than that.
-  const double lines = problem.layout != Layout::NHWC || problem.group_inputs() % 8 != 0
-                           ? kThinGatherFactor
-                       : problem.groups > 1 ? std::max(32.0 / problem.group_inputs(), 1.0)
+  const bool gathers =
+      problem.layout != Layout::NHWC || g.inputs % 8 != 0 || problem.in_channels % 8 != 0;
+  const double lines = gathers              ? kThinGatherFactor
+                       : problem.groups > 1 ? std::max(32.0 / g.inputs, 1.0)
                                             : 1;
   const double loading = steps * (kThinPerOperandLoad * lines * 2 * t.warp_tiles +
                                   kThinPerWeightsLoad * t.columns / 8) +
@@ -121,8 +141,9 @@ double thin_cycles(const Problem& problem, const Format& format, const Geometry&
   const double resident = std::max(std::floor(std::min(2048.0 / t.registers(), 64.0) / warps), 1.0);
   const double latency =
       kThinPerGroup + kThinPerRound * t.rounds() + kThinLoadLatency * steps * t.step_loads();
-  const double bytes = image_bytes(problem),
-               windows = g.pieces() > 1 ? 1 + kThinPerWindowTile * t.warp_tiles : 1;
+  const double bytes = image_bytes(problem), windows = g.pieces() > 1 && !joins_groups(format)
+                                                           ? 1 + kThinPerWindowTile * t.warp_tiles
+                                                           : 1;
   return kThinLaunch +
          overlapped(kThinOverlap,
                     {windows * each_unit * warps * loading,

@@ -82,11 +82,12 @@ class Locate : public IRMutator {
 // Replaces the frame's loops by kFrameCall, and keeps the pieces that lie within them.
 class CutPieces : public IRMutator {
  public:
-  CutPieces(std::string operand, std::string values, int block_rows, int panels, KernelFrame& frame)
+  using GroupsFor = std::function<Expr(const Expr& rows)>;
+
+  CutPieces(std::string operand, std::string values, GroupsFor groups_for, KernelFrame& frame)
       : operand_(std::move(operand)),
         values_(std::move(values)),
-        block_rows_(block_rows),
-        panels_(panels),
+        groups_for_(std::move(groups_for)),
         frame_(frame) {}
 
  private:
@@ -106,7 +107,7 @@ class CutPieces : public IRMutator {
     mutate(loop->body);
     lets_.pop_back();
     if (!is_outermost) return loop;
-    const Expr groups = (rows_ + block_rows_ - 1) / block_rows_ * panels_;
+    const Expr groups = groups_for_(rows_);
     return Evaluate::make(Call::make(Halide::Int(32), kFrameCall, {rows_, groups}, Call::Extern));
   }
 
@@ -147,7 +148,7 @@ class CutPieces : public IRMutator {
   }
 
   const std::string operand_, values_;
-  const int block_rows_, panels_;
+  const GroupsFor groups_for_;
   KernelFrame& frame_;
   std::vector<std::pair<std::string, Expr>> lets_;  // within the frame's loops
   Expr rows_ = 1, guard_ = const_true();
@@ -176,10 +177,13 @@ std::string frame_text(const Format& format, const Geometry& g, const MatrixTili
       "\n#define ARITHMETIC {}\n#define LANES {}\n#define COLUMNS {}\n#define PANELS {}\n"
       "#define CHUNKS {}\n#define PADDING {:#x}U\n#define TEAMS {}\n#define TEAM_TILES {}\n"
       "#define COPYING_TEAMS {}\n#define MOST_STAGE_CHUNKS {}\n#define MOST_BUFFERS {}\n"
-      "#define RESIDENT_GROUPS {}\n{}",
+      "#define RESIDENT_GROUPS {}\n#define SHARING_TAPS {}\n#define SHARING_CHUNKS {}\n"
+      "#define TAP_CHUNKS {}\n#define TAP_SPACING {}\n#define LINE_STEPS {}\n"
+      "#define HAS_WIDE_PIXELS {:d}\n{}",
       arithmetic, format.lanes, t.columns, g.panels * g.points(), t.chunks, padding, t.teams,
-      t.team_tiles, t.copying_teams, t.stage_chunks, t.buffers, t.resident_groups,
-      register_lists(format));
+      t.team_tiles, t.copying_teams, t.unshared_chunks, t.buffers, t.resident_groups, t.taps,
+      t.stage_chunks, t.chunks / g.pieces(), g.width.window.spacing, g.width.window.steps,
+      t.pixel_chunks > 1, register_lists(format));
   for (const char* file : {"layout.cl", "instructions.cl", "pieces.cl", "product.cl"})
     text += matrix_sources().at(file);
   return with_macros_undone(text);
@@ -189,9 +193,9 @@ std::string thin_text(const Format& format, const Geometry& g, const ThinTiling&
   return with_macros_undone(fmt::format(
       "\n#define ON_TENSOR_CORES 1\n#define MOST_ITEMS {}\n#define LANES {}\n#define COLUMNS {}\n"
       "#define PANELS {}\n#define CHUNKS {}\n#define SPLITS {}\n#define WARP_TILES {}\n"
-      "#define AHEAD {}\n{}{}{}",
+      "#define AHEAD {}\n#define JOINS_GROUPS {:d}\n{}{}{}",
       t.items(), format.lanes, t.columns, g.panels, t.chunks, t.splits, t.warp_tiles, t.ahead,
-      fused_sources().at("groups.cl"), matrix_sources().at("pieces.cl"),
+      joins_groups(format), fused_sources().at("groups.cl"), matrix_sources().at("pieces.cl"),
       matrix_sources().at("thin.cl")));
 }
 
@@ -266,12 +270,17 @@ void MatrixSchedule::apply(const Problem& problem, const Plan& plan, Lowering& l
   std::optional<ThinTiling> thin;
   if (ThinTiling::is_chosen(format, plan.knobs)) thin.emplace(format, g, plan.knobs);
   frame->work_items = thin ? thin->items() : t.teams * kTeamItems;
-  frame->local_bytes = thin ? thin->local_bytes() : t.stage_bytes();
+  frame->local_bytes = thin ? thin->local_bytes() : t.unshared_bytes;
   frame->copying_items = thin ? 0 : t.copying_teams * kTeamItems;
   frame->resident_groups = thin ? 0 : t.resident_groups;
   const int rows = thin ? thin->rows() : t.rows();
+  const int panels = g.panels * g.points();
+  const int halo = thin ? 0 : t.halo, line = g.width.window.steps;
+  const auto groups_for = [=](const Expr& all) {
+    return (all + all / line * halo + rows - 1) / rows * panels;
+  };
   lowering.passes.emplace_back([=, operand = s.operand.name()](const Stmt& body) {
-    Stmt rest = CutPieces(operand, values.name(), rows, g.panels * g.points(), *frame).mutate(body);
+    Stmt rest = CutPieces(operand, values.name(), groups_for, *frame).mutate(body);
     if (frame->pieces.size() != 3) throw RunError("the matrix schedule lost a piece of its nest");
     Locate locate;
     frame->pieces["locate"] = locate.mutate(frame->pieces.at("gather"));

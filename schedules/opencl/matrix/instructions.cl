@@ -11,7 +11,7 @@
 #define DEPTH "k16"
 #define TYPES ".f32.bf16.bf16"
 #define WGMMA_OPTIONS ", 1, 1, 0"
-#elif ARITHMETIC == TF32
+#elif ARITHMETIC == TF32 || ARITHMETIC == TF32X3
 #define DEPTH "k8"
 #define TYPES ".f32.tf32.tf32"
 #define WGMMA_OPTIONS ", 1, 1"
@@ -47,19 +47,23 @@ INLINE uint OWN(to_bf16_pair)(float low, float high, bool saturates) {
 }
 #endif
 
-/* A work-item's four registers of the operand from `chunk` on; for BF16X3, of each part. */
+/* A work-item's four registers of the operand from `chunk` on, for each part. An infinity goes
+ * whole into the remainder, which meets only the weights' leading parts. */
 INLINE void OWN(load_operand)(const __local uint4* operand, int row, int chunk, int t,
                               uint parts[PARTS][4]) {
   UNROLL for (int i = 0; i < 4; ++i) {
-    const int own_row = row + i % 2 * 8, own_chunk = chunk + i / 2 * PARTS;
+    const int own_row = row + i % 2 * 8, own_chunk = chunk + i / 2 * (STEP_CHUNKS / 2);
     const uint word = ((const __local uint*)(operand + PLACE(own_row, own_chunk)))[t];
 #if ARITHMETIC == BF16X3
     const float low = as_float(word);
     const float high = ((const __local float*)(operand + PLACE(own_row, own_chunk + 1)))[t];
-    /* An infinity goes whole into the remainder, which meets only the weights' leading parts. */
     const uint leading = parts[0][i] = OWN(to_bf16_pair)(low, high, true);
     parts[1][i] = OWN(to_bf16_pair)(low - as_float(leading << 16),
                                     high - as_float(leading & 0xffff0000), false);
+#elif ARITHMETIC == TF32X3
+    const float finite = fmin(fmax(as_float(word), -0x1.ffcp127f), 0x1.ffcp127f);
+    parts[0][i] = (as_uint(finite) + 0x1000) & 0xffffe000;
+    parts[1][i] = as_uint(as_float(word) - as_float(parts[0][i]));
 #else
     parts[0][i] = word;
 #endif
@@ -145,7 +149,7 @@ INLINE $(sums) OWN(dot)(uint a, uint b) {
   return widen_half(a) * widen_half(b) + widen_half(a >> 16) * widen_half(b >> 16);
 #elif ARITHMETIC == BF16X3
   return as_float(a << 16) * as_float(b << 16) + as_float(a & 0xffff0000) * as_float(b & 0xffff0000);
-#elif ARITHMETIC == TF32
+#elif ARITHMETIC == TF32 || ARITHMETIC == TF32X3
   return as_float(a & 0xffffe000) * as_float(b & 0xffffe000);
 #else
   const int4 left = ARITHMETIC == U8S8 ? convert_int4(as_uchar4(a)) : convert_int4(as_char4(a));
@@ -200,12 +204,14 @@ INLINE void OWN(prepare_left)(const __local uint4* memory, int buffer, int row, 
 #endif
 }
 
-/* Copies 16 bytes, or else writes zeros. On a GPU it returns at once. */
-INLINE void OWN(copy)(__local uint4* to, const __global uint4* from, bool exists) {
+/* Copies 16 bytes, or else writes zeros. On a GPU it returns at once. A branch around it would keep
+ * the compiler from working out several addresses together. */
+INLINE void OWN(copy)(__local uint4* to, const __global uint4* from, bool exists, bool is_wanted) {
 #if CONVC_TENSOR_CORES == EMULATED
-  *to = exists ? *from : (uint4)(0);
+  if (is_wanted) *to = exists ? *from : (uint4)(0);
 #else
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-               :: "r"((uint)(size_t)to), "l"(from), "r"(exists ? 16 : 0));
+  asm volatile("{ .reg .pred wanted;\nsetp.ne.b32 wanted, %3, 0;\n"
+               "@wanted cp.async.cg.shared.global [%0], [%1], 16, %2; }"
+               :: "r"((uint)(size_t)to), "l"(from), "r"(exists ? 16 : 0), "r"((int)is_wanted));
 #endif
 }

@@ -8,30 +8,54 @@
 #define BF16X3 3
 #define U8S8 4
 #define S8S8 5
+#define TF32X3 6
 #define EMULATED 1
 #define MMA 2
 #define WGMMA 3
 
-/* BF16X3 has a chunk of remainders after each chunk of leading parts. */
-#define PARTS (ARITHMETIC == BF16X3 ? 2 : 1)
+/* Split weights have a chunk of remainders after each chunk of leading parts. One step of the
+ * product reads STEP_CHUNKS of the operand, and two chunks of each part of the weights. */
+#define IS_SPLIT (ARITHMETIC == BF16X3 || ARITHMETIC == TF32X3)
+#define PARTS (IS_SPLIT ? 2 : 1)
+#define STEP_CHUNKS (ARITHMETIC == BF16X3 ? 4 : 2)
+#define CHUNK_WEIGHTS (COLUMNS * 2 * PARTS / STEP_CHUNKS)
 #define ROWS (TEAMS * TEAM_TILES * 64)
-/* The stage was planned for Hopper. Where local memory cannot hold two, it is halved, unless it is
+
+/* One copy of the operand may serve all the taps along a line of the image, each of which begins
+ * TAP_SPACING rows further on. Tiles then count HALO more rows after each line's LINE_STEPS, which
+ * hold the rest of its input, and whose sums are dropped. A stage has the same chunks of each tap.
+ *
+ * Stages were planned for Hopper. Where local memory cannot hold two, one is halved, unless it is
  * as short as one product. Then there is a single buffer. */
-#if 2 * 16 * (ROWS + COLUMNS) * MOST_STAGE_CHUNKS > CONVC_LOCAL_BYTES && MOST_STAGE_CHUNKS > 2 * PARTS
+#define PITCH_OF(chunks) ((chunks) == 6 ? 8 : (chunks))
+#define ROWS_FOR(taps) (ROWS + (((taps) - 1) * TAP_SPACING + 7) / 8 * 8)
+#if SHARING_TAPS > 1 && CONVC_TENSOR_CORES != MMA && \
+    16 * (ROWS_FOR(SHARING_TAPS) * PITCH_OF(SHARING_CHUNKS) + SHARING_TAPS * CHUNK_WEIGHTS * SHARING_CHUNKS) <= CONVC_LOCAL_BYTES
+#define TAPS SHARING_TAPS
+#else
+#define TAPS 1
+#endif
+#if TAPS > 1
+#define STAGE_CHUNKS SHARING_CHUNKS
+#elif 2 * 16 * (ROWS + CHUNK_WEIGHTS) * MOST_STAGE_CHUNKS > CONVC_LOCAL_BYTES && MOST_STAGE_CHUNKS > STEP_CHUNKS
 #define STAGE_CHUNKS (MOST_STAGE_CHUNKS / 2)
 #else
 #define STAGE_CHUNKS MOST_STAGE_CHUNKS
 #endif
-#define STAGES ((CHUNKS + STAGE_CHUNKS - 1) / STAGE_CHUNKS)
-#define SLAB_CHUNKS (STAGE_CHUNKS < 8 ? STAGE_CHUNKS : 8)
-#define OPERAND_SIZE (ROWS * STAGE_CHUNKS)
-#define WEIGHTS_SIZE (COLUMNS * STAGE_CHUNKS)
+#define HALO ((TAPS - 1) * TAP_SPACING)
+#define STAGES ((CHUNKS / TAPS + STAGE_CHUNKS - 1) / STAGE_CHUNKS)
+#define ROW_CHUNKS PITCH_OF(STAGE_CHUNKS)
+#define SLAB_CHUNKS (ROW_CHUNKS < 8 ? ROW_CHUNKS : 8)
+#define OPERAND_ROWS ROWS_FOR(TAPS)
+#define OPERAND_SIZE (OPERAND_ROWS * ROW_CHUNKS)
+#define TAP_WEIGHTS (CHUNK_WEIGHTS * STAGE_CHUNKS)
+#define WEIGHTS_SIZE (TAPS * TAP_WEIGHTS)
 #define FITTING_BUFFERS (CONVC_LOCAL_BYTES / 16 / (OPERAND_SIZE + WEIGHTS_SIZE))
 #define BUFFERS (MOST_BUFFERS < FITTING_BUFFERS ? MOST_BUFFERS : FITTING_BUFFERS)
 #define OPERAND_AT(buffer) ((buffer) * OPERAND_SIZE)
 #define WEIGHTS_AT(buffer) (BUFFERS * OPERAND_SIZE + (buffer) * WEIGHTS_SIZE)
 #define SHUFFLED(place, chunks) ((place) ^ ((place) >> 3 & ((chunks) - 1)))
-#define SLAB_PLACE(chunk) ((chunk) / SLAB_CHUNKS * (ROWS * SLAB_CHUNKS))
+#define SLAB_PLACE(chunk) ((chunk) / SLAB_CHUNKS * (OPERAND_ROWS * SLAB_CHUNKS))
 #define PLACE(row, chunk) \
   (SLAB_PLACE(chunk) + SHUFFLED((row) * SLAB_CHUNKS + (chunk) % SLAB_CHUNKS, SLAB_CHUNKS))
 
@@ -45,8 +69,8 @@
 #define WEIGHTS_DESCRIPTOR(weights, chunk) \
   DESCRIPTOR((weights) + (chunk) * COLUMNS, PARTS * COLUMNS, 8, 0)
 
-/* BF16X3 splits the operand on its way through registers. */
-#define IN_REGISTERS (CONVC_TENSOR_CORES == MMA || ARITHMETIC == BF16X3)
+/* The operand is split on its way through registers. */
+#define IN_REGISTERS (CONVC_TENSOR_CORES == MMA || IS_SPLIT)
 #if ARITHMETIC == F16F32
 #define WORD_OF(e, i) ((uint)e[2 * i] | (uint)e[2 * i + 1] << 16)
 #elif ARITHMETIC == U8S8 || ARITHMETIC == S8S8

@@ -1,6 +1,6 @@
 
 /* The algorithm's own pieces, which say where a chunk of the operand comes from, and what becomes
- * of a vector of sums. */
+ * of a vector of sums. Dividing a row is quicker where the compiler sees that it is not negative. */
 INLINE void OWN(gather)($(parameters), int panel, int row, int chunk, $(operand)* operand) {
 $(gather)}
 INLINE void OWN(locate)($(parameters), int panel, int row, int chunk,
@@ -8,6 +8,8 @@ INLINE void OWN(locate)($(parameters), int panel, int row, int chunk,
 $(locate)}
 INLINE void OWN(finish)($(parameters), int panel, int row, int vector,
     const $(sums)* sums, $(values)* values) {
+  row &= INT_MAX;
 $(finish)}
 INLINE void OWN(store)($(parameters), int panel, int row, int vector, const $(values)* values) {
+  row &= INT_MAX;
 $(store)}

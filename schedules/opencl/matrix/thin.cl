@@ -28,6 +28,24 @@ INLINE void OWN(finish_vector)($(parameters), int rows, int panel, int row, int 
   if (row < rows) OWN(store)($(arguments), panel, row, vector * 4 + ITEM % 4, values);
 }
 
+#if JOINS_GROUPS
+/* A weight of -0 stands for another group's input, and makes NaN of an infinity there. So a vector
+ * with a NaN is summed again without those. */
+INLINE void OWN(sum_own_group)($(parameters), int panel, int row, int vector, float* sums) {
+  UNROLL for (int lane = 0; lane < LANES; ++lane) sums[lane] = 0;
+  UNROLL_BY(1) for (int term = 0; term < 8 * CHUNKS; ++term) {
+    const uint4 chunk = OWN(operand)($(arguments), panel, row, term / 8, true);
+    const uint2 words = term & 4 ? chunk.zw : chunk.xy;
+    const float input = widen_half((term & 2 ? words.y : words.x) >> term % 2 * 16);
+    UNROLL for (int lane = 0; lane < LANES; ++lane) {
+      const int column = (vector * LANES + lane) / 2 * 8 + ITEM % 4 * 2 + lane % 2;
+      const ushort weight = ((const __global ushort*)weights)[((panel * CHUNKS + term / 8) * COLUMNS + column) * 8 + term % 8];
+      if (weight != 0x8000) sums[lane] += input * widen_half(weight);
+    }
+  }
+}
+#endif
+
 KERNEL $(head) {
   __local float partial[SPLITS > 1 ? MOST_ITEMS * WARP_ROWS * WIDTH : 1];
   BEGIN_KERNEL;
@@ -54,7 +72,22 @@ $(offsets)
       }
     }
   }
-#if SPLITS == 1
+#if JOINS_GROUPS
+  uint spoiled = 0;
+  UNROLL for (int i = 0; i < WARP_ROWS * VECTORS; ++i) {
+    const float* const own = sums[i / VECTORS] + i % VECTORS * LANES;
+    float total = 0;
+    UNROLL for (int lane = 0; lane < LANES; ++lane) total += own[lane];
+    spoiled |= (uint)isnan(total) << i;
+    if (!isnan(total)) OWN(finish_vector)($(arguments), rows, panel, first_row + i / VECTORS * 8, i % VECTORS, own);
+  }
+  for (int i = 0; spoiled != 0; ++i, spoiled >>= 1) {
+    if (spoiled % 2 == 0) continue;
+    const int row = first_row + i / VECTORS * 8;
+    OWN(sum_own_group)($(arguments), panel, min(row, rows - 1), i % VECTORS, sums[0]);
+    OWN(finish_vector)($(arguments), rows, panel, row, i % VECTORS, sums[0]);
+  }
+#elif SPLITS == 1
   UNROLL for (int i = 0; i < WARP_ROWS * VECTORS; ++i)
     OWN(finish_vector)($(arguments), rows, panel, first_row + i / VECTORS * 8, i % VECTORS, sums[i / VECTORS] + i % VECTORS * LANES);
 #else

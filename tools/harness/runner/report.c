@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "convc/half.h"
+#include "convc/opencl_model.h"
 #include "convc/pool.h"
 #include "convc/session.h"
 #include "timing.h"
@@ -16,7 +17,6 @@ extern const convc_model* (*const convc_runner_subjects[])(void);
 
 static const report_job* const job = &convc_report_job;
 static convc_session session;
-static double *step_seconds, step_start;
 
 static void check(convc_status status) {
   if (status == CONVC_OK) return;
@@ -27,18 +27,6 @@ static void check(convc_status status) {
 static void run(const void* unused) {
   (void)unused;
   check(convc_run_session(&session, job->inputs));
-}
-
-/* Linux and Android name each core there. Equal neighbours are printed once. */
-static void describe_cores(void) {
-  FILE* file = fopen("/proc/cpuinfo", "r");
-  char line[256], last[256] = "";
-  while (file && fgets(line, sizeof line, file)) {
-    if (strncmp(line, "model name", 10) != 0 && strncmp(line, "CPU part", 8) != 0) continue;
-    if (strcmp(line, last) != 0) fputs(line, stdout);
-    memcpy(last, line, sizeof last);
-  }
-  if (file) fclose(file);
 }
 
 static double element_of(const convc_array* array, size_t i) {
@@ -89,6 +77,56 @@ static int check_outputs(int variant) {
   return passes;
 }
 
+static int check_and_time(int variant) {
+  const int passes = check_outputs(variant);
+  if (job->seconds > 0) {
+    const struct runner_timing time = time_calls(run, NULL, NULL, job->seconds);
+    printf("  median %.4g ms, least %.4g ms\n", time.median_seconds * 1e3,
+           time.least_seconds * 1e3);
+  }
+  fflush(stdout);
+  return passes;
+}
+
+#ifdef CONVC_WITH_OPENCL
+static void open_hardware(void) {
+  convc_opencl_device device;
+  convc_opencl_options options = {0};
+  check(convc_opencl_find_device(job->device, &device));
+  check(convc_opencl_create_queue(job->device, &options.queue));
+  check(convc_opencl_set_defaults(&options));
+  convc_opencl_release_queue(options.queue);
+  printf("Device: %s, driver %s\n", device.name, device.driver_version);
+}
+
+static int report_runs(int variant) {
+  const convc_opencl_choice* choice = &convc_opencl_model_of(session.prepared)->choice;
+  printf("Tensor cores: %s\n", choice->tensor_cores);
+  if (choice->failure[0]) printf("A faster program failed on the device: %s\n", choice->failure);
+  run(NULL);
+  puts("With copies to the device and back:");
+  return check_and_time(variant);
+}
+#else
+static double *step_seconds, step_start;
+
+static int core_count(void) {
+  return convc_pool_cores() > 0 ? (int)convc_pool_cores() : 1;
+}
+
+/* Linux and Android name each core there. Equal neighbours are printed once. */
+static void open_hardware(void) {
+  printf("Cores: %d\n", core_count());
+  FILE* file = fopen("/proc/cpuinfo", "r");
+  char line[256], last[256] = "";
+  while (file && fgets(line, sizeof line, file)) {
+    if (strncmp(line, "model name", 10) != 0 && strncmp(line, "CPU part", 8) != 0) continue;
+    if (strcmp(line, last) != 0) fputs(line, stdout);
+    memcpy(last, line, sizeof last);
+  }
+  if (file) fclose(file);
+}
+
 static void begin_step(void* unused, int step) {
   (void)unused;
   (void)step;
@@ -115,38 +153,36 @@ static void time_steps(int variant) {
            job->steps[variant * model->step_count + step]);
 }
 
-int main(void) {
-  const convc_model* model = convc_runner_subjects[0]();
-  if (model->on_arrays) model = model->on_arrays;
-  const int cores = convc_pool_cores() > 0 ? (int)convc_pool_cores() : 1;
-  printf("%s\nCores: %d\n", job->title, cores);
-  describe_cores();
-  convc_set_seed(job->seed);
-  const double start = seconds_now();
-  check(convc_create_session(&session, model));
-  const int variant = model->variant_index();
-  printf("Variant: %s\nPreparing took %.3g ms\n", job->variants[variant],
-         (seconds_now() - start) * 1e3);
-
+static int report_runs(int variant) {
   int passes = 1;
-  const int most = job->threads > 0 ? job->threads : cores;
+  const int most = job->threads > 0 ? job->threads : core_count();
   for (int threads = 1; threads <= most;
        threads = threads < most && 2 * threads > most ? most : 2 * threads) {
     convc_pool* pool = threads > 1 ? convc_create_pool(threads) : NULL;
     convc_use_pool(&session.context, pool);
     run(NULL);
     printf("Threads: %d\n", session.context.threads);
-    passes &= check_outputs(variant);
-    if (job->seconds > 0) {
-      const struct runner_timing time = time_calls(run, NULL, NULL, job->seconds);
-      printf("  median %.4g ms, least %.4g ms\n", time.median_seconds * 1e3,
-             time.least_seconds * 1e3);
-    }
-    fflush(stdout);
+    passes &= check_and_time(variant);
     convc_use_pool(&session.context, NULL);
     convc_destroy_pool(pool);
   }
   if (job->seconds > 0) time_steps(variant);
+  return passes;
+}
+#endif
+
+int main(void) {
+  const convc_model* model = convc_runner_subjects[0]();
+  if (model->on_arrays) model = model->on_arrays;
+  puts(job->title);
+  open_hardware();
+  convc_set_seed(job->seed);
+  const double start = seconds_now();
+  check(convc_create_session(&session, model));
+  const int variant = model->variant_index();
+  printf("Variant: %s\nPreparing took %.3g ms\n", job->variants[variant],
+         (seconds_now() - start) * 1e3);
+  const int passes = report_runs(variant);
   puts(passes ? "All checks passed." : "A check FAILED.");
   convc_destroy_session(&session);
   return !passes;

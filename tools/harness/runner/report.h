@@ -6,6 +6,7 @@
 
 typedef struct report_job {
   const char* title;
+  const char* device; /* as convc_opencl_find_device takes it */
   uint64_t seed;
   int threads;    /* 0 tries from one up to all cores */
   double seconds; /* for each thread count; 0 only checks */
