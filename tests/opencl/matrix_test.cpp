@@ -26,8 +26,9 @@ Library every_kind_of_tile() {
   Cases cases = {
       {kDenseLayer + R"(, "dtype": "f16", "residual": true)",
        {{"stage_chunks", "8"}, {"teams", "2"}, {"splits", "0"}}},
-      {kDenseLayer, {{"algorithm", "direct"}, {"stage_chunks", "16"}}},
-      {kDenseLayer, {{"algorithm", "winograd"}, {"arithmetic", "tf32x3"}}},
+      {kDenseLayer, {{"algorithm", "direct"}, {"arithmetic", "bf16x3"}, {"stage_chunks", "16"}}},
+      {R"("input": [1, 3, 3, 20], "out_channels": 8, "kernel": 1)", {{"arithmetic", "tf32x3"}}},
+      {kDenseLayer, {{"algorithm", "winograd"}, {"arithmetic", "bf16x3"}}},
       {R"("input": [1, 3, 9, 48], "dtype": "f16", "out_channels": 8, "kernel": [2, 3], "pads": 1, )"
        R"("dilations": [1, 2])",
        {{"shares_taps", "1"}, {"stage_chunks", "8"}, {"teams", "1"}, {"splits", "0"}}},
@@ -84,6 +85,12 @@ TEST_CASE("matrix tiles take Winograd's passes, and guards that leave the kernel
       find_target("opencl"),
       {{R"("input": [6, 20, 20, 64], "out_channels": 8, "kernel": 3, "pads": 1)",
         {{"matrix_tile", "1"}, {"algorithm", "winograd"}, {"pass_megabytes", "1"}}},
+       {R"("input": [1, 4, 4, 8], "out_channels": 128, "kernel": 3, "pads": 1)",
+        {{"matrix_tile", "1"},
+         {"arithmetic", "tf32x3"},
+         {"tile_width", "4"},
+         {"tile_height", "4"},
+         {"vectors", "32"}}},
        {R"("input": [32, 1, 1, 20], "out_channels": 64)" + transposed, {{"matrix_tile", "1"}}},
        {R"("input": [2, 8, 8, 64], "out_channels": 3, "strides": 2, "pads": 1)" + transposed,
         {{"matrix_tile", "1"}}}}));

@@ -41,6 +41,7 @@ constexpr double kPerMemoryByte = 0.000494;
 constexpr double kPerCachedByte = 0.000296;
 // Fitted to about 150 more on an H200.
 constexpr double kSharingFactor = 1.3;
+constexpr double kSharingStart = 900;     // since the first stage is larger
 constexpr double kMostSharedCopies = 17;  // beyond which a work-item spills their addresses
 constexpr double kPerOddSector = 1.3;
 constexpr double kPerLineGathered = 1.25;
@@ -90,7 +91,8 @@ double product_cycles(const Problem& problem, const Format& format, const Matrix
   const double tile =
       t.stages() * stage_cycles(problem, t, splits_operands(format.arithmetic), resident) +
       finishing;
-  return kLaunch + kPerTeam * (t.teams + t.copying_teams) * resident +
+  return kLaunch + (t.taps > 1 ? kSharingStart : 0) +
+         kPerTeam * (t.teams + t.copying_teams) * resident +
          overlapped(kKernelOverlap,
                     {each_unit * tile * (t.spare_registers < 12 ? kFewRegistersFactor : 1),
                      bytes * (bytes > kCacheBytes ? kPerMemoryByte : kPerCachedByte)});
