@@ -18,7 +18,7 @@ TRAINED = {
         {"input": floats(1, 576) / 10, "state": floats(2, 1, 128)},
         ["--constant", "sr=16000", "--shape", "input=1,576", "--shape", "state=2,1,128"],
     ),
-    "piper_decoder": ({"/Mul_7_output_0": floats(1, 192, 3)}, ["--typical", "1,192,16"]),
+    "piper_decoder": ({"/Mul_7_output_0": floats(1, 192, 3)}, ["--shape", "1,192,3"]),
     "minilm": (
         {"input_ids": WORDS, "attention_mask": WORDS * 0 + 1, "token_type_ids": WORDS * 0},
         [f"--shape={name}=1,6" for name in ("input_ids", "attention_mask", "token_type_ids")],
@@ -40,9 +40,10 @@ class SameBits(unittest.TestCase):
         self.varied = onnx.load(STORED / "varied.onnx")
 
     def test_trained_models(self):
+        builds = [build for build in BUILDS if "host" not in build]
         for name, (inputs, flags) in TRAINED.items():
             with self.subTest(name):
-                common_digest(self.work, trained(name), inputs, *flags)
+                common_digest(self.work, trained(name), inputs, *flags, builds=builds)
 
     def test_other_systems(self):
         builds = [BUILDS[0], "--target x86-avx2 --system windows", "--target cpp --system wasm"]

@@ -101,6 +101,12 @@ class Printable : public IRMutator {
   Expr visit(const EQ* comparison) override { return visit_comparison(comparison); }
   Expr visit(const NE* comparison) override { return visit_comparison(comparison); }
 
+  // Clang gives the `!` of a vector another type.
+  Expr visit(const Not* opposite) override {
+    if (!is_mask(opposite)) return IRMutator::visit(opposite);
+    return mutate(EQ::make(opposite->a, const_false(opposite->type.lanes())));
+  }
+
   // Dividing by zero gives zero, and a masked lane may do so. It guards only signed types.
   template <typename Division>
   Expr visit_division(const Division* division) {
