@@ -110,8 +110,9 @@ double cycles(const Problem& problem, const Format& format, const Geometry& g,
   const double blocks = std::ceil(rows / passes / t.rows()) * g.points();
   const double between =
       4 * blocks * t.rows() * (1.0 * g.source_channels * g.pieces() + g.panels * t.columns);
-  return passes * (product_cycles(problem, format, t, blocks * g.panels, 4, between) + 2 * kLaunch +
-                   1.2 * kPerMemoryByte * (image_bytes(problem) / passes + between));
+  const double weights = g.weight_count() * g.weight_bytes;
+  return passes * (product_cycles(problem, format, t, blocks * g.panels, 4, between + weights) +
+                   2 * kLaunch + 1.2 * kPerMemoryByte * (image_bytes(problem) / passes + between));
 }
 
 // In cycles, fitted to about 700 plans. The first-level cache limits it, or else its latency.

@@ -16,7 +16,7 @@ constexpr int kMostStageBytes = 48 << 10;
 constexpr int kOtherRegisters = 36;
 // Larger transforms magnify the rounding of split operands beyond the bound.
 constexpr int kMaxPoints = 6;
-// Wider panels are not limited by copying their operand, and gain nothing by sharing that.
+// Wider panels are not limited by copying their operand.
 constexpr int kMostSharingColumns = 128;
 constexpr int kMostHalo = 128;
 
