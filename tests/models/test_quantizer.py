@@ -175,6 +175,17 @@ class Models(Case):
         plain = mean_errors(nearest, model, samples)[0]
         self.assertLess(report["layers"]["y"]["weights_harm"], plain / 4)
 
+    def test_a_rare_peak_is_not_clipped_and_leaves_room_for_a_larger_one(self):
+        model = model_of("(float[1, 64, n] x) => (y) { y = Conv(x, w) }", w=weights(64, 64, 1))
+        samples = [{"x": floats(1, 64, 16384, seed=i)} for i in range(8)]
+        samples[0]["x"][0, 0, 0] = 12
+        written, report = self.quantized(model, samples, 0.1)
+
+        self.assert_forms(report, y="8-bit s8")
+        peak = {"x": np.zeros((1, 64, 1), np.float32)}
+        peak["x"][0, 0, 0] = 16
+        self.assertLess(mean_errors(written, model, [peak])[0], 0.03)
+
     def test_weights_get_16_bits_only_where_that_is_enough(self):
         w = weights(64, 64)
         model = model_of(

@@ -79,7 +79,7 @@ Calibration calibrate(const Network& network, std::vector<Sample>& samples,
         readers.push_back(&network.layers[reader].weights);
         equalises = equalises && network.layers[reader].sharers == 1;
       }
-      grid = distributions[layer.site].best_grid(readers, equalises);
+      grid = distributions[layer.site].best_grid(readers, equalises, site.is_pooled);
     }
     Moments& own = moments.at(number);
     own.finish();

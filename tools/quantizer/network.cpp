@@ -78,13 +78,28 @@ class Survey {
       }
       join_site(layer);
     }
+    const std::set<std::string> unpooled = unpooled_tensors();
     for (Site& site : n_.sites) {
+      site.is_pooled = unpooled.count(site.tensor) == 0;
       find_other_readers(site);
       find_source(site);
     }
   }
 
  private:
+  [[nodiscard]] std::set<std::string> unpooled_tensors() const {
+    std::set<std::string> found;
+    for (const DeclaredTensor& output : model_.outputs) found.insert(output.name);
+    for (auto node = model_.nodes().rbegin(); node != model_.nodes().rend(); ++node) {
+      const auto is_found = [&](const std::string& tensor) { return found.count(tensor) > 0; };
+      if (node->op == "GlobalAveragePool" || node->op == "ReduceMean" ||
+          std::none_of(node->outputs.begin(), node->outputs.end(), is_found))
+        continue;
+      for (const std::string& tensor : node->tensors_read()) found.insert(tensor);
+    }
+    return found;
+  }
+
   // Null unless it is finite F32 in the file.
   [[nodiscard]] const Array* constant(const std::string& tensor) const {
     if (varying_.count(tensor) > 0 || known_.type_in_model(tensor) != ElementType::F32)

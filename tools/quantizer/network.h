@@ -33,6 +33,7 @@ struct Site {
   std::vector<int> layers{};
   std::set<const SourceNode*> other_readers{};  // such as a residual's Add
   bool stays_float = false;                     // for an output or a subgraph
+  bool is_pooled = true;  // its pixels reach the outputs only through means over the whole image
   // The layer whose weights can take the tensor's factors, since all nodes between them pass those
   // on. A Clip does that only for a grid that ends at its top.
   int source = kNone;

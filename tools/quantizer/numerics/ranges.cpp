@@ -14,9 +14,12 @@ constexpr int kBinShift = 20, kBins = 192, kBinsBelow = 128;
 constexpr std::int64_t kKeptPixels = 768;
 constexpr float kLeastScale = 1e-18F, kLargestFactor = 1024;
 
-// What is clipped is a tensor's strongest signal, such as a detector's rare find. So it harms more
-// than noise of the same power, and a range keeps at least this share of what was seen.
+// What is clipped is a tensor's strongest signal. So it harms more than noise of the same power,
+// and a range keeps at least this share of what was seen.
 constexpr double kClippingWorth = 2, kLeastShare = 0.7;
+// Where no pool follows, a peak that only some samples have may be all of the answer, as a
+// detector's find is. The range then keeps this many of its spreads more.
+constexpr double kPeakSpreads = 3;
 // The share of new data that is taken to reach the expected extremes.
 constexpr double kShareOfLarger = 0.1;
 // Factors cost other runtimes a step, so they must leave at most this share of the noise.
@@ -256,7 +259,8 @@ Floats Distribution::drift(const Grid& grid) const {
   return drift;
 }
 
-Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool equalises) const {
+Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool equalises,
+                             bool is_pooled) const {
   if (width_of(seen_.lowest, seen_.highest) <= kLeastScale)
     return {1, 128, {}, Floats(channels_), true, true};
   const std::vector<double> importance = importance_for(readers);
@@ -270,8 +274,10 @@ Grid Distribution::best_grid(const std::vector<const Weights*>& readers, bool eq
     Grid own = covering_grid(lowest, highest, covering, evenness, 1);
     double noise = input_noise(own, importance, growth);
     // Narrows the range while that lessens the error: at both ends, or only at the upper one.
+    const bool has_peaks = !is_pooled && pixels_ > samples_;
+    const double least_share = kLeastShare + (has_peaks ? kPeakSpreads * (growth - 1) : 0);
     bool has_gained = true;
-    for (float share = 0.9F; has_gained && share * growth >= kLeastShare; share *= 0.9F) {
+    for (float share = 0.9F; has_gained && share * growth >= least_share; share *= 0.9F) {
       has_gained = false;
       Grid narrower = covering_grid(lowest, highest, covering, evenness, share);
       const auto raised = static_cast<int>(std::ceil(static_cast<float>(covering) / share));

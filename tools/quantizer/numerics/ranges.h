@@ -31,7 +31,8 @@ class Distribution {
   void add(const Array& tensor);
 
   // The one that least disturbs these layers' results, counting their own weights' rounding.
-  [[nodiscard]] Grid best_grid(const std::vector<const Weights*>& readers, bool equalises) const;
+  [[nodiscard]] Grid best_grid(const std::vector<const Weights*>& readers, bool equalises,
+                               bool is_pooled) const;
 
  private:
   struct Extremes {
