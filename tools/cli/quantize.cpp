@@ -56,7 +56,7 @@ struct QuantizationReport {
       lines.push_back(
           result.any_layer_gains || !result.any_layer_fits
               ? fmt::format("The budget of {} allows no 8-bit layer.", job.budget)
-              : fmt::format("There is no 8-bit layer, since none would be faster on {}.",
+              : fmt::format("There is no 8-bit layer, since none would gain enough on {}.",
                             job.target.name));
     }
     for (std::size_t i = 0; i < result.on_calibration.size(); ++i) {
