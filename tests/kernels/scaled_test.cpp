@@ -42,6 +42,16 @@ TEST_CASE("scaled layers keep their bounds, also beside outliers", "[scaled]") {
   });
 }
 
+TEST_CASE("packing a large scaled tile needs no heap", "[scaled]") {
+  const std::string layer =
+      R"("op": "conv_transpose", "input": [1, 3, 7, 72], "out_channels": 4, "kernel": 5, )"
+      R"("strides": [4, 1], "dilations": [2, 1])";
+  const Settings settings = {{"arithmetic", "scaled_s16"}, {"sum_interval", "32"},
+                             {"taps_height", "2"},         {"taps_width", "2"},
+                             {"tile_height", "5"},         {"tile_width", "7"}};
+  check_library(library_with(find_target("wasm"), {{kFast + layer, settings}}));
+}
+
 TEST_CASE("scaled sums neither overflow nor vanish at any magnitude", "[scaled]") {
   for_each_fast_target([&](const Target& target, const Settings& settings, int) {
     const Library library = library_with(

@@ -11,7 +11,9 @@
 #include "generators/conv/convolution.h"
 #include "generators/conv/matrix_tile.h"
 #include "generators/conv/packing.h"
+#include "schedules/lowering.h"
 #include "schedules/schedule.h"
+#include "schedules/statements.h"
 
 namespace convc {
 namespace {
@@ -27,6 +29,18 @@ struct PackPipeline {
   ImageParam bias;
   Halide::Pipeline pipeline;
 };
+
+// Packing has no workspace, and Halide calls malloc for over 16 KB of any other kind of memory.
+Halide::Internal::Stmt without_heap(const Halide::Internal::Stmt& body) {
+  using Halide::Internal::Allocate;
+  return RewriteEach<Allocate>([](const Allocate* each) -> Halide::Internal::Stmt {
+           if (each->constant_allocation_size() == 0) return each;
+           return Allocate::make(each->name, each->type, Halide::MemoryType::Register,
+                                 each->extents, each->condition, each->body, Expr(), {},
+                                 each->padding);
+         })
+      .mutate(body);
+}
 
 // All points of a run's scales come from one pass over its weights.
 void arrange_weight_scales(int lanes, Packing& packing) {
@@ -87,6 +101,7 @@ PackPipeline::PackPipeline(const Problem& problem, const Format& format)
   flat.update().never_partition_all();
   packing.terms.never_partition_all();
   pipeline = Halide::Pipeline({flat, packing.terms, packing.refused_channel});
+  add_passes({without_heap}, pipeline);
 }
 
 Halide::Buffer<> section_buffer(std::string& packed, const convc_rt_section& section,
