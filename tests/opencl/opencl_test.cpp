@@ -42,6 +42,9 @@ Library every_kind_of_kernel() {
       {plain, {{"algorithm", "winograd"}, {"staging", "3"}, {"stage_steps", "4"}}},
       {R"("input": [2, 8, 9, 7], "layout": "nchw", "out_channels": 10, "kernel": 3, "residual": true)",
        {{"algorithm", "winograd"}}},
+      {R"("input": [1, "?", "?", 21], "typical": [1, 36, 26, 21], "out_channels": 3, "groups": 3, )"
+       R"("kernel": [4, 1], "strides": [1, 4], "pads": [4, 1, 4, 0])",
+       {{"algorithm", "winograd"}, {"lanes", "1"}, {"taps_height", "2"}, {"tile_height", "7"}}},
       {plain + R"(, "strides": 2)",
        {{"algorithm", "winograd"}, {"taps_width", "2"}, {"staging", "2"}, {"stage_taps", "1"}}},
       {R"("input": [1, 37, 3, 4], "layout": "nchw", "op": "conv_transpose", "out_channels": 3, )"

@@ -9,6 +9,7 @@
 #include "core/support/error.h"
 #include "runtime/src/opencl/program.h"
 #include "schedules/lowering.h"
+#include "schedules/statements.h"
 
 namespace convc {
 
@@ -89,6 +90,14 @@ class UncoverGuards : public IRMutator {
     return call->name == kOpaqueCall ? mutate(call->args[0]) : IRMutator::visit(call);
   }
 };
+
+// Halide decides which stages are needed ahead of a work-item's guard, where a load is not safe.
+Stmt sunk_into_guard(const LetStmt* let) {
+  const auto* guard = let->body.as<IfThenElse>();
+  if (guard == nullptr || guard->else_case.defined() || expr_uses_var(guard->condition, let->name))
+    return let;
+  return IfThenElse::make(guard->condition, LetStmt::make(let->name, let->value, guard->then_case));
+}
 
 class Offload : public IRMutator {
  public:
@@ -221,7 +230,8 @@ class Offload : public IRMutator {
     };
     launch_loop("item", static_cast<int>(*size), ForType::GPUThread);
     launch_loop("group", Halide::Int(32).max(), ForType::GPUBlock);
-    return launch(simplify(body), nullptr, static_cast<int>(*size), groups.extent, 0);
+    body = RewriteEach<LetStmt>(sunk_into_guard).mutate(simplify(body));
+    return launch(body, nullptr, static_cast<int>(*size), groups.extent, 0);
   }
 
   std::string name_;
