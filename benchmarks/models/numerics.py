@@ -1,6 +1,7 @@
 """Compares F32, `fast`, F16, 8 bits and --reproducible on the same models and photographs.
 
-The 8-bit models are those that `scripts/bench-quantize --keep` wrote.
+The 8-bit models are those that `scripts/bench-quantize --keep` wrote. Errors are distances from
+convc's F32, since ONNX Runtime's sigmoid is less exact than that for scores near zero.
 """
 
 import statistics
@@ -14,7 +15,7 @@ from ..build import Compiler
 from ..c_api import Session, link_session
 from ..command import ROOT, exit_with, new_parser
 from ..contest.timing import interleave
-from ..cpu.libraries import answer, call_of, onnxruntime
+from ..cpu.libraries import answer, call_of
 from .budget import COLOURS, NAMES, PACE, Colours, error
 from .catalogue import ENTRIES
 from .photographs import picture_sets
@@ -38,10 +39,7 @@ class Figures:
 
 def measure(tool: Path, floats: Path, quantized: Path, pictures: list[Path]) -> dict[str, Figures]:
     colours, shape = COLOURS.get(floats.stem, Colours()), ENTRIES[floats.stem].shape
-    original = onnxruntime.Session(floats, 1)
-    name = original.session.get_inputs()[0].name
-    inputs = [{name: colours.array(file, shape)} for file in pictures]
-    expected = [answer(original, each) for each in inputs]
+    inputs = [{"image": colours.array(file, shape)} for file in pictures]
     sessions, sizes = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         for number, (choice, flags) in enumerate(CHOICES.items()):
@@ -52,6 +50,7 @@ def measure(tool: Path, floats: Path, quantized: Path, pictures: list[Path]) -> 
             )
             sizes[choice] = next(folder.glob("lib*.a")).stat().st_size
             sessions[choice] = Session(link_session(folder), 1)
+    expected = [answer(sessions[FLOAT], each) for each in inputs]
     rounds = interleave({choice: call_of(x, inputs[0]) for choice, x in sessions.items()}, PACE)
     times = {choice: np.array([min(turn) for turn in own]) for choice, own in rounds.items()}
     return {
@@ -75,15 +74,14 @@ def main(arguments: list[str]) -> None:
         measure(options.convc, options.floats / file, options.quantized / file, unseen)
         for file in (f"{name}.onnx" for name in NAMES)
     ]
-    print(f"| Choice | Mean speed | Each of {', '.join(NAMES)} | Errors | Sizes |")
-    print("|---|--:|--:|--:|--:|")
+    print(f"| Choice | {' | '.join(NAMES)} | Mean speed | Archives |")
+    print(f"|---|{'--:|' * (len(NAMES) + 2)}")
     for choice in CHOICES:
         own = [model[choice] for model in models]
         cells = (
+            *(f"{x.speed:.2f} ({x.error:.0e})" for x in own),
             f"{statistics.geometric_mean(x.speed for x in own):.2f}",
-            " ".join(f"{x.speed:.2f}" for x in own),
-            " ".join(f"{x.error:.1e}" for x in own),
-            " ".join(f"{x.size:.2f}" for x in own),
+            f"{min(x.size for x in own):.2f} to {max(x.size for x in own):.2f}",
         )
         print(f"| {choice} | {' | '.join(cells)} |")
 
