@@ -11,7 +11,7 @@ import unittest
 import numpy as np
 from edge_cases import ELSEWHERE, OF_ELEMENTS, OF_IMAGES, all_cases, edge_values
 from onnx import defs, helper
-from support import Workspace, side_by_side
+from support import Workspace, model_of, side_by_side
 from test_onnx_cases import documented_operators
 
 # An empty array can have any other size, and these factors take those to the ends of int64.
@@ -129,3 +129,15 @@ class EdgeValues(unittest.TestCase):
 
     def test_a_share_of_them_compiled(self):
         assert_none(compiled_faults("host", 0, 20))
+
+    def test_rounding_keeps_large_values_and_the_sign_of_zero(self):
+        inputs = {"a": edge_values(np.dtype("f4")), "b": edge_values(np.dtype("f8"))}
+        rules = {"Round": np.rint, "Floor": np.floor, "Ceil": np.ceil}
+        expected = {f"{op}_{x}": rule(inputs[x]) for op, rule in rules.items() for x in inputs}
+        nodes = " ".join(f"{op}_{x} = {op}({x})" for op in rules for x in inputs)
+        given = f"float[{len(inputs['a'])}] a, double[{len(inputs['b'])}] b"
+        model = model_of(f"({given}) => ({', '.join(expected)}) {{ {nodes} }}")
+        for target in ("host", "cpp"):
+            with self.subTest(target), Workspace() as work:
+                for name, actual in work.run(model, inputs, "--target", target).items():
+                    self.assertEqual(str(actual.tolist()), str(expected[name].tolist()), name)

@@ -42,11 +42,28 @@ class Printable : public IRMutator {
     return vector_of(results);
   }
 
+  // It rounds through an integer, which loses large values, NaN and the sign of a zero.
+  Expr rounded(const Expr& value) {
+    const Halide::Type type = value.type(), bits = type.with_code(halide_type_uint);
+    const std::string name = unique_name("unrounded");
+    const Expr x = Variable::make(type, name);
+    const Expr sign =
+        reinterpret(bits, x) & make_const(bits, std::uint64_t{1} << (bits.bits() - 1));
+    const Expr size = reinterpret(type, reinterpret(bits, x) ^ sign);
+    const Expr has_fraction = size < make_const(type, type.bits() == 64 ? 0x1p52 : 0x1p23);
+    // Lowered here, since it declares only the vector types that it meets before its own lowering.
+    const Expr whole =
+        lower_round_to_nearest_ties_to_even(select(has_fraction, size, make_zero(type)));
+    const Expr signed_whole = reinterpret(type, reinterpret(bits, whole) | sign);
+    return mutate(Let::make(name, value, select(has_fraction, signed_whole, x)));
+  }
+
   // It computes a function's operands anew for each lane, and cannot mask a load of one lane.
   Expr visit(const Call* call) override {
     // It declares no intrinsic, and leaves this one's vectors whole.
     if (call->name == kFusedCall && call->is_extern())
       return mutate(Call::make(call->type, call->name, call->args, Call::PureIntrinsic));
+    if (call->is_intrinsic(Call::round)) return rounded(call->args[0]);
     // Widening arithmetic would hide its casts of masks from the visit below.
     if (std::any_of(call->args.begin(), call->args.end(), is_mask)) {
       if (const Expr plain = lower_intrinsic(call); plain.defined()) return mutate(plain);
