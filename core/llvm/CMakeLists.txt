@@ -1,6 +1,6 @@
 # A shared library with the needed parts of LLVM hidden inside. It is linked once, the package needs
 # no LLVM, and Halide's own LLVM never meets it.
-convc_component(llvm SHARED OPTIMISE 0 SOURCES machine_code.cpp system.cpp)
+convc_component(llvm SHARED OPTIMISE 0 SOURCES machine_code.cpp miscompilations.cpp system.cpp)
 llvm_map_components_to_libnames(parts asmparser bitreader linker object passes
   aarch64asmparser aarch64codegen webassemblycodegen x86codegen)
 target_link_libraries(convc_llvm PRIVATE ${parts})

@@ -3,8 +3,6 @@
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/Constants.h>
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
@@ -16,6 +14,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "core/llvm/miscompilations.h"
 #include "core/llvm/system.h"
 #include "core/support/error.h"
 
@@ -60,30 +59,6 @@ void register_processors() {
   LLVMInitializeAArch64AsmParser();
 }
 
-// On x86, LLVM 22 stores too many bytes where it narrows a vector for a masked store with just one
-// lane, also once it has split a longer one. So a lane without its neighbour is stored by itself.
-void store_lone_lanes(llvm::IntrinsicInst& store) {
-  llvm::Value* value = store.getArgOperand(0);
-  const unsigned mask_index = store.arg_size() - 1;
-  const auto* mask = llvm::dyn_cast<llvm::ConstantVector>(store.getArgOperand(mask_index));
-  if (mask == nullptr || !value->getType()->isIntOrIntVectorTy()) return;
-  llvm::IRBuilder<> builder(&store);
-  const unsigned lanes = mask->getNumOperands();
-  const auto is_on = [&](unsigned lane) {
-    return lane < lanes && mask->getOperand(lane)->isOneValue();
-  };
-  std::vector<llvm::Constant*> pairs;
-  for (unsigned lane = 0; lane < lanes; ++lane) {
-    pairs.push_back(builder.getInt1(is_on(lane) && is_on(lane ^ 1U)));
-    if (!is_on(lane) || is_on(lane ^ 1U)) continue;
-    llvm::Value* element = builder.CreateExtractElement(value, lane);
-    builder.CreateAlignedStore(
-        element, builder.CreateConstGEP1_32(element->getType(), store.getArgOperand(1), lane),
-        llvm::Align(1));
-  }
-  store.setArgOperand(mask_index, llvm::ConstantVector::get(pairs));
-}
-
 // One module on its way to one system.
 class Emitter {
  public:
@@ -111,11 +86,7 @@ class Emitter {
         module_->addModuleFlag(llvm::Module::Min, flag, 1);
     }
     if (!machine.functions.empty()) inline_functions();
-    for (llvm::Function& function : *module_) {
-      if (!triple_.isX86() || function.getIntrinsicID() != llvm::Intrinsic::masked_store) continue;
-      for (llvm::User* store : function.users())
-        store_lone_lanes(*llvm::cast<llvm::IntrinsicInst>(store));
-    }
+    avoid_miscompilations(*module_);
   }
 
   llvm::Module& module() { return *module_; }

@@ -141,3 +141,8 @@ class EdgeValues(unittest.TestCase):
             with self.subTest(target), Workspace() as work:
                 for name, actual in work.run(model, inputs, "--target", target).items():
                     self.assertEqual(str(actual.tolist()), str(expected[name].tolist()), name)
+
+    def test_webassembly_shifts_narrowed_integers(self):
+        shifts = [trial for trial in trials("size") if trial.case.operator == "BitShift"]
+        narrow = [trial for trial in shifts if trial.case.dtype.itemsize < 4]
+        assert_none(faults(narrow, "wasm"))
