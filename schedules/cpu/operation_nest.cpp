@@ -284,6 +284,7 @@ void CpuSchedule::apply_to_operation(const OpProblem& problem, OpLowering& lower
     lowering.passes.insert(lowering.passes.end(), {arrange, gather_words, keep_products_signed});
   }
   lowering.passes.push_back(split_wide_masks(cpu_));
+  lowering.passes.emplace_back(name_odd_interleavings);
 }
 
 }  // namespace convc

@@ -184,7 +184,24 @@ Expr unsaturated(const Call* call) {
   return cast(call->type, (product + make_const(bits, 1 << 30)) >> 31);
 }
 
+Stmt with_odd_interleaving_named(const Store* store) {
+  Expr value = store->value;
+  while (const auto* let = value.as<Let>()) value = let->body;
+  const auto* shuffle = value.as<Shuffle>();
+  if (shuffle == nullptr || !shuffle->is_interleave() || value.type().bits() != 64 ||
+      shuffle->vectors[0].type().lanes() % 2 == 0)
+    return store;
+  const std::string name = unique_name("interleaved");
+  return LetStmt::make(name, store->value,
+                       Store::make(store->name, Variable::make(value.type(), name), store->index,
+                                   store->param, store->predicate, store->alignment));
+}
+
 }  // namespace
+
+Stmt name_odd_interleavings(const Stmt& body) {
+  return RewriteEach<Store>(with_odd_interleaving_named).mutate(body);
+}
 
 Lowering::Pass unsaturate_products(const Cpu& cpu) {
   const bool is_x86 = Halide::Target(cpu.platform.halide_target).arch == Halide::Target::X86;

@@ -37,6 +37,10 @@ Lowering::Pass unsaturate_products(const Cpu& cpu);
 // AVX-512, LLVM 21 then loads the whole of a piece whose mask it finds, late, to be empty.
 Lowering::Pass split_wide_masks(const Cpu& cpu);
 
+// Names an interleaving of odd counts of 64-bit elements before it is stored. On Arm, Halide would
+// otherwise pick an interleaving store of one lane, and abort.
+Halide::Internal::Stmt name_odd_interleavings(const Halide::Internal::Stmt& body);
+
 // Keeps LLVM 21 from joining the 16-byte pieces of a vector of 96, 160, 224, ... bytes. On x86 it
 // merges two neighbouring stores of such pieces. If the first begins in the middle of the vector,
 // the merged store takes its lanes from 16 bytes too early.

@@ -146,3 +146,12 @@ class EdgeValues(unittest.TestCase):
         shifts = [trial for trial in trials("size") if trial.case.operator == "BitShift"]
         narrow = [trial for trial in shifts if trial.case.dtype.itemsize < 4]
         assert_none(faults(narrow, "wasm"))
+
+    def test_arm_interleaves_odd_counts_of_wide_elements(self):
+        for name, dtype in (("double", "f8"), ("int64", "i8")):
+            x = np.arange(6, dtype=dtype).reshape(3, 2)
+            model = model_of(f"({name}[3,2] x) => (y) {{ y = Add(x, x) }}")
+            with self.subTest(name), Workspace() as work:
+                np.testing.assert_array_equal(
+                    work.run(model, {"x": x}, "--target", "arm")["y"], 2 * x
+                )
